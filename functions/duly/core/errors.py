@@ -1,0 +1,34 @@
+"""What a caller can get wrong. Each message says what was wrong and what to do about it."""
+
+
+class Refusal(Exception):
+    """A request that changes nothing, for a reason that its sender can act on."""
+
+
+class Invalid(Refusal, ValueError):
+    """Input that can never be accepted. `field` is a dotted path such as `schedule.cron`."""
+
+    def __init__(self, cause: str, field: str = "") -> None:
+        super().__init__(f"{field}: {cause}" if field else cause)
+        self.cause = cause
+        self.field = field
+
+
+class TooLarge(Invalid):
+    """Input beyond a size limit."""
+
+
+class NotFound(Refusal):
+    """No such job, run, flow or calendar."""
+
+
+class WrongState(Refusal):
+    """The request does not apply to the job or run as it stands."""
+
+
+class StaleVersion(Refusal):
+    """An `If-Match` or `If-None-Match` condition does not hold."""
+
+
+class BadToken(Refusal):
+    """A callback token that Duly did not issue."""

@@ -1,0 +1,13 @@
+import os
+
+# Set before boto3 is imported anywhere, so that no test can find a real account.
+for name in [name for name in os.environ if name.startswith(("AWS_", "DULY_")) and name != "AWS_CA_BUNDLE"]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
