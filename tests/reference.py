@@ -1,0 +1,160 @@
+"""A slow, obvious model of schedules, to check Duly against. It shares no code with Duly or croniter.
+
+It does what a cron daemon does: wakes each minute, looks at the clock, and asks whether the line matches.
+It expects valid input, and zones whose offsets are whole minutes.
+"""
+
+import calendar
+from datetime import date, datetime, timedelta
+from functools import cache
+from importlib.resources import files
+from zoneinfo import ZoneInfo
+
+MINUTE = timedelta(minutes=1)
+MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+MACROS = {
+    "@YEARLY": "0 0 1 1 *",
+    "@ANNUALLY": "0 0 1 1 *",
+    "@MONTHLY": "0 0 1 * *",
+    "@WEEKLY": "0 0 * * 0",
+    "@DAILY": "0 0 * * *",
+    "@MIDNIGHT": "0 0 * * *",
+    "@HOURLY": "0 * * * *",
+}
+
+
+def occurrences(
+    first: int,
+    last: int,
+    *,
+    anchor: int = 0,
+    at: int | None = None,
+    delay: int | None = None,
+    cron: str | None = None,
+    every: int | None = None,
+    timezone: str = "UTC",
+    start: int | None = None,
+    end: int | None = None,
+    dst_gap: str = "shift",
+) -> list[int]:
+    """Every due time from `first` to `last`, both included, of a schedule that was set at `anchor`."""
+    if cron is not None:
+        times = _cron_times(Line(cron), timezone, dst_gap, first, last)
+    elif every is not None:
+        times = list(range(anchor + every if start is None else start, last + 1, every))
+    else:
+        times = [at if delay is None else anchor + delay]
+    return [
+        t for t in times if first <= t <= last and (start is None or t >= start) and (end is None or t <= end)
+    ]
+
+
+def wall_clock(t: int, timezone: str) -> datetime:
+    """What a clock on the wall shows, with no zone attached."""
+    return datetime.fromtimestamp(t, _zone(timezone)).replace(tzinfo=None)
+
+
+def clock_changes(timezone: str, year: int) -> list[int]:
+    """For each of the year's clock changes, the first whole hour of UTC at or after it."""
+    zone, january = _zone(timezone), calendar.timegm((year, 1, 1, 0, 0, 0))
+
+    def changed(t: int, since: int) -> bool:
+        return datetime.fromtimestamp(t, zone).utcoffset() != datetime.fromtimestamp(since, zone).utcoffset()
+
+    days = [t for t in range(january, january + 365 * 86400, 86400) if changed(t + 86400, t)]
+    return [t for day in days for t in range(day + 3600, day + 86401, 3600) if changed(t, t - 3600)]
+
+
+@cache
+def _zone(name: str) -> ZoneInfo:
+    with (files("tzdata") / "zoneinfo" / name).open("rb") as file:
+        return ZoneInfo.from_file(file)
+
+
+def _cron_times(line: "Line", timezone: str, dst_gap: str, first: int, last: int) -> list[int]:
+    times: set[int] = set()
+    # Wake three hours early, to know which readings the clock has already shown.
+    wake = first - first % 60 - 3 * 3600
+    furthest = wall_clock(wake - 60, timezone)
+    for t in range(wake, last + 1, 60):
+        reading = wall_clock(t, timezone)
+        if (line.follows_real_time or reading > furthest) and line.matches(reading):
+            times.update(t + second for second in line.seconds)
+        while furthest < reading:
+            furthest += MINUTE
+            if furthest < reading and not line.follows_real_time and dst_gap == "shift":
+                times.update([t] if line.matches(furthest) else [])
+    return sorted(times)
+
+
+class Line:
+    """A cron expression that can say whether it matches one minute."""
+
+    def __init__(self, text: str) -> None:
+        text = MACROS.get(text.strip().upper(), text.strip().upper())
+        self.sunday = 1 if text.startswith("CRON(") else 0
+        if self.sunday:
+            fields = ["0", *text[5:-1].split()]
+        else:
+            fields = [*["0", *text.split()][-6:], "*"]
+        second, minute, hour, self.dates, month, self.weekdays, year = (f.replace("?", "*") for f in fields)
+        self.seconds = _values(second, 0, 59)
+        self.minutes = _values(minute, 0, 59)
+        self.hours = _values(hour, 0, 23)
+        self.months = _values(month, 1, 12, MONTHS)
+        self.years = _values(year, 1970, 2199)
+        self.follows_real_time = minute[0] == "*" or hour[0] == "*"
+        self.matches_day = cache(self._matches_day)
+
+    def matches(self, reading: datetime) -> bool:
+        return (
+            reading.minute in self.minutes and reading.hour in self.hours and self.matches_day(reading.date())
+        )
+
+    def _matches_day(self, day: date) -> bool:
+        if day.month not in self.months or day.year not in self.years:
+            return False
+        by_date = any(_is_date(term, day) for term in self.dates.split(","))
+        by_weekday = any(self._is_weekday(term, day) for term in self.weekdays.split(","))
+        if self.dates[0] == "*" or self.weekdays[0] == "*":
+            return by_date and by_weekday
+        return by_date or by_weekday
+
+    def _is_weekday(self, term: str, day: date) -> bool:
+        if term == "L":
+            return day.weekday() == calendar.SATURDAY
+        if term.endswith("L"):
+            return self._is_weekday(term[:-1], day) and (day + timedelta(days=7)).month != day.month
+        if "#" in term:
+            weekday, nth = term.split("#")
+            return self._is_weekday(weekday, day) and (day.day + 6) // 7 == int(nth)
+        numbers = _values(term, self.sunday, 7, WEEKDAYS, wrap_after=self.sunday + 6)
+        return day.isoweekday() % 7 in {(number - self.sunday) % 7 for number in numbers}
+
+
+def _is_date(term: str, day: date) -> bool:
+    length = calendar.monthrange(day.year, day.month)[1]
+    if not term.startswith("L") and not term.endswith("W"):
+        return day.day in _values(term, 1, 31)
+    number = term.removesuffix("W")
+    wanted = length + int(number[1:] or 0) if number.startswith("L") else int(number)
+    if not term.endswith("W") or not 1 <= wanted <= length:
+        return day.day == wanted
+    workdays = [n for n in range(1, length + 1) if day.replace(day=n).weekday() < calendar.SATURDAY]
+    return day.day == min(workdays, key=lambda n: abs(n - wanted))
+
+
+def _values(field: str, low: int, high: int, names=(), wrap_after: int | None = None) -> set[int]:
+    values: set[int] = set()
+    for term in field.split(","):
+        span, _, step = term.partition("/")
+        words = [str(low), str(high)] if span == "*" else span.split("-")
+        ends = [names.index(word) + low if word in names else int(word) for word in words]
+        first, last = ends[0], high if step and len(ends) == 1 else ends[-1]
+        if first <= last:
+            walk = list(range(first, last + 1))
+        else:
+            walk = [*range(first, (wrap_after or high) + 1), *range(low, last + 1)]
+        values.update(walk[:: int(step or 1)])
+    return values
