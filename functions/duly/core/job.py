@@ -1,0 +1,178 @@
+"""The job row, and the rows that live beside it in its partition."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from duly.core.jitter import fire_time
+from duly.core.record import Record
+from duly.core.rows import Key, Range
+from duly.core.schedule import Timeline
+from duly.core.spec import JobSpec, Payload
+
+JobState = Literal["active", "paused", "done"]
+
+
+class JobRef(NamedTuple):
+    namespace: str
+    id: str
+
+    @property
+    def partition(self) -> str:
+        return f"job#{self.namespace}#{self.id}"
+
+    @property
+    def key(self) -> Key:
+        return Key(self.partition, "job")
+
+    @classmethod
+    def of(cls, key: Key) -> "JobRef":
+        return cls(*key.partition.split("#")[1:])
+
+
+def time_stamp(due: int) -> str:
+    """The start of a run's id. It sorts by time."""
+    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(due))
+
+
+def jobs_index(namespace: str) -> str:
+    return f"jobs#{namespace}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Record):
+    namespace: str
+    id: str
+    token: str
+    """Minted at creation, so that a job made again under the same id inherits no runs."""
+    spec: JobSpec
+    version: int = 1
+    anchor: int
+    """What `every` and `delay` count from."""
+    epoch: int = 0
+    """Raised by a pause or a schedule change. A run from an earlier epoch may not begin."""
+    paused: bool = False
+    next_due: int | None = None
+    """The first occurrence that has no record yet. It stands still during a pause."""
+    timer: Key | None = None
+    unfinished: tuple[str, ...] = ()
+    """Runs that may be unfinished, oldest first. Pruned when read, so that an outcome is one write."""
+    held_until: float | None = None
+    """Lateness before this time was a limit's doing, and does not count toward `grace`."""
+    payload_id: str | None = None
+    """Set when the payload has its own row."""
+    created_at: float
+    created_by: str
+    edited_at: float | None = None
+    rescheduled_at: float | None = None
+
+    @property
+    def ref(self) -> JobRef:
+        return JobRef(self.namespace, self.id)
+
+    @property
+    def key(self) -> Key:
+        return self.ref.key
+
+    @property
+    def index(self) -> Key:
+        return Key(jobs_index(self.namespace), self.id)
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(self.spec.schedule, self.anchor)
+
+    @property
+    def state(self) -> JobState:
+        if self.next_due is None:
+            return "done"
+        return "paused" if self.paused else "active"
+
+    @property
+    def updated_at(self) -> float:
+        return self.edited_at or self.created_at
+
+    @property
+    def scheduled_since(self) -> float:
+        """When the present schedule took effect."""
+        return self.rescheduled_at or self.created_at
+
+    def fire_at(self, due: int) -> int:
+        return fire_time(self.timeline, due, self.spec.jitter, f"{self.namespace}/{self.id}")
+
+    def run_id(self, due: int) -> str:
+        identity = hashlib.sha256(f"{self.namespace}/{self.id}/{self.token}".encode()).hexdigest()
+        return f"{time_stamp(due)}-{identity[:20]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredPayload(Record):
+    """A payload too large to be rewritten with its job at every firing. Never changed, only replaced."""
+
+    job: JobRef
+    id: str
+    payload: Payload
+
+    @staticmethod
+    def key_of(job: JobRef, id: str) -> Key:
+        return Key(job.partition, f"payload#{id}")
+
+    @property
+    def key(self) -> Key:
+        return self.key_of(self.job, self.id)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Record):
+    """An entry in a job's change log."""
+
+    job: JobRef
+    at: float
+    version: int
+    action: Literal["created", "edited", "paused", "resumed", "deleted"]
+    by: str
+    fields: tuple[str, ...] = ()
+    """Names only: values may be secret."""
+    note: str | None = None
+
+    @staticmethod
+    def newest_first(job: JobRef) -> Range:
+        return Range.prefixed(job.partition, "change#", descending=True)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.job.partition, f"change#{round(self.at * 1000):015}#{self.version:09}#{self.action}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt(Record):
+    """The run that a trigger's idempotency key made."""
+
+    job: JobRef
+    digest: str
+    run_id: str
+
+    @staticmethod
+    def key_of(job: JobRef, digest: str) -> Key:
+        return Key(job.partition, f"receipt#{digest}")
+
+    @property
+    def key(self) -> Key:
+        return self.key_of(self.job, self.digest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoticeGate(Record):
+    """Lets one of a job's notices out per quiet period."""
+
+    job: JobRef
+    quiet_until: float = 0
+    next_run_id: str | None = None
+    """The run whose notice goes next."""
+    folded: int = 0
+    """Further runs that the next notice speaks for."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.job.partition, "notice")

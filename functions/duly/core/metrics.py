@@ -1,0 +1,31 @@
+"""Every metric that Duly emits. The dashboard and the alarms are built from these names."""
+
+from enum import Enum
+from typing import Final
+
+METRIC_NAMESPACE: Final = "Duly"
+METRIC_DIMENSION: Final = "Scheduler"
+"""The only dimension, because CloudWatch bills each value of one as a metric."""
+
+
+class Metric(Enum):
+    SCHEDULE_LAG = ("ScheduleLag", "Seconds")
+    ATTEMPT_DURATION = ("AttemptDuration", "Seconds")
+    SWEEPS = ("Sweeps", "Count")
+    STALEST_SWEEP_AGE = ("StalestSweepAge", "Seconds")
+    OVERDUE_TIMERS = ("OverdueTimers", "Count")
+    OLDEST_OVERDUE_AGE = ("OldestOverdueAge", "Seconds")
+    RUNS_SUCCEEDED = ("RunsSucceeded", "Count")
+    RUNS_FAILED = ("RunsFailed", "Count")
+    RUNS_SKIPPED = ("RunsSkipped", "Count")
+    RUNS_MISSED = ("RunsMissed", "Count")
+    RUNS_CANCELLED = ("RunsCancelled", "Count")
+    RETRIES = ("Retries", "Count")
+    UNREADABLE_ROWS = ("UnreadableRows", "Count")
+    AUDITOR_REPAIRS = ("AuditorRepairs", "Count")
+    CLOCK_SKEW = ("ClockSkew", "Seconds")
+    STORE_FAILURES = ("StoreFailures", "Count")
+
+    def __init__(self, metric_name: str, unit: str) -> None:
+        self.metric_name = metric_name
+        self.unit = unit

@@ -1,0 +1,98 @@
+"""Timers, the buckets and shards that hold them, and the rows that record how far sweeping has got."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from duly.core.job import JobRef
+from duly.core.record import Record
+from duly.core.rows import Key, Range
+from duly.core.spec import PRIORITIES, Priority
+
+BUCKET_SECONDS: Final = 60
+TICK_SECONDS: Final = 2
+SHARDS: Final = Range("shards")
+QUARANTINE: Final = Range("quarantine")
+
+
+def bucket_of(time: float) -> int:
+    return int(time // BUCKET_SECONDS)
+
+
+def bucket_partition(bucket: int, shard: int) -> str:
+    return f"timer#{bucket}#{shard}"
+
+
+def bucket_and_shard(timer: Key) -> tuple[int, int]:
+    _, bucket, shard = timer.partition.split("#")
+    return int(bucket), int(shard)
+
+
+def wake_prefix(priority: Priority, wake: float) -> str:
+    return f"{PRIORITIES.index(priority)}#{round(wake * 1000):015}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timer(Record):
+    """Says "look at this job or run at this time". It counts only while one of them points at it."""
+
+    shard: int
+    priority: Priority = "normal"
+    wake: float
+    suffix: str
+    job: JobRef
+    run_id: str
+    """For a job's timer, the run that its occurrence will have."""
+    flow: str | None = None
+    starts_attempt: bool = True
+    """False for a watchdog or a notice, which no rate applies to."""
+    granted: bool = False
+    """`wake` is a turn that the rates have already granted."""
+    claimed_until: float | None = None
+    claims: int = 0
+
+    @property
+    def key(self) -> Key:
+        return Key(
+            bucket_partition(bucket_of(self.wake), self.shard),
+            f"{wake_prefix(self.priority, self.wake)}#{self.suffix}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shard(Record):
+    number: int
+    oldest_open_bucket: int
+    positions: dict[str, str] = field(default_factory=dict)
+    """Where the last sweep stopped in each crowded near bucket, by bucket and priority."""
+    slow_bucket: int | None = None
+    slow_position: str | None = None
+    """With `slow_bucket`, where an unfinished slow pass goes on."""
+    last_sweep: float | None = None
+    overdue: int = 0
+    """How many overdue timers the last recorded sweep saw."""
+
+    @staticmethod
+    def key_of(number: int) -> Key:
+        return Key(SHARDS.partition, f"{number:04}")
+
+    @property
+    def key(self) -> Key:
+        return self.key_of(self.number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TickerProgress(Record):
+    queued_until: int = 0
+
+    @property
+    def key(self) -> Key:
+        return Key("ticker", "progress")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditorProgress(Record):
+    position: Key | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key("auditor", "progress")
