@@ -1,0 +1,1 @@
+"""The ports, on AWS and the real clock."""
