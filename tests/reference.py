@@ -11,8 +11,8 @@ from importlib.resources import files
 from zoneinfo import ZoneInfo
 
 MINUTE = timedelta(minutes=1)
-MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
-WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 MACROS = {
     "@YEARLY": "0 0 1 1 *",
     "@ANNUALLY": "0 0 1 1 *",
@@ -94,10 +94,7 @@ class Line:
     def __init__(self, text: str) -> None:
         text = MACROS.get(text.strip().upper(), text.strip().upper())
         self.sunday = 1 if text.startswith("CRON(") else 0
-        if self.sunday:
-            fields = ["0", *text[5:-1].split()]
-        else:
-            fields = [*["0", *text.split()][-6:], "*"]
+        fields = ["0", *text[5:-1].split()] if self.sunday else [*["0", *text.split()][-6:], "*"]
         second, minute, hour, self.dates, month, self.weekdays, year = (f.replace("?", "*") for f in fields)
         self.seconds = _values(second, 0, 59)
         self.minutes = _values(minute, 0, 59)
@@ -141,10 +138,11 @@ def _is_date(term: str, day: date) -> bool:
     wanted = length + int(number[1:] or 0) if number.startswith("L") else int(number)
     if not term.endswith("W") or not 1 <= wanted <= length:
         return day.day == wanted
-    workdays = [n for n in range(1, length + 1) if day.replace(day=n).weekday() < calendar.SATURDAY]
+    workdays = [n for n in range(1, length + 1) if (day.weekday() + n - day.day) % 7 < calendar.SATURDAY]
     return day.day == min(workdays, key=lambda n: abs(n - wanted))
 
 
+@cache
 def _values(field: str, low: int, high: int, names=(), wrap_after: int | None = None) -> set[int]:
     values: set[int] = set()
     for term in field.split(","):

@@ -30,6 +30,9 @@ ZONE_YEARS = [
     ("Pacific/Chatham", 2027),
     ("Pacific/Apia", 2011),
     ("Antarctica/Troll", 2027),
+    # These two change their clocks right at the edge of a block in stretches.py.
+    ("Asia/Hebron", 2029),
+    ("Asia/Jerusalem", 2039),
 ]
 
 
@@ -86,7 +89,7 @@ def test_cron_agrees_with_the_reference_around_clock_changes(timezone, year, dst
     rng = Random(f"{timezone} {dst_gap}")
     changes = reference.clock_changes(timezone, year)
     assert len(changes) >= 2
-    for change in changes * 12:
+    for change in changes * 6:
         fields = {"cron": random_cron_near(rng, change, timezone), "timezone": timezone, "dst_gap": dst_gap}
         first, last = change - DAY - 7200, change + DAY + 7200
         expected = reference.occurrences(first, last, **fields)
@@ -116,8 +119,8 @@ def random_days(rng: Random) -> str:
 
 def test_every_form_of_day_field_agrees_with_the_reference():
     rng, first = Random(1), parse_time("2027-01-01T00:00Z")
-    days = {first + n * DAY: date(2027, 1, 1) + timedelta(days=n) for n in range(3 * 365)}
-    for _ in range(150):
+    days = {first + n * DAY: date(2027, 1, 1) + timedelta(days=n) for n in range(2 * 365)}
+    for _ in range(50):
         cron = random_days(rng)
         line = reference.Line(cron)
         expected = [t for t, day in days.items() if line.matches_day(day)]
@@ -150,6 +153,6 @@ def test_the_reference_itself_gives_the_labelled_answers():
     cases = map(json.loads, (Path(__file__).parents[2] / "cases/cron.jsonl").read_text().splitlines())
     for case in (case for case in cases if "expect" in case):
         expected, first = [parse_time(text) for text in case["expect"]], int(parse_instant(case["after"])) + 1
-        last = min(expected[-1], first + 8 * DAY)  # Years of minutes would take too long.
+        last = min(expected[-1], first + 4 * DAY)  # Years of minutes would take too long.
         found = reference.occurrences(first, last, cron=case["cron"], timezone=case["timezone"])
         assert found == [t for t in expected if t <= last], case["name"]

@@ -109,8 +109,10 @@ def _relative_date(term: RelativeDate, shape: _Shape) -> int | None:
 
 
 def _nth_weekday(term: NthWeekday, shape: _Shape) -> int | None:
-    field = f"L{term.weekday}" if term.nth == LAST else f"{term.weekday}#{term.nth}"
-    return _ask_croniter(f"0 0 * * {field}", shape)
+    # Turned so that the month starts on a Sunday: the same date, from a seventh of the questions.
+    weekday = (term.weekday - shape.first_weekday) % 7
+    field = f"L{weekday}" if term.nth == LAST else f"{weekday}#{term.nth}"
+    return _ask_croniter(f"0 0 * * {field}", _Shape(0, shape.length))
 
 
 @cache

@@ -1,7 +1,7 @@
 """Says in English what a parsed cron expression matches."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from duly.core.cron.expression import LAST, MONTHS, WEEKDAYS, Cron, NthWeekday, RelativeDate
 from duly.core.cron.wall import time_of_day, times_per_day
@@ -51,14 +51,19 @@ def _time_pattern(cron: Cron) -> str:
             text += " of every minute"
         is_interval = len(cron.minutes) == 60
 
-    if not is_interval and len(cron.hours) == cron.hours[-1] - cron.hours[0] + 1:
-        text += " of every hour"
-    if len(cron.hours) == 24:
-        return text
-    if len(cron.hours) == cron.hours[-1] - cron.hours[0] + 1:
-        first, last = (clock_face(time_of_day(cron, n)) for n in (0, times_per_day(cron) - 1))
-        return f"{text} from {first} to {last}"
-    return f"{text} {'during' if is_interval else 'of'} {_numbered('hour', cron.hours)}"
+    return text + _hours(cron, is_interval)
+
+
+def _hours(cron: Cron, is_interval: bool) -> str:
+    """The words that follow "every 15 minutes", which is an interval, or "at minute 30", which is not."""
+    steps = {later - earlier for earlier, later in pairwise(cron.hours)}
+    first, last = (clock_face(time_of_day(cron, n)) for n in (0, times_per_day(cron) - 1))
+    span = "" if len(cron.hours) == 24 else f" from {first} to {last}"
+    if steps <= {1}:
+        return span if is_interval else f" of every hour{span}"
+    if len(steps) == 1 and len(cron.hours) > 2 and not is_interval:
+        return f" of every {_ordinal(steps.pop())} hour{span}"
+    return f" {'during' if is_interval else 'of'} {_numbered('hour', cron.hours)}"
 
 
 def _interval(values: tuple[int, ...], unit: str) -> str | None:
@@ -91,20 +96,24 @@ def _dates(cron: Cron) -> str:
 def _relative_date(term: RelativeDate) -> str:
     if term.day == LAST:
         return "the last weekday" if term.nearest_workday else "the last day"
-    back = LAST - term.day
-    day = f"day {term.day}" if term.day > 0 else f"the day {back} before the last day"
+    day = f"day {term.day}" if term.day > 0 else f"the {_ordinal(-term.day)} to last day"
     return f"the weekday nearest {day}" if term.nearest_workday else day
 
 
 def _weekdays(cron: Cron, conjunction: str) -> str:
-    # Counted from Monday where that keeps a weekend together.
-    numbers = sorted(day or 7 for day in cron.weekdays) if 6 in cron.weekdays else cron.weekdays
+    # Days that run on from Saturday are counted into the next week, so that FRI-MON stays one run.
+    first_unused = min(set(range(8)) - set(cron.weekdays)) if 6 in cron.weekdays else 0
+    numbers = sorted(day + 7 if day < first_unused else day for day in cron.weekdays)
     plain = _run_names(numbers, lambda day: WEEKDAYS[day % 7])
     return _join([*plain, *map(_nth_weekday, cron.nth_weekdays)], conjunction)
 
 
 def _nth_weekday(term: NthWeekday) -> str:
     return f"the {_NTH[term.nth]} {WEEKDAYS[term.weekday]} of the month"
+
+
+def _ordinal(n: int) -> str:
+    return f"{n}{'th' if n in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"
 
 
 def _numbered(unit: str, values: Sequence[int]) -> str:
