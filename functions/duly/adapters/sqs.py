@@ -1,0 +1,77 @@
+"""The tick queue and the dispatch queues, on SQS."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Final
+
+from duly.adapters import aws
+from duly.core.messages import Dispatch, Message, Tick
+from duly.core.spec import Priority
+from duly.ports import Parallel, Telemetry, Unavailable
+
+if TYPE_CHECKING:
+    from mypy_boto3_sqs import SQSClient
+    from mypy_boto3_sqs.type_defs import SendMessageBatchRequestEntryTypeDef as Entry
+
+BATCH_SIZE: Final = 10
+_LONGEST_DELAY: Final = 900
+
+
+class SqsQueues:
+    def __init__(
+        self, client: "SQSClient", urls: Mapping[str, str], parallel: Parallel, telemetry: Telemetry
+    ) -> None:
+        """`urls` has the queues that this process uses, under `ticks` or a priority."""
+        self._client = client
+        self._urls = urls
+        self._parallel = parallel
+        self._telemetry = telemetry
+
+    def send_ticks(self, ticks: Sequence[tuple[Tick, int]]) -> list[int]:
+        return self._send({"ticks": [_entry(n, tick, delay) for n, (tick, delay) in enumerate(ticks)]})
+
+    def send_dispatches(self, dispatches: Sequence[tuple[Dispatch, int]]) -> list[int]:
+        entries: dict[str, list[Entry]] = defaultdict(list)
+        for position, (dispatch, delay) in enumerate(dispatches):
+            entry = _entry(position, dispatch, delay)
+            # On a standard queue this turns on SQS's fair queues: a noisy namespace yields to the others.
+            entry["MessageGroupId"] = dispatch.job.namespace
+            entries[dispatch.priority].append(entry)
+        return self._send(entries)
+
+    def backlog(self, priority: Priority) -> int:
+        try:
+            reply = self._client.get_queue_attributes(
+                QueueUrl=self._urls[priority], AttributeNames=["ApproximateNumberOfMessages"]
+            )
+        except aws.FAILURES as error:
+            self._telemetry.warn("queue_unavailable", queue=priority, error=aws.error_code(error))
+            raise Unavailable(aws.error_code(error)) from None
+        return int(reply["Attributes"]["ApproximateNumberOfMessages"])
+
+    def _send(self, entries: Mapping[str, Sequence["Entry"]]) -> list[int]:
+        batches = [
+            (queue, waiting[start : start + BATCH_SIZE])
+            for queue, waiting in entries.items()
+            for start in range(0, len(waiting), BATCH_SIZE)
+        ]
+        unsent = self._parallel.map(lambda batch: self._send_batch(*batch), batches)
+        return sorted(position for positions in unsent for position in positions)
+
+    def _send_batch(self, queue: str, entries: Sequence["Entry"]) -> list[int]:
+        try:
+            reply = self._client.send_message_batch(QueueUrl=self._urls[queue], Entries=entries)
+        except aws.FAILURES as error:
+            # Whatever the error: raising would hide from the caller what the other batches did.
+            failed = {entry["Id"]: aws.error_code(error) for entry in entries}
+        else:
+            failed = {entry["Id"]: entry["Code"] for entry in reply.get("Failed", [])}
+        if failed:
+            codes = ", ".join(sorted(set(failed.values())))
+            self._telemetry.warn("queue_unavailable", queue=queue, error=codes, unsent=len(failed))
+        return [int(position) for position in failed]
+
+
+def _entry(position: int, message: Message, delay: int) -> "Entry":
+    seconds = min(max(delay, 0), _LONGEST_DELAY)
+    return {"Id": str(position), "MessageBody": message.to_body(), "DelaySeconds": seconds}

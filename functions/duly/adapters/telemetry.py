@@ -1,0 +1,72 @@
+"""JSON logs and CloudWatch metrics (EMF), both written to standard output."""
+
+import json
+import logging
+import math
+import sys
+import threading
+from collections import defaultdict
+from typing import Final
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
+
+from duly.core.metrics import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+
+_MOST_VALUES: Final = 100
+"""EMF's limit for one metric in one line."""
+# `logging` raises on a field that is named like an attribute of its own records.
+_RESERVED: Final = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
+
+
+class PowertoolsTelemetry:
+    def __init__(self, scheduler: str) -> None:
+        self._scheduler = scheduler
+        self._logger = Logger(service="duly", utc=True, use_rfc3339=True, location=None)
+        self._logger.append_keys(scheduler=scheduler)
+        self._lock = threading.Lock()
+        self._values: dict[Metric, list[float]] = defaultdict(list)
+
+    def info(self, event: str, **fields: object) -> None:
+        self._logger.info(event, extra=_extra(event, fields))
+
+    def warn(self, event: str, **fields: object) -> None:
+        self._logger.warning(event, extra=_extra(event, fields))
+
+    def measure(self, metric: Metric, value: float) -> None:
+        if not math.isfinite(value):
+            return
+        with self._lock:
+            # One negative value would turn off the metric's percentiles.
+            self._values[metric].append(max(float(value), 0.0))
+            if len(self._values[metric]) == _MOST_VALUES:
+                self._emit()
+
+    def flush(self) -> None:
+        """Call it before an invocation returns: Lambda may freeze the process and never thaw it."""
+        with self._lock:
+            if self._values:
+                self._emit()
+
+    def _emit(self) -> None:
+        # No service, because Powertools would make it a second dimension.
+        provider = AmazonCloudWatchEMFProvider(namespace=METRIC_NAMESPACE, service="")
+        document = provider.serialize_metric_set(
+            {
+                metric.metric_name: {"Unit": metric.unit, "Value": held}
+                for metric, held in self._values.items()
+            },
+            {METRIC_DIMENSION: self._scheduler},
+        )
+        self._values.clear()
+        # One write, unlike print(), so that another thread's log line cannot land inside this one.
+        sys.stdout.write(json.dumps(document, separators=(",", ":")) + "\n")
+        sys.stdout.flush()
+
+
+def _extra(event: str, fields: dict[str, object]) -> dict[str, object]:
+    return {"event": event} | {
+        f"{name}_" if name in _RESERVED else name: value
+        for name, value in fields.items()
+        if value is not None
+    }
