@@ -1,0 +1,92 @@
+"""EventBridge targets."""
+
+from datetime import UTC, datetime
+from typing import Final
+
+from duly.core.delivery import Delivery, Result
+from duly.core.errors import Invalid
+from duly.targets.arns import Arn, ArnKind
+from duly.targets.aws import Refused
+from duly.targets.base import Means, Usage
+from duly.targets.cache import Cache
+from duly.targets.deadline import Deadline
+from duly.targets.facts import named_facts
+from duly.targets.outcomes import Failure, not_sent
+from duly.targets.payloads import check_json, check_room_for_facts, check_size, json_body
+
+_BUS: Final = ArnKind("an event bus", "events", r"event-bus/[\w.-]{1,256}", "event-bus/default")
+DEFAULT_SOURCE: Final = "duly"
+DEFAULT_DETAIL_TYPE: Final = "Scheduled Run"
+BUS_CHECK_SECONDS: Final = 60
+_RETRIED: Final = ("InternalFailure", "InternalException", "ThrottlingException")
+
+
+class EventBridge:
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self._buses: Cache[bool] = Cache(means.clock, BUS_CHECK_SECONDS)
+
+    def check(self, usage: Usage) -> None:
+        self._means.settings.check_resource(usage.namespace, _BUS.read(usage.target.get("arn")))
+        for option, longest in (("source", 256), ("detail_type", 128)):
+            text = usage.target.get(option)
+            if text is not None and not (text.strip() and len(text) <= longest and text.isprintable()):
+                raise Invalid(f"must be 1 to {longest} printable characters, or left out", f"target.{option}")
+        if (usage.target.get("source") or "").startswith("aws."):
+            raise Invalid("starts with aws., which only AWS may use; choose another", "target.source")
+        check_size(usage.payload, "EventBridge", 1_000_000)
+        value = check_json(usage.payload, "EventBridge")
+        if not isinstance(value, dict):
+            raise Invalid('must be a JSON object to be an event\'s detail; use {"value": ...}', "payload")
+        if usage.callback:
+            check_room_for_facts(value, "an event has no other place for a callback token")
+
+    def send(self, delivery: Delivery, deadline: Deadline) -> Result:
+        bus, namespace = _BUS.read(delivery.target["arn"]), delivery.namespace
+        try:
+            seen = deadline.run(
+                lambda: self._buses.get((namespace, bus), lambda: self._look_for(namespace, bus, deadline))
+            )
+        except TimeoutError:
+            raise not_sent(f"could not check the bus within {deadline}") from None
+        entry = {
+            "EventBusName": str(bus),
+            "Source": delivery.target.get("source") or DEFAULT_SOURCE,
+            "DetailType": delivery.target.get("detail_type") or DEFAULT_DETAIL_TYPE,
+            "Detail": json_body(delivery),
+            "Time": datetime.fromtimestamp(delivery.due_at, UTC),
+            "Resources": [f"{name}={value}" for name, value in named_facts(delivery, callback=False).items()],
+        }
+        reply = self._means.aws.call(
+            namespace, "events", bus.region, deadline, lambda client: client.put_events(Entries=[entry])
+        )
+        answer = (reply.get("Entries") or [{}])[0]
+        if reply.get("FailedEntryCount") or answer.get("ErrorCode"):
+            code = answer.get("ErrorCode") or "InternalFailure"
+            return Result(
+                "error", None, f"{code}: {answer.get('ErrorMessage', '')}", rejected=code not in _RETRIED
+            )
+        if not answer.get("EventId"):
+            return Result("lost", 200, "the reply names no event")
+        doubt = "" if seen else "; events:DescribeEventBus failed, so the bus is not known to exist"
+        return Result("accepted", 200, f"event {answer['EventId']}{doubt}")
+
+    def _look_for(self, namespace: str, bus: Arn, deadline: Deadline) -> bool:
+        """`PutEvents` reports success for a bus that does not exist. False if AWS would not say."""
+        try:
+            self._means.aws.call(
+                namespace,
+                "events",
+                bus.region,
+                deadline,
+                lambda client: client.describe_event_bus(Name=str(bus)),
+            )
+        except Refused as refused:
+            if refused.code == "ResourceNotFoundException":
+                raise not_sent(
+                    f"{bus} does not exist; create it, or correct target.arn", rejected=True
+                ) from None
+            return False
+        except Failure as failure:
+            raise not_sent(f"could not check the bus: {failure.result.detail}") from None
+        return True

@@ -1,0 +1,35 @@
+"""SNS targets, standard and FIFO."""
+
+from typing import Final
+
+from duly.core.delivery import Delivery, Result
+from duly.targets.arns import ArnKind
+from duly.targets.base import Means, Usage
+from duly.targets.deadline import Deadline
+from duly.targets.messages import check_message, message_options
+from duly.targets.payloads import KIB, text_of
+
+_TOPIC: Final = ArnKind("a topic", "sns", r"[\w-]{1,256}|[\w-]{1,251}\.fifo", "my-topic")
+
+
+class Sns:
+    def __init__(self, means: Means) -> None:
+        self._means = means
+
+    def check(self, usage: Usage) -> None:
+        self._means.settings.check_resource(usage.namespace, _TOPIC.read(usage.target.get("arn")))
+        check_message(usage, "SNS", 256 * KIB)
+
+    def send(self, delivery: Delivery, deadline: Deadline) -> Result:
+        topic = _TOPIC.read(delivery.target["arn"])
+        request = {
+            "TopicArn": str(topic),
+            "Message": text_of(delivery.payload),
+            **message_options(delivery, topic),
+        }
+        reply = self._means.aws.call(
+            delivery.namespace, "sns", topic.region, deadline, lambda client: client.publish(**request)
+        )
+        if not reply.get("MessageId"):
+            return Result("lost", 200, "the reply names no message")
+        return Result("accepted", 200, f"message {reply['MessageId']}")

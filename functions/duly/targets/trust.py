@@ -1,0 +1,39 @@
+"""What a deployment lets its namespaces reach."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from duly.core.errors import Invalid
+from duly.targets.arns import Arn
+
+
+@dataclass(frozen=True)
+class TargetSettings:
+    allowed_ranges: tuple[str, ...] = ()
+    """Non-public CIDR ranges that HTTP targets may be in."""
+    namespace_roles: Mapping[str, str] = field(default_factory=dict)
+    """The role ARN of each declared namespace."""
+    own_arns: tuple[str, ...] = ()
+    """Duly's own queues and topic, which are never a target."""
+    open_access: bool = False
+    """For `duly dev`: every namespace uses the process's credentials, and may reach private addresses."""
+
+    def check_declared(self, namespace: str, field: str) -> None:
+        if not self.open_access and namespace not in self.namespace_roles:
+            raise Invalid(
+                f"the namespace {namespace!r} is not declared, so it has no role with which to reach AWS "
+                f'targets or secrets; declare it in the CDK app with scheduler.namespace("{namespace}"), '
+                "grant that access to the resource, and deploy",
+                field,
+            )
+
+    def check_resource(self, namespace: str, arn: Arn, field: str = "target.arn") -> None:
+        if any(self._same(arn, Arn.split(own)) for own in self.own_arns):
+            raise Invalid(f"{arn.resource} belongs to Duly itself; use a queue or topic of your own", field)
+        self.check_declared(namespace, field)
+
+    def _same(self, arn: Arn, own: Arn | None) -> bool:
+        if own is None or (arn.service, arn.resource) != (own.service, own.resource):
+            return False
+        # An emulator may find a queue by its name alone.
+        return self.open_access or (arn.region, arn.account) == (own.region, own.account)
