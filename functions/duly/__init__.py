@@ -1,0 +1,16 @@
+"""Duly, a job scheduler for your own AWS account. `Client` talks to a deployment."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duly.client import Callback, Client, DulyError
+
+__all__ = ["Callback", "Client", "DulyError"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, because every Lambda function imports this package on its cold start.
+    if name in __all__:
+        return getattr(import_module("duly.client"), name)
+    raise AttributeError(f"module 'duly' has no attribute {name!r}")

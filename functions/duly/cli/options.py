@@ -1,0 +1,110 @@
+"""The options that every command shares, and the deployment that they name."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from duly.cli.output import Failure, note
+from duly.client import LOCAL_URL, Client
+from duly.client.transport import is_loopback
+
+if TYPE_CHECKING:
+    import boto3
+
+
+def option(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
+
+
+def _shared(*names: str, help: str, **more: Any) -> Any:
+    return option(*names, help=help, panel="Connection", **more)
+
+
+AsJson = Annotated[bool, option("--json", help="Print JSON.")]
+Yes = Annotated[bool, option("--yes", "-y", help="Do not ask for confirmation.")]
+DryRun = Annotated[bool, option("--dry-run", help="Say what would happen, and change nothing.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+
+
+@dataclass
+class Common:
+    namespace: Annotated[
+        str | None, _shared("--namespace", "-n", metavar="NAME", help="Else DULY_NAMESPACE, else 'default'.")
+    ] = None
+    url: Annotated[
+        str | None, _shared("--url", metavar="URL", help=f"The API. Else DULY_URL, else {LOCAL_URL}.")
+    ] = None
+    stack: Annotated[
+        str | None, _shared("--stack", metavar="NAME", help="Find the API in this stack. Else DULY_STACK.")
+    ] = None
+    profile: Annotated[str | None, _shared("--profile", metavar="NAME", help="The AWS profile.")] = None
+    region: Annotated[str | None, _shared("--region", metavar="NAME", help="The AWS Region.")] = None
+    as_json: AsJson = False
+
+    def __post_init__(self) -> None:
+        # An unset shell variable must not quietly point a command somewhere else.
+        for name in ("namespace", "url", "stack", "profile", "region"):
+            if getattr(self, name) == "":
+                raise Failure(f"--{name} is empty; give a value, or leave the option out")
+        # A flag outranks the environment, so a DULY_URL left in the shell never redirects --stack.
+        if not self.url and not self.stack:
+            self.url = os.environ.get("DULY_URL") or None
+            self.stack = None if self.url else os.environ.get("DULY_STACK") or None
+
+    @cached_property
+    def session(self) -> "boto3.Session":
+        from duly.client.aws import open_session
+
+        return open_session(self.profile, self.region)
+
+    @cached_property
+    def client(self) -> Client:
+        options: dict[str, Any] = {
+            "namespace": self.namespace or os.environ.get("DULY_NAMESPACE") or "default",
+            "token": os.environ.get("DULY_TOKEN") or None,
+        }
+        if self.url:
+            return Client(self.url, session=None if is_loopback(self.url) else self.session, **options)
+        if self.stack:
+            return Client.from_stack(self.stack, session=self.session, **options)
+        note(f"Using {LOCAL_URL}, where `duly dev` listens. For a deployment, give --url or --stack.")
+        return Client(LOCAL_URL, retries=2, **options)
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass of options, such as `Common`, as one parameter."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+        else:
+            parameters.append(parameter)
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    for each in reversed(members.values()):
+        parameters += each.values()
+
+    @wraps(command)
+    def flat(**values: Any) -> None:
+        built = {
+            name: groups[name](**{key: values.pop(key) for key in each}) for name, each in members.items()
+        }
+        command(**values, **built)
+
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])
+    flat.__signature__ = signature  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flat
+
+
+def add(
+    app: typer.Typer, name: str, command: Callable[..., None], *examples: str, panel: str | None = None
+) -> None:
+    """Registers a command, with examples for its help."""
+    epilog = "\n\n".join(("Examples:", *(f"$ {each}" for each in examples))) if examples else None
+    app.command(name, epilog=epilog, rich_help_panel=panel)(grouped(command))

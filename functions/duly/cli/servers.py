@@ -1,0 +1,45 @@
+"""The commands that listen on loopback."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from duly.cli.options import add, option
+
+
+def _port(name: str, help: str) -> object:
+    return option(name, min=0, max=65535, metavar="PORT", help=help)
+
+
+def dev(
+    port: Annotated[int, _port("--port", "The API's port, 8080 unless given; 0 picks a free one.")] = 8080,
+    data: Annotated[
+        Path | None, option("--data", metavar="DIR", help="Where jobs are kept, .duly unless given.")
+    ] = None,
+    demo: Annotated[bool, option("--demo", help="Add a built-in target and a few jobs.")] = False,
+    aws_endpoint: Annotated[
+        str | None, option("--aws-endpoint", metavar="URL", help="Use an emulator that is already running.")
+    ] = None,
+    emulator_port: Annotated[
+        int | None, _port("--emulator-port", "The port of the emulator that it starts.")
+    ] = None,
+    as_json: Annotated[bool, option("--json", help="Print a line of JSON for each event.")] = False,
+) -> None:
+    """Run all of Duly on this machine, with no AWS account."""
+    from duly.local import serve
+
+    raise typer.Exit(
+        serve(
+            port=port,
+            data=data,
+            demo=demo,
+            aws_endpoint=aws_endpoint,
+            emulator_port=emulator_port,
+            json_lines=as_json,
+        )
+    )
+
+
+def register(app: typer.Typer) -> None:
+    add(app, "dev", dev, "duly dev --demo", "duly dev --port 9000 --data ~/duly-data", panel="Running Duly")

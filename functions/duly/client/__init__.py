@@ -1,0 +1,40 @@
+"""The Python client. The shapes of requests and replies are in `duly.client.types`."""
+
+from duly.client.callback import Callback
+from duly.client.client import Client
+from duly.client.errors import (
+    AccessDenied,
+    ApiError,
+    ConfigurationError,
+    Conflict,
+    DulyError,
+    InvalidRequest,
+    NotFound,
+    OutcomeUnknown,
+    ServerError,
+    StaleVersion,
+    Throttled,
+    TooLarge,
+    Unreachable,
+)
+from duly.client.transport import LOCAL_URL, Response
+
+__all__ = [
+    "LOCAL_URL",
+    "AccessDenied",
+    "ApiError",
+    "Callback",
+    "Client",
+    "ConfigurationError",
+    "Conflict",
+    "DulyError",
+    "InvalidRequest",
+    "NotFound",
+    "OutcomeUnknown",
+    "Response",
+    "ServerError",
+    "StaleVersion",
+    "Throttled",
+    "TooLarge",
+    "Unreachable",
+]

@@ -1,0 +1,137 @@
+"""JSON calls, repeated only when that cannot do anything twice."""
+
+import json
+import random
+from collections.abc import Callable, Mapping
+from datetime import date, timedelta
+from time import sleep
+from typing import Any
+from urllib.parse import urlencode
+
+from duly.client.errors import (
+    ApiError,
+    ConfigurationError,
+    DulyError,
+    InvalidRequest,
+    OutcomeUnknown,
+    ServerError,
+    Throttled,
+    Unreachable,
+    error_for,
+)
+from duly.client.transport import Response, Transport
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.2, 20.0
+
+Check = Callable[[], Any]
+"""Looks whether a request whose reply was lost took effect: the reply to give if so, else None."""
+
+
+def encode(value: object) -> bytes:
+    try:
+        text = json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        return text.encode()
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(422, f"the request cannot be written as JSON: {error}") from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"JSON has no {type(value).__name__}")
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+class Calls:
+    def __init__(self, transport: Transport, retries: int) -> None:
+        self.transport = transport
+        self._retries = retries
+
+    def __call__(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = True,
+        took_effect: Check | None = None,
+    ) -> Any:
+        """Sends a request until it has an answer.
+
+        A request that never arrived, or was throttled, is always sent again. One that may have taken
+        effect is sent again only if it is `repeatable`, and `took_effect` is asked first.
+        """
+        if query:
+            path += "?" + urlencode({k: _plain(v) if isinstance(v, date) else v for k, v in query.items()})
+        data = None if body is None else encode(body)
+        doubt: DulyError | None = None
+        failure: DulyError
+        attempt = 0
+        while True:
+            response = None
+            try:
+                response = self.transport.send(method, path, data, headers or {})
+                return self.read(response)
+            except (OutcomeUnknown, ServerError) as error:
+                doubt = failure = error
+            except (Unreachable, Throttled) as error:
+                failure = error
+            except ApiError:
+                # The lost request may have landed after the last check, and be the reason for this refusal.
+                if doubt and (reply := _ask(took_effect, doubt)) is not None:
+                    return reply
+                raise
+            last = attempt >= self._retries or (doubt is not None and not repeatable)
+            if not last:
+                sleep(_wait(attempt, response))
+            if doubt and (reply := _ask(took_effect, doubt)) is not None:
+                return reply
+            if last:
+                # A later refused connection must not be read as "nothing was changed".
+                raise doubt or failure
+            attempt += 1
+
+    def read(self, response: Response) -> Any:
+        try:
+            document = response.json()
+        except ValueError:
+            document = None
+        if not isinstance(document, dict):
+            if response.status < 429:
+                raise ConfigurationError(
+                    f"{self.transport.url} answered {response.status}, but not in JSON; is it Duly's API?"
+                )
+            document = {}
+        if 200 <= response.status < 300:
+            return document
+        if "detail" in document:
+            raise error_for(response.status, str(document["detail"]), document.get("errors") or ())
+        # Not a problem document, so API Gateway or a proxy answered, and Duly never saw the request.
+        said = f"{self.transport.url} answered {response.status} {document.get('message', '')}".rstrip()
+        if response.status == 404:
+            raise ConfigurationError(f"{said}; check the URL against the stack's ApiUrl output")
+        if response.status == 403:
+            said += "; check that the credentials are current and may call execute-api:Invoke on this path"
+        raise error_for(response.status, said)
+
+
+def _ask(took_effect: Check | None, doubt: DulyError) -> Any:
+    try:
+        return took_effect() if took_effect else None
+    except DulyError as error:
+        raise doubt from error
+
+
+def _wait(attempt: int, response: Response | None) -> float:
+    asked = response.headers.get("Retry-After", "") if response else ""
+    backoff = _FIRST_WAIT * 2.0**attempt * random.uniform(0.5, 1)
+    return min(_LONGEST_WAIT, max(backoff, int(asked) if asked.isdecimal() else 0))

@@ -1,0 +1,363 @@
+"""One method for each route of the API."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING, Any, Self, cast
+from urllib.parse import quote
+from uuid import uuid4
+
+from duly.client import batches
+from duly.client import types as t
+from duly.client.calls import Calls, given
+from duly.client.errors import InvalidRequest, NotFound
+from duly.client.transport import LOCAL_URL, Response, Transport
+
+if TYPE_CHECKING:
+    import boto3
+
+_PAGE = 100
+
+
+class Client:
+    """A deployment, seen from one namespace. It may be shared between threads.
+
+    `url` defaults to `DULY_URL`, then to where `duly dev` listens. Requests are signed with `session`, or
+    else the usual AWS credential chain, which is never consulted for a loopback URL. A `token` is sent as
+    a bearer token instead, for a deployment with its own authorizer.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str = "default",
+        session: "boto3.Session | None" = None,
+        token: str | None = None,
+        timeout: float = 35,  # API Gateway gives up after 30 s, and its answer is better than none.
+        retries: int = 4,
+    ) -> None:
+        url = url or os.environ.get("DULY_URL") or LOCAL_URL
+        self._call = Calls(Transport(url, session=session, token=token, timeout=timeout), retries)
+        self.url = self._call.transport.url
+        self.namespace = namespace
+
+    @classmethod
+    def from_stack(
+        cls, stack: str = "Duly", *, session: "boto3.Session | None" = None, **options: Any
+    ) -> Self:
+        """Finds the URL in a CloudFormation stack's outputs."""
+        from duly.client.aws import open_session, stack_output
+
+        session = session or open_session()
+        return cls(stack_output(session, stack, "ApiUrl"), session=session, **options)
+
+    def with_namespace(self, namespace: str) -> Self:
+        """A client for another namespace, on the same connections."""
+        other = copy.copy(self)
+        other.namespace = namespace
+        return other
+
+    def request(
+        self, method: str, path: str, *, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """Signs and sends one request, with no retry, and returns any status. `path` may have a query."""
+        return self._call.transport.send(method.upper(), path, body, headers or {})
+
+    def close(self) -> None:
+        self._call.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Jobs
+
+    def put_job(
+        self, job_id: str, job: t.JobSpec | t.Job, *, if_version: int | None = None, if_absent: bool = False
+    ) -> t.Job:
+        """Creates or replaces a job. The same spec again changes nothing."""
+        headers = _if_match(if_version) | ({"If-None-Match": "*"} if if_absent else {})
+
+        def stored() -> t.Job | None:
+            (item,) = self.batch({job_id: job}, dry_run=True)
+            return self.get_job(job_id) if item["status"] == 200 and not item["changed"] else None
+
+        check = stored if headers else None
+        return cast(t.Job, self._call("PUT", self._job(job_id), job, headers=headers, took_effect=check))
+
+    def create_job(self, job: t.JobSpec, *, idempotency_key: str | None = None) -> t.Job:
+        """Creates a job with a generated id."""
+        return cast(t.Job, self._call("POST", self._path("jobs"), job, headers=_key(idempotency_key)))
+
+    def get_job(self, job_id: str) -> t.Job:
+        return cast(t.Job, self._call("GET", self._job(job_id)))
+
+    def update_job(self, job_id: str, patch: Mapping[str, Any], *, if_version: int | None = None) -> t.Job:
+        """Applies a JSON merge patch: None unsets a field."""
+        # With a condition, a repeat could not tell its own first write from somebody else's.
+        headers, repeatable = _if_match(if_version), if_version is None
+        return cast(
+            t.Job, self._call("PATCH", self._job(job_id), patch, headers=headers, repeatable=repeatable)
+        )
+
+    def delete_job(self, job_id: str, *, purge: bool = False) -> t.Deletion:
+        """Deletes a job. Its history stays, unless `purge`."""
+        path = self._job(job_id)
+        gone = self._gone(path, {"prevented": None, "run": None})
+        query = {"purge": "true"} if purge else None
+        return cast(t.Deletion, self._call("DELETE", path, query=query, took_effect=gone))
+
+    def list_jobs(
+        self,
+        *,
+        prefix: str | None = None,
+        state: t.JobState | None = None,
+        tag: str | None = None,
+        owner: str | None = None,
+        managed_by: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[t.Job]:
+        """Jobs by id. `tag` is `key` or `key=value`. The list may trail a write by about a second."""
+        filters = given(prefix=prefix, state=state, tag=tag, owner=owner, managed_by=managed_by)
+        return self._list(self._path("jobs"), limit, filters)
+
+    def batch(
+        self,
+        put: Mapping[str, t.JobSpec | t.Job] | None = None,
+        delete: Iterable[str] = (),
+        *,
+        dry_run: bool = False,
+        progress: Callable[[list[t.BatchItem]], object] | None = None,
+    ) -> list[t.BatchItem]:
+        """Puts and deletes any number of jobs. Each stands alone, so look at every item's `error`."""
+        if isinstance(delete, str):
+            raise TypeError("delete takes a list of ids, not one id")
+        items: list[t.BatchItem] = []
+        for body in batches.split(put or {}, delete):
+            part = self._call("POST", self._path("batch"), body | {"dry_run": dry_run})["items"]
+            items += part
+            if progress:
+                progress(part)
+        return items
+
+    def pause_job(self, job_id: str, *, note: str | None = None) -> t.Job:
+        return cast(t.Job, self._call("POST", self._job(job_id, "pause"), given(note=note)))
+
+    def resume_job(self, job_id: str, *, note: str | None = None) -> t.Job:
+        return cast(t.Job, self._call("POST", self._job(job_id, "resume"), given(note=note)))
+
+    def list_changes(self, job_id: str, *, limit: int | None = None) -> Iterator[t.Change]:
+        return self._list(self._job(job_id, "changes"), limit)
+
+    # Runs
+
+    def trigger_job(self, job_id: str, *, idempotency_key: str | None = None) -> t.Run:
+        """Runs a job now, beside its schedule."""
+        return cast(
+            t.Run, self._call("POST", self._job(job_id, "trigger"), {}, headers=_key(idempotency_key))
+        )
+
+    def backfill_job(
+        self, job_id: str, start: t.Time, end: t.Time, *, dry_run: bool = False, force: bool = False
+    ) -> t.Backfill:
+        """Runs each occurrence from `start` to `end`, both included, that has no run or was skipped."""
+        body = {"start": start, "end": end, "dry_run": dry_run, "force": force}
+        return cast(t.Backfill, self._call("POST", self._job(job_id, "backfill"), body))
+
+    def list_runs(self, job_id: str, *, limit: int | None = None) -> Iterator[t.Run]:
+        """History, newest first."""
+        return self._list(self._job(job_id, "runs"), limit)
+
+    def get_run(self, job_id: str, run_id: str) -> t.Run:
+        return cast(t.Run, self._call("GET", self._job(job_id, "runs", run_id)))
+
+    def cancel_run(self, job_id: str, run_id: str) -> t.Run:
+        def cancelled() -> t.Run | None:
+            run = self.get_run(job_id, run_id)
+            return run if run["state"] == "cancelled" else None
+
+        path = self._job(job_id, "runs", run_id, "cancel")
+        return cast(t.Run, self._call("POST", path, {}, took_effect=cancelled))
+
+    def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
+        """Gives a finished run fresh attempts. One that succeeded, or may have, needs `force`."""
+        # Counted first: by the time of a retry the run may have finished again, and would run twice.
+        before = self.get_run(job_id, run_id)["redrives"]
+
+        def redriven() -> t.Run | None:
+            run = self.get_run(job_id, run_id)
+            return run if run["redrives"] > before else None
+
+        path = self._job(job_id, "runs", run_id, "redrive")
+        return cast(t.Run, self._call("POST", path, {"force": force}, took_effect=redriven))
+
+    def why(self, job_id: str, at: t.Time | None = None) -> t.Explanation:
+        """What became of the occurrence at a time, by default the latest."""
+        return cast(t.Explanation, self._call("GET", self._job(job_id, "why"), query=given(at=at)))
+
+    def list_failed_runs(
+        self, *, prefix: str | None = None, since: t.Time | None = None, limit: int | None = None
+    ) -> Iterator[t.Run]:
+        return self._list(self._path("failed-runs"), limit, given(prefix=prefix, since=since))
+
+    def redrive_failed_runs(
+        self,
+        *,
+        prefix: str | None = None,
+        since: t.Time | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+        progress: Callable[[list[t.Redrive]], object] | None = None,
+    ) -> list[t.Redrive]:
+        """Redrives every matching failed run. A page whose reply is lost is not sent again."""
+        path = self._path("failed-runs", "redrive")
+        body = given(prefix=prefix, since=since, dry_run=dry_run, force=force)
+        items: list[t.Redrive] = []
+        while True:
+            page = self._call("POST", path, body, repeatable=dry_run)
+            items += page["items"]
+            if progress:
+                progress(page["items"])
+            if not page.get("next_cursor"):
+                return items
+            body["cursor"] = page["next_cursor"]
+
+    # Flows, calendars, keys and quotas
+
+    def put_flow(
+        self, name: str, *, rate: float | None = None, concurrency: int | None = None, paused: bool = False
+    ) -> t.Flow:
+        """Creates or replaces a flow. `rate` is attempts a second."""
+        body = given(rate=rate, concurrency=concurrency, paused=paused)
+        return cast(t.Flow, self._call("PUT", self._path("flows", name), body))
+
+    def get_flow(self, name: str) -> t.Flow:
+        return cast(t.Flow, self._call("GET", self._path("flows", name)))
+
+    def delete_flow(self, name: str) -> None:
+        path = self._path("flows", name)
+        self._call("DELETE", path, took_effect=self._gone(path, {}))
+
+    def list_flows(self) -> Iterator[t.Flow]:
+        return self._list(self._path("flows"))
+
+    def put_calendar(self, name: str, dates: Iterable[str | date]) -> t.Calendar:
+        return cast(t.Calendar, self._call("PUT", self._path("calendars", name), {"dates": list(dates)}))
+
+    def get_calendar(self, name: str) -> t.Calendar:
+        return cast(t.Calendar, self._call("GET", self._path("calendars", name)))
+
+    def delete_calendar(self, name: str) -> None:
+        path = self._path("calendars", name)
+        self._call("DELETE", path, took_effect=self._gone(path, {}))
+
+    def list_calendars(self) -> Iterator[t.Calendar]:
+        return self._list(self._path("calendars"))
+
+    def get_signing_key(self) -> str:
+        """The `whsec_...` key that verifies this namespace's HTTP deliveries."""
+        return str(self._call("GET", self._path("signing-key"))["key"])
+
+    def rotate_signing_key(self) -> str:
+        """Returns the new key. The old one also signs for a day."""
+        # Read first: a second rotation would at once retire the key that receivers still hold.
+        old = self.get_signing_key()
+
+        def rotated() -> dict[str, str] | None:
+            key = self.get_signing_key()
+            return {"key": key} if key != old else None
+
+        return str(self._call("POST", self._path("signing-key", "rotate"), {}, took_effect=rotated)["key"])
+
+    def put_quotas(
+        self,
+        *,
+        rate: float | None = None,
+        min_interval: t.Duration | None = None,
+        retention: t.Duration | None = None,
+    ) -> t.Quotas:
+        """Replaces this namespace's quotas: one that is left out goes back to its default."""
+        body = given(rate=rate, min_interval=min_interval, retention=retention)
+        return cast(t.Quotas, self._call("PUT", _join("admin", "namespaces", self.namespace), body))
+
+    def get_quotas(self) -> t.Quotas:
+        return cast(t.Quotas, self._call("GET", _join("admin", "namespaces", self.namespace)))
+
+    def list_namespaces(self) -> Iterator[t.Quotas]:
+        return self._list(_join("admin", "namespaces"))
+
+    # The deployment
+
+    def preview(
+        self, schedule: t.ScheduleSpec | t.Schedule, *, after: t.Time | None = None, count: int | None = None
+    ) -> t.Preview:
+        namespace = self.namespace if schedule.get("exclude") else None
+        body = given(schedule=schedule, after=after, count=count, namespace=namespace)
+        return cast(t.Preview, self._call("POST", _join("preview"), body))
+
+    def health(self) -> t.Health:
+        """A degraded deployment is an answer, not an error."""
+        response = self.request("GET", _join("health"))
+        if response.status == 503:
+            with suppress(ValueError):
+                if "shards" in (document := response.json()):
+                    return cast(t.Health, document)
+        return cast(t.Health, self._call.read(response))
+
+    def openapi(self) -> dict[str, Any]:
+        return cast(dict[str, Any], self._call("GET", _join("openapi.json")))
+
+    def _path(self, *parts: str) -> str:
+        return _join("namespaces", self.namespace, *parts)
+
+    def _job(self, job_id: str, *parts: str) -> str:
+        return self._path("jobs", job_id, *parts)
+
+    def _list(
+        self, path: str, limit: int | None = None, filters: Mapping[str, object] | None = None
+    ) -> Iterator[Any]:
+        query, count = dict(filters or {}), 0
+        while limit is None or count < limit:
+            # A filtered page may be short, so asking for only what is left could take many requests.
+            query["limit"] = _PAGE if limit is None or filters else min(_PAGE, limit - count)
+            page = self._call("GET", path, query=query)
+            items = page["items"] if limit is None else page["items"][: limit - count]
+            yield from items
+            count += len(items)
+            if not page.get("next_cursor"):
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def _gone(self, path: str, reply: object) -> Callable[[], object]:
+        def check() -> object:
+            try:
+                self._call("GET", path)
+            except NotFound:
+                return reply
+            return None
+
+        return check
+
+
+def _join(*parts: str) -> str:
+    for part in parts:
+        # Gateways and HTTP libraries resolve these, and the request would reach another route.
+        if part in ("", ".", "..") or "/" in part or not part.isprintable():
+            raise InvalidRequest(422, f"{part!r} is not a name; use letters, digits, '.', '_' and '-'")
+    return "/v1/" + "/".join(quote(part, safe="") for part in parts)
+
+
+def _key(idempotency_key: str | None) -> dict[str, str]:
+    key = idempotency_key or uuid4().hex
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidRequest(422, f"the idempotency key {key!r} cannot go in a header; use printable ASCII")
+    return {"Idempotency-Key": key}
+
+
+def _if_match(version: int | None) -> dict[str, str]:
+    return {} if version is None else {"If-Match": f'"{version}"'}
