@@ -1,0 +1,21 @@
+"""Called with ticks from the tick queue."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from duly.core.messages import Tick
+from duly.engine.sweeper import Sweeper
+from duly.handlers import batch, wiring
+
+
+@cache
+def _sweeper() -> Sweeper:
+    queues = wiring.queues(high="DULY_QUEUE_HIGH", normal="DULY_QUEUE_NORMAL", low="DULY_QUEUE_LOW")
+    return Sweeper(wiring.context(), queues)
+
+
+@wiring.flushing()
+def handler(event: Mapping[str, Any], context: wiring.Invocation) -> dict[str, Any]:
+    sweeper = _sweeper()
+    return batch.process(event, lambda body: sweeper.sweep(Tick.from_body(body)), wiring.telemetry())

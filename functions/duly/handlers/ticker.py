@@ -1,0 +1,16 @@
+"""Called by EventBridge each minute."""
+
+from functools import cache
+
+from duly.engine.ticker import Ticker
+from duly.handlers import wiring
+
+
+@cache
+def _ticker() -> Ticker:
+    return Ticker(wiring.context(), wiring.queues(ticks="DULY_TICK_QUEUE"))
+
+
+@wiring.flushing()
+def handler(event: object, context: wiring.Invocation) -> None:
+    _ticker().run()

@@ -1,0 +1,82 @@
+"""What every function builds once from its environment, and keeps between invocations."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Final, Protocol
+
+from duly.adapters import aws
+from duly.adapters.clock import SystemClock
+from duly.adapters.dynamodb import DynamoStore
+from duly.adapters.parallel import ThreadParallel
+from duly.adapters.sqs import SqsQueues
+from duly.adapters.telemetry import PowertoolsTelemetry
+from duly.adapters.tokens import RandomTokens
+from duly.core.times import parse_time
+from duly.engine.context import Context, Settings
+from duly.ports import Targets
+
+# Enough to hide the latency of a few milliseconds a call; more would only compete for the one core.
+_THREADS: Final = 16
+
+
+class Invocation(Protocol):
+    """The part of Lambda's context object that Duly uses."""
+
+    def get_remaining_time_in_millis(self) -> int: ...
+
+
+@cache
+def telemetry() -> PowertoolsTelemetry:
+    return PowertoolsTelemetry(os.environ["DULY_SCHEDULER"])
+
+
+@contextmanager
+def flushing() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        telemetry().flush()
+
+
+@cache
+def context() -> Context:
+    clock = SystemClock()
+    api_url, restored_at = os.environ.get("DULY_API_URL"), os.environ.get("DULY_RESTORED_AT")
+    return Context(
+        store=DynamoStore(aws.client("dynamodb"), os.environ["DULY_TABLE"], clock),
+        clock=clock,
+        tokens=RandomTokens(),
+        parallel=ThreadParallel(_THREADS),
+        telemetry=telemetry(),
+        settings=Settings(
+            shards=int(os.environ["DULY_SHARDS"]),
+            retention=int(os.environ["DULY_RETENTION"]),
+            callback_url=f"{api_url}/v1/callbacks" if api_url else None,
+            restored_at=parse_time(restored_at) if restored_at else None,
+        ),
+    )
+
+
+def queues(**variables: str) -> SqsQueues:
+    """Takes the name of the variable that holds each queue's URL."""
+    urls = {queue: os.environ[variable] for queue, variable in variables.items()}
+    return SqsQueues(aws.client("sqs"), urls, context().parallel, telemetry())
+
+
+def targets() -> Targets:
+    from duly.targets import TargetSettings, build_targets  # The sweeper's cold start does not pay for them.
+
+    roles = {name: os.environ["DULY_NAMESPACE_ROLE_PREFIX"] + name for name in _list("DULY_NAMESPACES")}
+    settings = TargetSettings(
+        allowed_ranges=_list("DULY_ALLOWED_RANGES"),
+        namespace_roles=roles,
+        own_arns=_list("DULY_OWN_ARNS"),
+        open_access=os.environ.get("DULY_OPEN_ACCESS") == "true",
+    )
+    return build_targets(settings, context().clock)
+
+
+def _list(variable: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in os.environ.get(variable, "").split(",") if part.strip())

@@ -1,0 +1,85 @@
+"""Child processes that cannot outlive their parent, and cannot find the user's AWS account.
+
+A child's standard input is its lifeline: a pipe that nobody writes to. The kernel closes it however the
+holders of its other end die, and the child then stops by itself.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, Final
+
+REGION: Final = "us-east-1"
+
+# A list of what passes, because boto3, Powertools and ministack each obey dozens of variables.
+_INHERITED: Final = (
+    *("PATH", "HOME", "LANG", "TMPDIR", "TZ", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"),
+)
+_FIXED: Final = {
+    "AWS_ACCESS_KEY_ID": "duly-dev",
+    "AWS_SECRET_ACCESS_KEY": "duly-dev",
+    "AWS_REGION": REGION,
+    "AWS_DEFAULT_REGION": REGION,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
+    "NO_PROXY": "*",
+    "PYTHONUTF8": "1",
+}
+
+
+def spawn(
+    module: str, *arguments: object, variables: Mapping[str, str], **options: Any
+) -> subprocess.Popen[bytes]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    # -P, so that a file in the user's folder cannot stand in for a library.
+    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, env={**inherited, **_FIXED, **variables}, **options
+    )
+
+
+def stop(children: list[subprocess.Popen[bytes]], patience: float) -> None:
+    for child in children:
+        if child.stdin:
+            child.stdin.close()
+    for child in children:
+        try:
+            child.wait(patience)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+
+
+def become_child() -> threading.Event:
+    """Called first in a child. The event is set when it should stop."""
+    import resource
+
+    stopping = threading.Event()
+    # The child's own children must not read from the lifeline.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        while os.read(lifeline, 1):
+            pass
+        stopping.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    # A terminal signals the whole group, and it is for the parent to stop its children in order.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    # From a thread, because the signal may interrupt code that holds the event's lock.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stopping.set, daemon=True).start())
+    # Each slow attempt holds a socket, and macOS starts a process with 256.
+    with contextlib.suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+    return stopping

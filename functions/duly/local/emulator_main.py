@@ -1,0 +1,106 @@
+"""The emulator's process: ministack on an inherited socket, saved now and then and at the end."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any, Final
+
+from duly import loopback
+from duly.local import children
+
+_SAVE_EVERY: Final = 10
+_SAVING_SHARE: Final = 0.05
+"""Of one core. A large table is saved less often."""
+
+
+def main() -> None:
+    stopping = children.become_child()
+    try:
+        asyncio.run(_serve(int(sys.argv[1]), stopping))
+    finally:
+        # This process leads its own group, whose other members are the workers of emulated Lambdas.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGTERM)
+
+
+async def _serve(listener: int, stopping: threading.Event) -> None:
+    from hypercorn.asyncio import serve
+    from hypercorn.config import Config
+    from ministack import app as ministack  # type: ignore[import-untyped]
+
+    _refuse_damaged_table(ministack)
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        # ministack answers any web page, and whoever can write to the table can make Duly send requests.
+        headers = {name: value.decode("latin-1") for name, value in scope.get("headers", [])}
+        if scope["type"] == "lifespan" or not loopback.is_foreign(
+            headers.get(b"host", ""), headers.get(b"origin")
+        ):
+            await ministack.app(scope, receive, send)
+        elif scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 403, "headers": []})
+            await send({"type": "http.response.body"})
+
+    async def save_until_stopped() -> None:
+        pause: float = _SAVE_EVERY
+        while not await asyncio.to_thread(stopping.wait, pause):
+            began = time.monotonic()
+            await _save_in_background(ministack, stopping)
+            pause = max(_SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
+
+    config = Config()
+    config.bind = [f"fd://{listener}"]
+    config.backlog = 1024
+    config.loglevel = "WARNING"
+    config.include_date_header = False  # ministack sends its own.
+    config.keep_alive_timeout = 3600
+    config.keep_alive_max_requests = sys.maxsize
+    config.graceful_timeout = 1
+    config.startup_timeout = config.shutdown_timeout = 600
+    try:
+        # Returning from the trigger is a clean ASGI shutdown, at which ministack saves.
+        await serve(guarded, config, shutdown_trigger=save_until_stopped)
+    finally:
+        stopping.set()
+
+
+def _refuse_damaged_table(ministack: Any) -> None:
+    """ministack would start empty, and then save over what could still be rescued."""
+    load = ministack.load_state
+
+    def load_or_exit(service: str) -> Any:
+        state, path = load(service), Path(os.environ["STATE_DIR"], f"{service}.json")
+        if state is None and service == "dynamodb" and path.exists():
+            print(f"{path} cannot be read. Restore it, or move it away to start with no jobs.", flush=True)
+            os._exit(1)
+        return state
+
+    ministack.load_state = load_or_exit
+
+
+async def _save_in_background(ministack: Any, stopping: threading.Event) -> None:
+    """A fork between two requests sees the table and the queues at one instant, and holds up no request."""
+    saver = os.fork()
+    if saver == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(600)  # A lock that another thread held at the fork is never released.
+            os.nice(10)
+            ministack.save_all(ministack._build_persistence_save_dict())
+        finally:
+            os._exit(0)
+    with contextlib.suppress(ChildProcessError):
+        while not os.waitpid(saver, os.WNOHANG)[0]:
+            if stopping.is_set():  # The last save is newer, and writes the same files.
+                os.kill(saver, signal.SIGKILL)
+            await asyncio.sleep(0.02)
+
+
+if __name__ == "__main__":
+    main()

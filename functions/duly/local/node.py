@@ -1,0 +1,174 @@
+"""The parent process of `duly dev`. It starts the others, prints what they report, and stops them."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+from duly import loopback
+from duly.core.errors import Refusal
+from duly.local import children, emulator
+from duly.local.report import Report
+
+DEFAULT_DATA: Final = Path(".duly")
+
+# Beyond this the emulator, which has one core, is the limit.
+_EXECUTOR_PROCESSES: Final = 2
+_STOP_SECONDS: Final = 10
+
+Events = queue.SimpleQueue[dict[str, Any]]
+
+
+def serve(
+    port: int = 8080,
+    data: Path | None = None,
+    demo: bool = False,
+    aws_endpoint: str | None = None,
+    emulator_port: int | None = None,
+    json_lines: bool = False,
+) -> int:
+    """Runs until SIGINT, SIGTERM or SIGHUP, and returns the exit code. Call it from the main thread."""
+    report = Report(json_lines)
+    events: Events = queue.SimpleQueue()
+    try:
+        _check(data, aws_endpoint, emulator_port)
+        with _stop_on_signal(events), ExitStack() as stack:
+            workers: list[subprocess.Popen[bytes]] = []
+            own = folder = None
+            # Closed here once the API's process has its copy.
+            with loopback.listen(port) as listener:
+                url = loopback.url_of(listener)
+                if aws_endpoint is None:
+                    folder = data or DEFAULT_DATA
+                    own = stack.enter_context(emulator.running(folder, emulator_port or 0))
+                    threading.Thread(target=_watch_emulator, args=[own, events], daemon=True).start()
+                endpoint = own.url if own else str(aws_endpoint)
+                stack.callback(children.stop, workers, _STOP_SECONDS)
+                launch = _Launcher(url, endpoint, own, events)
+                workers.append(launch("api", listener.fileno(), demo, keep=(listener.fileno(),)))
+            workers.extend(launch(role) for role in ("scheduler", *["executors"] * _EXECUTOR_PROCESSES))
+
+            starting, early = len(workers), list[dict[str, Any]]()
+            while starting and (event := _next(events, report)):
+                if event["event"] == "ready":
+                    starting -= 1
+                else:
+                    early.append(event)
+            if not starting:
+                report.ready(url, endpoint, str(folder.resolve()) if folder else None, demo)
+                for event in early:
+                    report.event(event)
+                while event := _next(events, report):
+                    report.event(event)
+                children.stop(workers, _STOP_SECONDS)
+                while not events.empty():  # The runs that ended meanwhile.
+                    if "level" in (event := events.get()):
+                        report.event(event)
+    except Refusal as refusal:
+        report.problem(str(refusal))
+        return 1
+    except BrokenPipeError:  # Whoever read our output has gone, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _check(data: Path | None, aws_endpoint: str | None, emulator_port: int | None) -> None:
+    if os.name != "posix":
+        raise Refusal("duly dev runs on Linux and macOS. On Windows, run it in WSL.")
+    if aws_endpoint is None:
+        return
+    if data is not None or emulator_port is not None:
+        raise Refusal(
+            "With --aws-endpoint the emulator is already running and keeps the data. "
+            "Leave out --data and --emulator-port."
+        )
+    with suppress(ValueError):
+        parts = urlsplit(aws_endpoint)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise Refusal(f"--aws-endpoint {aws_endpoint!r} is not a URL. Write it like http://127.0.0.1:4566")
+
+
+@contextmanager
+def _stop_on_signal(events: Events) -> Iterator[None]:
+    # A signal that was ignored when we started, as under nohup, stays so. Not SIGINT, which a shell
+    # ignores for every background job.
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda *_: events.put({"event": "stop"})) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _next(events: Events, report: Report) -> dict[str, Any] | None:
+    """The next thing that a child reports, or None at a signal to stop."""
+    while True:
+        match event := events.get():
+            case {"event": "stop"}:
+                return None
+            case {"event": "refused", "detail": detail}:
+                raise Refusal(detail)
+            case {"event": "text", "text": text}:
+                report.problem(text)
+            case _:
+                return event
+
+
+class _Launcher:
+    def __init__(self, url: str, endpoint: str, own: emulator.Emulator | None, events: Events) -> None:
+        self._events = events
+        # Held by every worker, so that the emulator outlasts them even when this process is killed.
+        self._lifelines = (own.lifeline,) if own else ()
+        self._patience = 600 if own else 3  # Ours may be loading a large table, and its death is noticed.
+        self._variables = {
+            "AWS_ENDPOINT_URL": endpoint,
+            "DULY_API_URL": url,
+            "DULY_OPEN_ACCESS": "true",
+        }
+
+    def __call__(self, role: str, *arguments: object, keep: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
+        worker = children.spawn(
+            "duly.local.worker_main",
+            *(role, self._patience, *arguments),
+            variables=self._variables,
+            pass_fds=(*keep, *self._lifelines),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        threading.Thread(target=self._relay, args=[role, worker], daemon=True).start()
+        return worker
+
+    def _relay(self, role: str, worker: subprocess.Popen[bytes]) -> None:
+        assert worker.stdout
+        with worker.stdout:
+            for line in worker.stdout:
+                try:
+                    fields = json.loads(line)
+                except ValueError:
+                    fields = None
+                if not isinstance(fields, dict):
+                    self._events.put({"event": "text", "text": line.decode(errors="replace").rstrip()})
+                elif "_aws" not in fields:  # Metrics, which only CloudWatch reads.
+                    self._events.put({"event": fields.get("message")} | fields)
+        detail = f"The {role} process ended (exit code {worker.wait()}), so duly dev stops. Start it again."
+        self._events.put({"event": "refused", "detail": detail})
+
+
+def _watch_emulator(own: emulator.Emulator, events: Events) -> None:
+    code = own.process.wait()
+    with suppress(OSError):
+        for line in own.log.read_text(errors="replace").splitlines()[-5:]:
+            events.put({"event": "text", "text": line})
+    events.put({"event": "refused", "detail": f"The emulator ended (exit code {code}). Its log is {own.log}"})
