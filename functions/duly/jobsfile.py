@@ -59,6 +59,8 @@ def parse(text: str, *, is_json: bool = False) -> JobsFile:
         _only(flow, ("rate", "concurrency", "paused"), f"flows.{name}.")
     for name, calendar in calendars.items():
         _only(calendar, ("dates",), f"calendars.{name}.")
+        if "dates" not in calendar:
+            raise Invalid("missing; list the dates, as in [2030-12-25]", f"calendars.{name}.dates")
     return JobsFile(
         jobs=_section(document, "jobs"),
         namespace=_text(document, "namespace", ""),

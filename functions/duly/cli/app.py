@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from duly.cli import servers
+from duly.cli import doctor, files, jobs, moving, preview, runs, servers, settings
 from duly.cli.options import option
 from duly.cli.output import Failure, error, say
 from duly.client import DulyError
@@ -35,17 +35,20 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
-    for module in (servers,):
+    for module in (jobs, preview, runs, files, moving, settings, servers, doctor):
         module.register(app)
     return app
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        build()(args=list(arguments), prog_name="duly")
-    except SystemExit as done:
-        return done.code if isinstance(done.code, int) else int(done.code is not None)
+        return build()(args=list(arguments), prog_name="duly", standalone_mode=False) or 0
+    except typer.TyperException as misuse:
+        # With no arguments the help has been printed, and there is no message.
+        if message := misuse.format_message():
+            command = getattr(getattr(misuse, "ctx", None), "command_path", "duly")
+            error(f"{message} (see `{command} --help`)")
+        return misuse.exit_code
     except (Failure, DulyError, Refusal, OSError) as failure:
         error(str(failure))
         return 1
-    return 0

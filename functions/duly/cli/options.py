@@ -2,10 +2,11 @@
 
 import inspect
 import os
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -15,6 +16,8 @@ from duly.client.transport import is_loopback
 
 if TYPE_CHECKING:
     import boto3
+
+_T = TypeVar("_T")
 
 
 def option(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:
@@ -29,6 +32,16 @@ AsJson = Annotated[bool, option("--json", help="Print JSON.")]
 Yes = Annotated[bool, option("--yes", "-y", help="Do not ask for confirmation.")]
 DryRun = Annotated[bool, option("--dry-run", help="Say what would happen, and change nothing.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+Limit = Annotated[int | None, option("--limit", min=0, metavar="N", help="Show at most N; 0 shows all.")]
+
+
+def first(limit: int | None, fetch: Callable[[int | None], Iterable[_T]]) -> list[_T]:
+    """Up to `limit` items, with a note if that is not all of them."""
+    items = list(fetch(limit + 1 if limit else None))
+    if limit and len(items) > limit:
+        note(f"There are more than {limit:,}; --limit 0 shows all.")
+        return items[:limit]
+    return items
 
 
 @dataclass
@@ -51,10 +64,18 @@ class Common:
         for name in ("namespace", "url", "stack", "profile", "region"):
             if getattr(self, name) == "":
                 raise Failure(f"--{name} is empty; give a value, or leave the option out")
+        flags = {name: getattr(self, name) for name in ("url", "stack", "profile", "region")}
+        self._flags = [word for name, value in flags.items() if value for word in (f"--{name}", value)]
         # A flag outranks the environment, so a DULY_URL left in the shell never redirects --stack.
         if not self.url and not self.stack:
             self.url = os.environ.get("DULY_URL") or None
             self.stack = None if self.url else os.environ.get("DULY_STACK") or None
+
+    def here(self, command: str) -> str:
+        """A command to paste, with the flags that lead to this deployment and namespace."""
+        named = self.namespace and " --namespace " not in command
+        flags = [*(("--namespace", self.client.namespace) if named else ()), *self._flags]
+        return f"{command} {shlex.join(flags)}".rstrip()
 
     @cached_property
     def session(self) -> "boto3.Session":

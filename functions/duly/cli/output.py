@@ -102,7 +102,10 @@ def progress(what: str, total: int | None = None) -> Iterator[Callable[[Sized], 
 def confirm(question: str, yes: bool) -> None:
     if yes:
         return
-    if not sys.stdin.isatty():
-        raise Failure(f"{question} There is no terminal to ask on, so nothing was changed; add --yes")
-    if not typer.confirm(safe(question), err=True):
+    try:
+        agreed = typer.confirm(safe(question), err=True)
+    except typer.Abort:
+        note("")
+        raise Failure("no answer, so nothing was changed; in a script, add --yes") from None
+    if not agreed:
         raise Failure("nothing was changed")

@@ -16,7 +16,7 @@ _REGION_IN_HOST = re.compile(r"\.execute-api\.([a-z0-9-]+)\.(?:vpce\.)?amazonaws
 
 
 @contextmanager
-def _doing(what: str) -> Iterator[None]:
+def doing(what: str) -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
@@ -24,7 +24,7 @@ def _doing(what: str) -> Iterator[None]:
 
 
 def open_session(profile: str | None = None, region: str | None = None) -> boto3.Session:
-    with _doing("load the AWS configuration"):
+    with doing("load the AWS configuration"):
         return boto3.Session(profile_name=profile, region_name=region)
 
 
@@ -36,7 +36,7 @@ class Signer:
         self._region = named[1] if named else session.region_name
         if not self._region:
             raise ConfigurationError(f"cannot tell the Region of {url}; set AWS_DEFAULT_REGION")
-        with _doing("load AWS credentials"):
+        with doing("load AWS credentials"):
             credentials = session.get_credentials()
         if credentials is None:
             raise ConfigurationError(
@@ -45,7 +45,7 @@ class Signer:
         self._credentials = credentials
 
     def sign(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
-        with _doing("refresh the AWS credentials"):
+        with doing("refresh the AWS credentials"):
             credentials = self._credentials.get_frozen_credentials()
         request = AWSRequest(method, url, headers=dict(headers), data=body)
         SigV4Auth(credentials, "execute-api", self._region).add_auth(request)
@@ -54,7 +54,7 @@ class Signer:
 
 def stack_output(session: boto3.Session, stack: str, name: str) -> str:
     """The one output whose key contains `name`: CDK puts a path before it and a hash after it."""
-    with _doing(f"read the stack {stack}"):
+    with doing(f"read the stack {stack}"):
         (found,) = session.client("cloudformation").describe_stacks(StackName=stack)["Stacks"]
     values = {each["OutputValue"] for each in found.get("Outputs", []) if name in each["OutputKey"]}
     if not values:

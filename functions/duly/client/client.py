@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -109,7 +109,7 @@ class Client:
         """Deletes a job. Its history stays, unless `purge`."""
         path = self._job(job_id)
         gone = self._gone(path, {"prevented": None, "run": None})
-        query = {"purge": "true"} if purge else None
+        query = _flag("purge", purge)
         return cast(t.Deletion, self._call("DELETE", path, query=query, took_effect=gone))
 
     def list_jobs(
@@ -230,11 +230,19 @@ class Client:
     # Flows, calendars, keys and quotas
 
     def put_flow(
-        self, name: str, *, rate: float | None = None, concurrency: int | None = None, paused: bool = False
+        self,
+        name: str,
+        *,
+        rate: float | None = None,
+        concurrency: int | None = None,
+        paused: bool | None = None,
+        dry_run: bool = False,
     ) -> t.Flow:
-        """Creates or replaces a flow. `rate` is attempts a second."""
+        """Creates or replaces a flow. `rate` is attempts a second. Left out, `paused` stays as it is."""
         body = given(rate=rate, concurrency=concurrency, paused=paused)
-        return cast(t.Flow, self._call("PUT", self._path("flows", name), body))
+        return cast(
+            t.Flow, self._call("PUT", self._path("flows", name), body, query=_flag("dry_run", dry_run))
+        )
 
     def get_flow(self, name: str) -> t.Flow:
         return cast(t.Flow, self._call("GET", self._path("flows", name)))
@@ -246,8 +254,9 @@ class Client:
     def list_flows(self) -> Iterator[t.Flow]:
         return self._list(self._path("flows"))
 
-    def put_calendar(self, name: str, dates: Iterable[str | date]) -> t.Calendar:
-        return cast(t.Calendar, self._call("PUT", self._path("calendars", name), {"dates": list(dates)}))
+    def put_calendar(self, name: str, dates: Sequence[str | date], *, dry_run: bool = False) -> t.Calendar:
+        path, query = self._path("calendars", name), _flag("dry_run", dry_run)
+        return cast(t.Calendar, self._call("PUT", path, {"dates": dates}, query=query))
 
     def get_calendar(self, name: str) -> t.Calendar:
         return cast(t.Calendar, self._call("GET", self._path("calendars", name)))
@@ -357,6 +366,10 @@ def _key(idempotency_key: str | None) -> dict[str, str]:
     if not (key.isascii() and key.isprintable()):
         raise InvalidRequest(422, f"the idempotency key {key!r} cannot go in a header; use printable ASCII")
     return {"Idempotency-Key": key}
+
+
+def _flag(name: str, wanted: bool) -> dict[str, str]:
+    return {name: "true"} if wanted else {}
 
 
 def _if_match(version: int | None) -> dict[str, str]:

@@ -27,7 +27,7 @@ class ScheduleSpec(TypedDict, total=False):
 
 
 class Target(TypedDict, total=False):
-    type: Required[Literal["http", "sqs", "sns", "lambda", "eventbridge", "stepfunctions"]]
+    type: Required[Literal["http", "sqs", "sns", "lambda", "eventbridge", "stepfunctions", "noop"]]
     url: str
     method: str
     headers: dict[str, str]

@@ -1,0 +1,170 @@
+"""`duly doctor`: is the deployment sweeping, keeping up, losing messages, and firing on time?"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Annotated, Literal
+from uuid import uuid4
+
+import typer
+
+from duly.cli import views
+from duly.cli.options import Common, add, option
+from duly.cli.output import Failure, State, counted, print_json, progress, table
+from duly.client import Client, DulyError
+from duly.client.types import Health, JobSpec
+from duly.core.errors import Invalid
+from duly.core.run import UNFINISHED
+from duly.core.times import format_duration, parse_duration, parse_instant
+
+Status = Literal["ok", "warning", "failed", "skipped"]
+Finding = tuple[Status, str]
+
+PROMISED_LAG = 5
+# Longer than the gap between sweeps, so that the canary is claimed ahead of time like any other job.
+_CANARY_DELAY = 3
+_CANARY_POLL = 0.5
+# The ticker, the auditor and one API request, beside a sweeper for each shard.
+_OTHER_FUNCTIONS = 3
+_NO_STACK: Finding = ("skipped", "give --stack to check a deployment's AWS side")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+
+
+def _sweeps(health: Health) -> Finding:
+    shards = health["shards"]
+    ages = [shard["age"] for shard in shards if shard["age"] is not None]
+    if health["status"] == "ok":
+        return "ok", f"{counted(len(shards), 'shard')}, each swept in the last {views.rough(max(ages))}"
+    each = ", ".join(
+        f"shard {s['shard']} {'never' if s['age'] is None else views.rough(s['age']) + ' ago'}"
+        for s in shards
+    )
+    return "failed", f"last swept: {each or 'never'}; see the ticker's and the sweeper's logs"
+
+
+def _backlog(health: Health) -> Finding:
+    overdue = sum(shard["backlog"] or 0 for shard in health["shards"])
+    if not overdue:
+        return "ok", "no overdue timers"
+    return (
+        "warning",
+        f"{counted(overdue, 'overdue timer')}; if the count does not fall, Duly is not keeping up",
+    )
+
+
+def _dead_letters(common: Common) -> Finding:
+    if not common.stack:
+        return _NO_STACK
+    from duly.client.aws import doing, stack_output
+
+    urls = stack_output(common.session, common.stack, "DeadLetterQueues").split(",")
+    held = []
+    with doing("read the dead-letter queues"):
+        sqs = common.session.client("sqs")
+        for url in urls:
+            depths = sqs.get_queue_attributes(
+                QueueUrl=url,
+                AttributeNames=["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
+            )["Attributes"]
+            if count := sum(map(int, depths.values())):
+                held.append(f"{counted(count, 'message')} in {url.rpartition('/')[2]}")
+    if held:
+        return "failed", f"{', '.join(held)}; a function kept failing on them, so read its log"
+    return "ok", f"{counted(len(urls), 'queue')}, all empty"
+
+
+def _concurrency(common: Common, health: Callable[[], Health]) -> Finding:
+    if not common.stack:
+        return _NO_STACK
+    from duly.client.aws import doing, stack_output
+
+    executors = int(stack_output(common.session, common.stack, "ExecutorConcurrency"))
+    with doing("read the account's Lambda limits"):
+        limits = common.session.client("lambda").get_account_settings()["AccountLimit"]
+    free = limits["UnreservedConcurrentExecutions"]
+    needed = executors + len(health()["shards"]) + _OTHER_FUNCTIONS
+    facts = f"the account allows {free:,} unreserved executions at once, and Duly can use {needed:,}"
+    if free < needed:
+        return "warning", f"{facts}, so a burst may be late; raise Concurrent executions in Service Quotas"
+    return "ok", facts
+
+
+def _canary(client: Client, patience: float) -> Finding:
+    """Goes through the table, a sweep, a queue and an executor. Its target calls nothing and cannot fail."""
+    name = f"duly-doctor-{uuid4().hex[:12]}"
+    job: JobSpec = {
+        "schedule": {"delay": _CANARY_DELAY},
+        "target": {"type": "noop"},
+        "description": "The canary of `duly doctor`. It is safe to delete.",
+    }
+    deadline = views.clock.monotonic() + _CANARY_DELAY + patience
+    client.put_job(name, job)
+    try:
+        while True:
+            run = next(client.list_runs(name, limit=1), None)
+            if (run and run["state"] not in UNFINISHED) or views.clock.monotonic() >= deadline:
+                break
+            views.clock.sleep(_CANARY_POLL)
+        if not (run and run["state"] == "succeeded" and run["started_at"]):
+            return "failed", f"no success within {format_duration(patience)}: {client.why(name)['summary']}"
+    finally:
+        client.delete_job(name, purge=True)
+    lag = parse_instant(run["started_at"]) - parse_instant(run["due_at"])
+    if lag > PROMISED_LAG:
+        return "warning", f"started {lag:.2f} s after it was due, where {PROMISED_LAG} s is the aim"
+    return "ok", f"started {lag:.2f} s after it was due"
+
+
+def _check(name: str, look: Callable[[], Finding]) -> Check:
+    try:
+        return Check(name, *look())
+    except DulyError as error:
+        return Check(name, "failed", str(error))
+
+
+def doctor(
+    common: Common,
+    canary: Annotated[bool, option("--canary/--no-canary", help="Fire a job that calls nothing.")] = True,
+    timeout: Annotated[
+        str, option("--timeout", metavar="DURATION", help="How long the canary may be late. Else 30s.")
+    ] = "30s",
+) -> None:
+    """Check the sweeps, the backlog, the dead-letter queues and Lambda's limit, and time a canary job."""
+    try:
+        patience = parse_duration(timeout)
+    except Invalid as error:
+        raise Invalid(error.cause, "--timeout") from None
+    client = common.client
+    health = cache(client.health)
+    with progress("Checking"):
+        checks = [
+            _check("sweeps", lambda: _sweeps(health())),
+            _check("backlog", lambda: _backlog(health())),
+            _check("dead-letter queues", lambda: _dead_letters(common)),
+            _check("Lambda concurrency", lambda: _concurrency(common, health)),
+            _check("canary", lambda: _canary(client, patience) if canary else ("skipped", "--no-canary")),
+        ]
+    failed = [check.name for check in checks if check.status == "failed"]
+    if common.as_json:
+        print_json({"ok": not failed, "checks": [asdict(check) for check in checks]})
+    else:
+        table((), [(State(check.status), check.name, check.detail) for check in checks])
+    if failed:
+        raise Failure(f"{counted(len(failed), 'check')} failed: {', '.join(failed)}")
+
+
+def register(app: typer.Typer) -> None:
+    add(
+        app,
+        "doctor",
+        doctor,
+        "duly doctor --stack Duly",
+        "duly doctor --no-canary --json",
+        panel="Running Duly",
+    )

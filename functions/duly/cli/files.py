@@ -1,0 +1,188 @@
+"""Jobs as code: `duly apply` and `duly export`."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, fields
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from duly import jobsfile
+from duly.cli import views
+from duly.cli.fields import spec_of
+from duly.cli.jobs import Filters, deletion_question
+from duly.cli.options import Common, DryRun, Yes, add, option
+from duly.cli.output import Failure, State, confirm, counted, error, print_json, progress, say, table, warn
+from duly.cli.plan import Plan, make_plan, problem_lines
+from duly.client import Client, DulyError
+from duly.client.calls import given
+from duly.client.types import Job
+from duly.core.schedule import Schedule
+from duly.core.spec import JobSpec, Retry
+from duly.core.times import format_duration, parse_duration
+
+_MOST_ERRORS = 50
+_DURATIONS = {
+    "delay",
+    "every",
+    "timeout",
+    "jitter",
+    "grace",
+    "heartbeat_timeout",
+    "backoff",
+    "max_backoff",
+    "max_age",
+}
+
+
+def apply(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="YAML or JSON; - is standard input.")],
+    common: Common,
+    dry_run: DryRun = False,
+    prune: Annotated[
+        bool, option("--prune", help="Delete this file's jobs that it no longer lists.")
+    ] = False,
+    allow_past: Annotated[bool, option("--allow-past", help="Create one-offs whose time is past.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Make the namespace match a jobs file. The whole file is checked before anything changes."""
+    file = jobsfile.read(path)
+    if prune and not file.managed_by:
+        raise Failure(
+            f"{path}: managed_by: missing; --prune needs this label to know which jobs are the file's"
+        )
+    client = common.client.with_namespace(common.namespace or file.namespace or common.client.namespace)
+    plan = make_plan(client, file, views.clock.now(), prune=prune, allow_past=allow_past)
+    if plan.errors:
+        _fail(path, plan.errors, "nothing was applied")
+    if not common.as_json:
+        _show(plan)
+    for step in plan.steps:
+        for warning in step.warnings:
+            warn(f"{step.kind} {step.id}: {warning}")
+
+    if not dry_run:
+        # --prune is itself the consent of a script. A person is asked as well.
+        if (doomed := plan.ids("job", "delete")) and sys.stdin.isatty():
+            confirm(deletion_question(doomed, client.namespace), yes)
+        again = "the file is only partly applied; apply it again to finish"
+        try:
+            errors = _carry_out(client, file, plan)
+        except DulyError as failure:
+            raise Failure(f"{failure}; {again}") from None
+        if errors:
+            _fail(path, errors, again)
+
+    counts: Counter[str] = Counter(step.action for step in plan.steps)
+    if common.as_json:
+        print_json(
+            {"namespace": client.namespace, "dry_run": dry_run, "steps": [asdict(s) for s in plan.steps]}
+        )
+        return
+    words = {
+        "create": "created",
+        "update": "updated",
+        "delete": "deleted",
+        "skip": "skipped",
+        "keep": "unchanged",
+    }
+    summary = ", ".join(f"{counts[action]:,} {words[action]}" for action in words if action in counts)
+    if counts.keys() <= {"keep", "skip"}:
+        say(f"Nothing to change in {client.namespace}: {summary or 'the file has no jobs'}.")
+    else:
+        say(f"{'Dry run, not applied' if dry_run else 'Applied'} to {client.namespace}: {summary}.")
+
+
+def _fail(path: str, errors: list[str], outcome: str) -> NoReturn:
+    for line in errors[:_MOST_ERRORS]:
+        error(f"{path}: {line}")
+    shown = f" ({_MOST_ERRORS} shown)" if len(errors) > _MOST_ERRORS else ""
+    raise Failure(f"{counted(len(errors), 'problem')}{shown}; {outcome}")
+
+
+def _show(plan: Plan) -> None:
+    changes = [step for step in plan.steps if step.action != "keep"]
+    table((), [(State(step.action), step.kind, step.id, ", ".join(step.fields)) for step in changes])
+
+
+def _carry_out(client: Client, file: jobsfile.JobsFile, plan: Plan) -> list[str]:
+    for name in plan.ids("flow", "create", "update"):
+        client.put_flow(name, **file.flows[name])
+    for name in plan.ids("calendar", "create", "update"):
+        client.put_calendar(name, **file.calendars[name])
+    put = {name: plan.jobs[name] for name in plan.ids("job", "create", "update")}
+    doomed = plan.ids("job", "delete")
+    with progress("Applying", len(put) + len(doomed)) as advance:
+        items = client.batch(put, progress=advance)
+        # A renamed job loses its old self only once the new one stands.
+        if not any(item["error"] for item in items):
+            items = [item for item in client.batch(delete=doomed, progress=advance) if item["status"] != 404]
+    return [
+        line for item in items if item["error"] for line in problem_lines(f"job {item['id']}", item["error"])
+    ]
+
+
+def export(filters: Filters, common: Common) -> None:
+    """Print the namespace's jobs, flows and calendars as a jobs file."""
+    client = common.client
+    jobs = filters.jobs(client)
+    flows = {job["flow"] for job in jobs}
+    calendars = {job["schedule"].get("exclude") for job in jobs}
+    file = jobsfile.JobsFile(
+        namespace=client.namespace,
+        managed_by=filters.managed_by,
+        jobs={job["id"]: _stated(job, filters.managed_by) for job in jobs},
+        flows={
+            flow["name"]: given(
+                rate=flow["rate"], concurrency=flow["concurrency"], paused=flow["paused"] or None
+            )
+            for flow in client.list_flows()
+            if not filters.given or flow["name"] in flows
+        },
+        calendars={
+            calendar["name"]: {"dates": calendar["dates"]}
+            for calendar in client.list_calendars()
+            if not filters.given or calendar["name"] in calendars
+        },
+    )
+    if filters.managed_by and len(filters.given) > 1:
+        warn(f"this is only part of {filters.managed_by}: applying it with --prune would delete the rest")
+    # As bytes, so that the file is UTF-8 in any locale. Both formats escape control characters.
+    typer.echo(jobsfile.dump(file, as_json=common.as_json).encode(), nl=False)
+
+
+def _stated(job: Job, managed_by: str | None) -> dict[str, Any]:
+    """The job as a person would write it: no defaults, and durations in words."""
+    spec = spec_of(job) | {
+        "schedule": _brief(job["schedule"], Schedule),
+        "retry": _brief(job["retry"], Retry),
+    }
+    if managed_by:
+        del spec["managed_by"]
+    # A restored job must not start firing because its pause was left behind.
+    return _brief(spec, JobSpec) | ({"paused": True} if job["paused"] else {})
+
+
+def _brief(values: Mapping[str, Any], shape: type) -> dict[str, Any]:
+    defaults: dict[str, Any] = {
+        each.name: {} if each.default is MISSING else each.default for each in fields(shape)
+    }
+    stated = {name: value for name, value in values.items() if value != defaults.get(name)}
+    for name in _DURATIONS & stated.keys():
+        if parse_duration(words := format_duration(stated[name])) == stated[name]:
+            stated[name] = words
+    return stated
+
+
+def register(app: typer.Typer) -> None:
+    panel = "Jobs as code"
+    add(app, "apply", apply, "duly apply jobs.yaml --dry-run", "duly apply jobs.yaml --prune", panel=panel)
+    add(
+        app,
+        "export",
+        export,
+        "duly export > jobs.yaml",
+        "duly export --managed-by billing --json",
+        panel=panel,
+    )

@@ -1,0 +1,300 @@
+"""Creating, reading, editing, pausing and deleting jobs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
+
+import typer
+
+from duly.cli import views
+from duly.cli.fields import PayloadFlags, PolicyFlags, ScheduleFlags, TargetFlags, spec_of, without
+from duly.cli.options import Common, DryRun, JobId, Limit, Yes, add, first, option
+from duly.cli.output import Failure, confirm, counted, error, note, print_json, progress, say, table, warn
+from duly.client import ApiError, Client, StaleVersion
+from duly.client.calls import given
+from duly.client.types import Deletion, Job, JobSpec
+
+Note = Annotated[str | None, option("--note", metavar="TEXT", help="Why, for the change log.")]
+
+_EDIT_TRIES = 3
+_NAMED_IN_A_QUESTION = 5
+
+
+@dataclass
+class Filters:
+    prefix: Annotated[str | None, option("--prefix", metavar="TEXT", help="Ids that start so.")] = None
+    tag: Annotated[list[str] | None, option("--tag", metavar="KEY=VALUE", help="With this tag, or key.")] = (
+        None
+    )
+    owner: Annotated[str | None, option("--owner", metavar="TEXT", help="With this owner.")] = None
+    state: Annotated[str | None, option("--state", metavar="STATE", help="active, paused or done.")] = None
+    managed_by: Annotated[str | None, option("--managed-by", metavar="LABEL", help="With this label.")] = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return given(**vars(self))
+
+    def jobs(self, client: Client, limit: int | None = None) -> list[Job]:
+        tags = self.tag or []
+        # An unset shell variable must not select every job.
+        if "" in (*self.given.values(), *tags):
+            raise Failure("a filter is empty, and would match every job; give it a value")
+        found: list[Job] = []
+        query: dict[str, Any] = self.given | {"tag": tags[0] if tags else None}
+        with progress("Listing") as advance:
+            # The API takes one tag. Any others are checked here.
+            for job in client.list_jobs(**query):
+                advance([job])
+                if all(_has_tag(job, tag) for tag in tags[1:]):
+                    found.append(job)
+                if len(found) == limit:
+                    break
+        return found
+
+
+def _has_tag(job: Job, tag: str) -> bool:
+    key, equals, value = tag.partition("=")
+    return job["tags"].get(key) == value if equals else key in job["tags"]
+
+
+def _report(common: Common, verb: str, job: Job) -> None:
+    for warning in job.get("warnings") or ():
+        warn(warning)
+    if common.as_json:
+        print_json(job)
+    else:
+        say(f"{verb} {job['id']}. {views.next_text(job)}")
+
+
+def create(
+    when: ScheduleFlags,
+    where: TargetFlags,
+    payload: PayloadFlags,
+    policies: PolicyFlags,
+    common: Common,
+    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="Its id. Else one is made.")] = None,
+    replace: Annotated[bool, option("--replace", help="Replace a job that has this id.")] = False,
+) -> None:
+    """Create a job."""
+    spec = cast(
+        JobSpec, policies.over({"schedule": when.over({}), "target": where.over({})} | payload.fields())
+    )
+    client = common.client
+    if job_id is None:
+        return _report(common, "Created", client.create_job(spec))
+    try:
+        job = client.put_job(job_id, spec, if_absent=not replace)
+    except StaleVersion:
+        (item,) = client.batch({job_id: spec}, dry_run=True)
+        if item["changed"] or item["error"]:
+            raise Failure(f"{job_id} already exists; use `duly edit {job_id}`, or add --replace") from None
+        return _report(common, "Nothing to change in", client.get_job(job_id))
+    return _report(common, "Saved" if replace else "Created", job)
+
+
+def edit(
+    job_id: JobId,
+    when: ScheduleFlags,
+    where: TargetFlags,
+    payload: PayloadFlags,
+    policies: PolicyFlags,
+    common: Common,
+    unset: Annotated[
+        list[str] | None,
+        option("--unset", metavar="FIELD", help="Back to its default: payload, end, tags.team. Repeatable."),
+    ] = None,
+) -> None:
+    """Change the given fields of a job, and keep the rest."""
+    if not unset and not any(given(**vars(flags)) for flags in (when, where, payload, policies)):
+        raise Failure("say what to change, such as --cron or --payload; see `duly edit --help`")
+    new_payload = payload.fields()
+    # Read and put back, because a merge patch would mix a new payload with the old one.
+    for _ in range(_EDIT_TRIES):
+        old = common.client.get_job(job_id)
+        spec = without(spec_of(old), unset or ())
+        spec |= {"schedule": when.over(spec["schedule"]), "target": where.over(spec["target"])} | new_payload
+        try:
+            job = common.client.put_job(job_id, cast(JobSpec, policies.over(spec)), if_version=old["version"])
+        except StaleVersion:
+            continue
+        same = (job["version"], job["paused"]) == (old["version"], old["paused"])
+        if job["managed_by"] and job["version"] != old["version"] and policies.managed_by is None:
+            warn(f"{job_id} is managed by {job['managed_by']}, whose next apply or deploy may undo this edit")
+        return _report(common, "Nothing to change in" if same else "Updated", job)
+    raise Failure(f"somebody else keeps editing {job_id}, so this edit was not made; try again")
+
+
+def list_jobs(filters: Filters, common: Common, limit: Limit = None) -> None:
+    """List jobs."""
+    jobs = first(limit, lambda most: filters.jobs(common.client, most))
+    if common.as_json:
+        print_json(jobs)
+    elif jobs:
+        views.jobs_table(jobs)
+    else:
+        say(f"No {'matching ' if filters.given else ''}jobs in the namespace {common.client.namespace}.")
+
+
+def show(job_id: JobId, common: Common) -> None:
+    """Show a job."""
+    job = common.client.get_job(job_id)
+    if common.as_json:
+        print_json(job)
+    else:
+        views.job_details(job)
+
+
+def changes(job_id: JobId, common: Common, limit: Limit = 50) -> None:
+    """Show who created, edited, paused or deleted a job."""
+    items = first(limit, lambda most: common.client.list_changes(job_id, limit=most))
+    if common.as_json:
+        return print_json(items)
+    rows = [
+        (views.when(c["at"]), c["action"], c["version"], c["by"], ", ".join(c["fields"]) or None, c["note"])
+        for c in items
+    ]
+    return table(("WHEN", "ACTION", "VERSION", "BY", "FIELDS", "NOTE"), rows)
+
+
+@dataclass
+class Selection:
+    """Jobs named one by one, or by filters."""
+
+    ids: Annotated[list[str] | None, typer.Argument(metavar="JOB...", help="The jobs' ids.")] = None
+    dry_run: DryRun = False
+
+    def resolve(self, filters: Filters, client: Client, states: tuple[str, ...]) -> list[str]:
+        if bool(self.ids) == bool(filters.given):
+            raise Failure("name the jobs by their ids, or else with filters such as --prefix and --tag")
+        if self.ids:
+            return [client.get_job(each)["id"] if self.dry_run else each for each in dict.fromkeys(self.ids)]
+        jobs = filters.jobs(client)
+        if not jobs:
+            raise Failure(f"no job in the namespace {client.namespace} matches; see `duly list`")
+        return [job["id"] for job in jobs if job["state"] in states]
+
+    def each(
+        self,
+        ids: list[str],
+        common: Common,
+        verb: str,
+        act: Callable[[str], Any],
+        words: Callable[[Any], str],
+    ) -> None:
+        """Acts on every job, so that one refusal does not leave the rest undone."""
+        if self.dry_run:
+            if common.as_json:
+                return print_json([{"id": each} for each in ids])
+            return table((), [(f"Would {verb} {each}.",) for each in ids] or [(f"Nothing to {verb}.",)])
+        if self.ids and len(ids) == 1:
+            result = act(ids[0])
+            return print_json(result) if common.as_json else say(words(result))
+        results, failures = [], []
+        try:
+            with progress(verb.capitalize(), len(ids)) as advance:
+                for each in ids:
+                    try:
+                        results.append(act(each))
+                    except ApiError as refusal:
+                        failures.append(f"{each}: {refusal}")
+                    advance([each])
+        finally:  # Even after Ctrl-C or a lost connection, say what was done.
+            if common.as_json:
+                print_json(results)
+            else:
+                for result in results:
+                    say(words(result))
+            for failure in failures:
+                error(failure)
+        if failures:
+            raise typer.Exit(1)
+        return None if ids else note(f"Nothing to {verb}.")
+
+
+def pause(selection: Selection, filters: Filters, common: Common, note: Note = None) -> None:
+    """Pause jobs. Runs that have started go on."""
+    ids = selection.resolve(filters, common.client, ("active",))
+    selection.each(
+        ids,
+        common,
+        "pause",
+        lambda each: common.client.pause_job(each, note=note),
+        lambda job: f"Paused {job['id']}.",
+    )
+
+
+def resume(selection: Selection, filters: Filters, common: Common, note: Note = None) -> None:
+    """Resume paused jobs. A recurring job runs nothing from its pause."""
+    ids = selection.resolve(filters, common.client, ("paused",))
+    selection.each(
+        ids,
+        common,
+        "resume",
+        lambda each: common.client.resume_job(each, note=note),
+        lambda job: f"Resumed {job['id']}. {views.next_text(job)}",
+    )
+
+
+def delete(
+    selection: Selection,
+    filters: Filters,
+    common: Common,
+    purge: Annotated[bool, option("--purge", help="Delete their history too.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Delete jobs. Their history stays."""
+    client = common.client
+    ids = selection.resolve(filters, client, ("active", "paused", "done"))
+    if filters.given and not selection.dry_run:
+        confirm(deletion_question(ids, client.namespace), yes)
+
+    def words(result: Deletion) -> str:
+        run = result["run"]
+        late = (
+            f" It had already fired: run {run['id']} is {run['state']}."
+            if run and not result["prevented"]
+            else ""
+        )
+        return f"Deleted {cast(dict[str, Any], result)['id']}.{late}"
+
+    selection.each(
+        ids, common, "delete", lambda each: {"id": each, **client.delete_job(each, purge=purge)}, words
+    )
+
+
+def deletion_question(ids: list[str], namespace: str) -> str:
+    named = ", ".join(ids[:_NAMED_IN_A_QUESTION]) + (", ..." if len(ids) > _NAMED_IN_A_QUESTION else "")
+    return f"Delete {counted(len(ids), 'job')} from the namespace {namespace} ({named})?"
+
+
+def register(app: typer.Typer) -> None:
+    panel = "Jobs"
+    add(
+        app,
+        "create",
+        create,
+        "duly create invoices --cron '0 9 * * MON-FRI' --timezone Europe/Berlin --to https://example.com/run",
+        """duly create reminder --delay 2h --to https://example.com/remind --payload '{"user": 7}'""",
+        panel=panel,
+    )
+    add(app, "list", list_jobs, "duly list", "duly list --state paused --tag team=billing", panel=panel)
+    add(app, "show", show, "duly show invoices", panel=panel)
+    add(
+        app,
+        "edit",
+        edit,
+        "duly edit invoices --cron '30 8 * * *' --tag team=billing",
+        "duly edit invoices --unset payload",
+        panel=panel,
+    )
+    add(
+        app,
+        "pause",
+        pause,
+        "duly pause invoices --note 'Database move'",
+        "duly pause --prefix inv",
+        panel=panel,
+    )
+    add(app, "resume", resume, "duly resume invoices", "duly resume --tag team=billing", panel=panel)
+    add(app, "delete", delete, "duly delete reminder", "duly delete --prefix test- --dry-run", panel=panel)
+    add(app, "changes", changes, "duly changes invoices", panel=panel)

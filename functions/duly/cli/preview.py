@@ -1,0 +1,125 @@
+"""`duly preview`: what a schedule will do, before it does it."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, cast
+
+import typer
+
+from duly.cli import views
+from duly.cli.fields import ScheduleFlags
+from duly.cli.options import Common, add, option
+from duly.cli.output import print_json, say, table, warn
+from duly.client.types import Preview, ScheduleSpec
+from duly.core import preview as previews
+from duly.core.errors import Invalid
+from duly.core.schedule import Schedule, check_schedule
+from duly.core.times import (
+    format_local,
+    format_time,
+    local_time,
+    parse_duration,
+    parse_instant,
+    parse_time,
+    zone,
+)
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def preview(
+    when: ScheduleFlags,
+    common: Common,
+    subject: Annotated[
+        str | None, typer.Argument(metavar="JOB|CRON", help="A job, or a cron expression in quotes.")
+    ] = None,
+    after: Annotated[str | None, option("--after", metavar="TIME", help="Start here. Else now.")] = None,
+    count: Annotated[int, option("--count", metavar="N", help="How many times. Else 5.")] = 5,
+) -> None:
+    """Show a schedule's next times, its meaning in words, and its traps. It needs no deployment."""
+    is_job = subject is not None and " " not in subject and not subject.startswith("@")
+    base = _stored(common, subject) if subject and is_job else {"cron": subject} if subject else {}
+    schedule = when.over(base)
+    if common.url or common.stack or is_job or "exclude" in schedule:
+        result = common.client.preview(cast(ScheduleSpec, schedule), after=after, count=count)
+    else:
+        result = _here(schedule, after, count)
+    if common.as_json:
+        print_json(result)
+        return
+    say(result["description"])
+    if result["times"]:
+        rows = [
+            (
+                day,
+                f"{datetime.fromisoformat(local):%Y-%m-%d %H:%M:%S %z}",
+                utc,
+                views.relative(parse_time(utc)),
+            )
+            for day, local, utc in zip(
+                result["weekdays"], result["local_times"], result["times"], strict=True
+            )
+        ]
+        say()
+        table(("DAY", f"LOCAL ({result['timezone']})", "UTC", "FROM NOW"), rows)
+    for warning in result["warnings"]:
+        warn(warning)
+
+
+def _stored(common: Common, job_id: str) -> dict[str, Any]:
+    """A job's schedule, pinned to its own phase: previewed bare, `every` and `delay` would count from now."""
+    job = common.client.get_job(job_id)
+    schedule, due = dict(job["schedule"]), job["next_due_at"]
+    if "delay" in schedule or ("every" in schedule and "start" not in schedule):
+        if due is None:
+            warn(f"{job_id} is {job['state']}, so these times count from now, and not from when it was set")
+        elif schedule.pop("delay", None) is None:
+            schedule["start"] = due
+        else:
+            schedule["at"] = due
+    return schedule
+
+
+def _here(flags: Mapping[str, Any], after: str | None, count: int) -> Preview:
+    """The API's answer, from the same code, for someone who has not deployed yet."""
+    values = {**flags, "after": after}
+    for name in ("timezone", "at", "start", "end", "after", "delay", "every"):
+        try:
+            if values.get(name) is None:
+                continue
+            if name == "timezone":
+                zone(values[name])
+            elif name in ("delay", "every"):
+                seconds = parse_duration(values[name])
+                values[name] = math.ceil(seconds) if name == "delay" or seconds.is_integer() else seconds
+            else:
+                values[name] = (parse_instant if name == "after" else parse_time)(
+                    values[name], flags.get("timezone")
+                )
+        except Invalid as error:
+            raise Invalid(error.cause, f"--{name}") from None
+    start = values.pop("after")
+    start = views.clock.now() if start is None else start
+    schedule = Schedule(**values)
+    check_schedule(schedule, start)
+    result = previews.preview(schedule, start, count)
+    return {
+        "times": [format_time(t) for t in result.times],
+        "local_times": [format_local(t, schedule.timezone) for t in result.times],
+        "weekdays": [_WEEKDAYS[local_time(t, schedule.timezone).weekday()] for t in result.times],
+        "timezone": schedule.timezone,
+        "description": result.description,
+        "warnings": list(result.warnings),
+    }
+
+
+def register(app: typer.Typer) -> None:
+    add(
+        app,
+        "preview",
+        preview,
+        "duly preview --cron '30 2 * * SUN' --timezone Europe/Berlin",
+        "duly preview invoices --count 20",
+        panel="Jobs",
+    )

@@ -1,0 +1,219 @@
+"""Starting, reading, explaining, cancelling and redriving runs."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from duly.cli import views
+from duly.cli.options import Common, DryRun, JobId, Limit, Yes, add, first, option
+from duly.cli.output import Failure, State, confirm, counted, print_json, progress, say, table
+from duly.client import Client
+from duly.client.types import Run
+from duly.core.errors import Invalid
+from duly.core.run import UNFINISHED
+from duly.core.times import format_time, parse_duration
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, from `duly runs`.")]
+Wait = Annotated[bool, option("--wait", help="Wait for the run to end, and fail unless it succeeds.")]
+
+_LONGEST_POLL = 5.0
+
+
+def _report(common: Common, run: Run, headline: str, wait: bool = False) -> None:
+    if not common.as_json:
+        say(headline)
+    if wait:
+        run = _ended(common.client, run)
+    if common.as_json:
+        print_json(run)
+    elif wait:
+        views.run_details(run)
+    if wait and run["state"] != "succeeded":
+        raise Failure(f"the run ended as {views.run_state(run)}")
+
+
+def _ended(client: Client, run: Run) -> Run:
+    pause = 0.25
+    with progress("Waiting for the run"):
+        while run["state"] in UNFINISHED:
+            views.clock.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_POLL)
+            run = client.get_run(run["job_id"], run["id"])
+    return run
+
+
+def trigger(
+    job_id: JobId,
+    common: Common,
+    wait: Wait = False,
+    key: Annotated[
+        str | None, option("--idempotency-key", metavar="TEXT", help="The same key gives the same run.")
+    ] = None,
+) -> None:
+    """Run a job now. Its schedule is not changed."""
+    run = common.client.trigger_job(job_id, idempotency_key=key)
+    _report(common, run, f"Triggered {job_id}: run {run['id']} is {views.run_state(run)}.", wait)
+
+
+def backfill(
+    job_id: JobId,
+    start: Annotated[str, option("--start", metavar="TIME", help="The first due time. In the job's zone.")],
+    end: Annotated[str, option("--end", metavar="TIME", help="The last due time, included.")],
+    common: Common,
+    dry_run: DryRun = False,
+    force: Annotated[bool, option("--force", help="Include times that history cannot vouch for.")] = False,
+) -> None:
+    """Run the past occurrences that have no run, or were skipped."""
+    result = common.client.backfill_job(job_id, start, end, dry_run=dry_run, force=force)
+    if common.as_json:
+        return print_json(result)
+    if result["count"]:
+        say(f"{'Would run' if dry_run else 'Running'} {counted(result['count'], 'occurrence')} of {job_id}.")
+        table(
+            (), [("First", views.when(result["first_due_at"])), ("Last", views.when(result["last_due_at"]))]
+        )
+    else:
+        say(f"Nothing to run for {job_id} in that range.")
+    if result["already_run"] or result["excluded"]:
+        say(f"Left out: {result['already_run']:,} already run, {result['excluded']:,} on excluded dates.")
+    return None
+
+
+def runs(
+    job_id: JobId,
+    common: Common,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="Show this run's attempts.")] = None,
+    limit: Limit = 20,
+) -> None:
+    """Show a job's history, newest first, or one run in full."""
+    if run_id is not None:
+        run = common.client.get_run(job_id, run_id)
+        return print_json(run) if common.as_json else views.run_details(run)
+    items = first(limit, lambda most: common.client.list_runs(job_id, limit=most))
+    if common.as_json:
+        return print_json(items)
+    if not items:
+        return say(f"{job_id} has no runs. {views.next_text(common.client.get_job(job_id))}")
+    return views.runs_table(items)
+
+
+def why(
+    job_id: JobId,
+    common: Common,
+    at: Annotated[
+        str | None,
+        option(
+            "--at", metavar="TIME", help="A due time, in the job's zone if it has no offset. Else the latest."
+        ),
+    ] = None,
+) -> None:
+    """Explain what became of an occurrence, and what to do about it."""
+    answer = common.client.why(job_id, at)
+    if common.as_json:
+        print_json(answer)
+        return
+    say(answer["summary"])
+    if answer["rerun_safe"] is not None:
+        say("A rerun is safe." if answer["rerun_safe"] else "A rerun may do the work twice.")
+    if answer["next_step"]:
+        say(f"Next: {common.here(answer['next_step'])}")
+
+
+@dataclass
+class FailedFilters:
+    prefix: Annotated[str | None, option("--prefix", metavar="TEXT", help="Jobs whose ids start so.")] = None
+    since: Annotated[
+        str | None, option("--since", metavar="TIME", help="Failures from a time, or the last 2h or 3d.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if "" in (self.prefix, self.since):
+            raise Failure("a filter is empty, and would match every failed run; give it a value")
+        if self.since is not None and ":" not in self.since and not self.since[:4].isdecimal():
+            try:
+                ago = parse_duration(self.since.removesuffix(" ago"))
+            except Invalid as error:
+                raise Invalid(error.cause, "--since") from None
+            self.since = format_time(max(0, int(views.clock.now() - ago)))
+
+
+def failed(filters: FailedFilters, common: Common, limit: Limit = 100) -> None:
+    """List the runs that failed for good."""
+    client = common.client
+    items = first(limit, lambda most: client.list_failed_runs(**vars(filters), limit=most))
+    if common.as_json:
+        print_json(items)
+    elif items:
+        views.runs_table(items, with_job=True)
+    else:
+        say(f"No {'matching ' if any(vars(filters).values()) else ''}failed runs in {client.namespace}.")
+
+
+def cancel(job_id: JobId, run_id: RunId, common: Common) -> None:
+    """Stop a run. No further attempt starts."""
+    run = common.client.cancel_run(job_id, run_id)
+    _report(common, run, f"Cancelled run {run_id} of {job_id}.")
+
+
+def redrive(
+    filters: FailedFilters,
+    common: Common,
+    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="The job's id.")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id.")] = None,
+    everything: Annotated[bool, option("--all", help="Every failed run in the namespace.")] = False,
+    force: Annotated[bool, option("--force", help="Even a run that succeeded, or may have.")] = False,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    yes: Yes = False,
+) -> None:
+    """Give one finished run, or many failed ones, fresh attempts."""
+    many = everything or any(vars(filters).values())
+    if many and job_id is None and not wait:
+        return _redrive_failed(filters, common, force, dry_run, yes)
+    if many or job_id is None or run_id is None or dry_run:
+        raise Failure(
+            "give JOB and RUN for one run, with --wait if you like; "
+            "or --prefix, --since or --all for failed runs, with --dry-run if you like"
+        )
+    run = common.client.redrive_run(job_id, run_id, force=force)
+    return _report(common, run, f"Redriving run {run_id} of {job_id}.", wait)
+
+
+def _redrive_failed(filters: FailedFilters, common: Common, force: bool, dry_run: bool, yes: bool) -> None:
+    if force and not dry_run:
+        confirm("Redrive even the failed runs that may have taken effect?", yes)
+    with progress("Redriving") as advance:
+        items = common.client.redrive_failed_runs(
+            **vars(filters), force=force, dry_run=dry_run, progress=advance
+        )
+    left = sum(not item["redriven"] for item in items)
+    if common.as_json:
+        print_json(items)
+    else:
+        done = State("ok")
+        rows = [(i["job_id"], i["run_id"], done if i["redriven"] else i["detail"]) for i in items]
+        if rows:
+            table(("JOB", "RUN", "RESULT"), rows)
+        say(f"{'Would redrive' if dry_run else 'Redriving'} {counted(len(items) - left, 'run')}.")
+    if left and not dry_run:
+        raise Failure(f"{counted(left, 'failed run')} could not be redriven")
+
+
+def register(app: typer.Typer) -> None:
+    panel = "Runs"
+    add(app, "runs", runs, "duly runs invoices", "duly runs invoices RUN", panel=panel)
+    add(app, "why", why, "duly why invoices", "duly why invoices --at '2030-03-14 09:00'", panel=panel)
+    add(app, "trigger", trigger, "duly trigger invoices --wait", panel=panel)
+    add(
+        app,
+        "backfill",
+        backfill,
+        "duly backfill invoices --start '2026-03-01 00:00' --end '2026-03-07 23:59' --dry-run",
+        panel=panel,
+    )
+    add(app, "failed", failed, "duly failed --since 1d", panel=panel)
+    add(
+        app, "redrive", redrive, "duly redrive invoices RUN", "duly redrive --since 2h --dry-run", panel=panel
+    )
+    add(app, "cancel", cancel, "duly cancel invoices RUN", panel=panel)
