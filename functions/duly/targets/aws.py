@@ -24,6 +24,8 @@ T = TypeVar("T")
 # One role may assume another for an hour at most.
 _ROLE_SECONDS: Final = 3600
 REFRESH_SECONDS: Final = 2700
+# Lambda drops idle connections without a word, and a call that is tried once cannot risk one of those.
+IDLE_SECONDS: Final = 30
 _CONNECT_SECONDS: Final = 3
 _STS_READ_SECONDS: Final = 10
 _STALE_CREDENTIALS: Final = ("ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient")
@@ -52,10 +54,16 @@ class Refused(Failure):
 
 
 @dataclass
+class _Client:
+    boto: Any
+    used_at: float
+
+
+@dataclass
 class _Identity:
     credentials: dict[str, str] = field(default_factory=dict, repr=False)
     """Empty for the process's own."""
-    clients: dict[tuple[str, str | None], Any] = field(default_factory=dict)
+    clients: dict[tuple[str, str | None], _Client] = field(default_factory=dict)
 
 
 class Aws:
@@ -116,12 +124,16 @@ class Aws:
     def _client_of(self, identity: _Identity, service: str, region: str | None) -> Any:
         # Clients are safe under threads, but the session that makes them is not.
         with self._lock:
+            now = self._clock.now()
             if (service, region) not in identity.clients:
                 self._session = self._session or _new_session()
-                identity.clients[service, region] = self._session.create_client(
-                    service, region_name=region, **identity.credentials
-                )
-            return identity.clients[service, region]
+                boto = self._session.create_client(service, region_name=region, **identity.credentials)
+                identity.clients[service, region] = _Client(boto, now)
+            client = identity.clients[service, region]
+            if now - client.used_at > IDLE_SECONDS:
+                client.boto.close()  # Empties its pool. Calls under way keep their connections.
+            client.used_at = now
+            return client.boto
 
 
 def _new_session() -> Any:

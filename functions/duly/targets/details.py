@@ -5,6 +5,7 @@ import html
 import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from string import ascii_lowercase, ascii_uppercase
 from typing import Final
 from urllib.parse import quote
 
@@ -12,16 +13,19 @@ REPLY_BYTES: Final = 4096
 """How much of a reply is read. More than is kept, so that a secret is recognised before the cut."""
 MASK: Final = "[secret]"
 _PIECE: Final = 8
+# Unlike str.lower, this never changes a text's length.
+_LOWER_CASE: Final = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
     """Hides every piece of a secret, since a target may echo it cut short, escaped or without its prefix."""
     hidden = [False] * len(text)
-    for form in {form for secret in secrets for form in _forms(secret) if form}:
+    folded = text.translate(_LOWER_CASE)
+    for form in {form.translate(_LOWER_CASE) for secret in secrets for form in _forms(secret) if form}:
         size = min(_PIECE, len(form))
         pieces = {form[start : start + size] for start in range(len(form) - size + 1)}
         for start in range(len(text) - size + 1):
-            if text[start : start + size] in pieces:
+            if folded[start : start + size] in pieces:
                 hidden[start : start + size] = [True] * size
     stretches = groupby(zip(text, hidden, strict=True), key=lambda pair: pair[1])
     return "".join(MASK if hide else "".join(char for char, _ in pairs) for hide, pairs in stretches)

@@ -54,5 +54,5 @@ def deduplication_id(delivery: Delivery) -> str:
     A redrive is meant to run again. So is each attempt with a callback: only its own token is still good.
     """
     redrive = f"-r{delivery.redrives}" if delivery.redrives else ""
-    attempt = f"-a{delivery.attempt}" if delivery.callback_token and delivery.attempt > 1 else ""
+    attempt = f"-a{delivery.attempt}" if delivery.callback_token else ""
     return delivery.run_id + redrive + attempt

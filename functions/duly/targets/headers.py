@@ -63,7 +63,7 @@ def _check_name(name: str, field: str) -> None:
 
 
 def request_headers(delivery: Delivery, own: Mapping[str, str], body: bytes, now: float) -> dict[str, str]:
-    defaults = {"User-Agent": "Duly"}
+    defaults = {"User-Agent": "Duly", "Accept": "*/*", "Accept-Encoding": "identity"}
     if delivery.payload:
         is_json = delivery.payload.is_json
         defaults["Content-Type"] = "application/json" if is_json else "text/plain; charset=utf-8"

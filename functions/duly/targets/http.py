@@ -10,8 +10,8 @@ from duly.core.times import quoted
 from duly.targets.base import Means, Usage
 from duly.targets.deadline import Deadline
 from duly.targets.details import masked
-from duly.targets.headers import check_headers, read_retry_after, request_headers
-from duly.targets.outcomes import Failure, worth_retrying
+from duly.targets.headers import check_headers, fits_in_header, read_retry_after, request_headers
+from duly.targets.outcomes import Failure, not_sent, worth_retrying
 from duly.targets.payloads import encoded
 from duly.targets.secrets import Secrets, check_secret_id
 from duly.targets.urls import read_url
@@ -45,6 +45,8 @@ class Http:
         secrets = self._secrets.read(delivery.namespace, _secret_ids(target), deadline)
         body = delivery.payload.text.encode() if delivery.payload else b""
         headers = request_headers(delivery, {**(target.get("headers") or {}), **secrets}, body, clock.now())
+        if not all(map(fits_in_header, headers.values())):
+            raise not_sent("a fact of the run holds a character that a header cannot carry", rejected=True)
         request = Request(_method(target), read_url(target["url"]), headers, body)
         reply = self._means.connections.send(delivery.namespace, request, deadline)
 
@@ -78,4 +80,5 @@ def _secret_ids(target: Target) -> Mapping[str, str]:
 def _describe(reply: Reply) -> str:
     if 300 <= reply.status <= 399 and reply.location:
         return f"redirects are not followed; put the final URL in the job. Location: {reply.location[:2000]}"
-    return reply.start.decode(errors="replace")
+    # Without its zero bytes, a reply in UTF-16 can be read, and a secret in it recognised.
+    return reply.start.replace(b"\0", b"").decode(errors="replace")

@@ -14,6 +14,7 @@ from duly.targets.details import clipped, masked
 from duly.targets.eventbridge import EventBridge
 from duly.targets.http import Http
 from duly.targets.lambda_ import Lambda
+from duly.targets.noop import Noop
 from duly.targets.outcomes import Failure, not_sent
 from duly.targets.sns import Sns
 from duly.targets.sqs import Sqs
@@ -26,6 +27,7 @@ TYPES: Final[dict[str, Callable[[Means], TargetType]]] = {
     "lambda": Lambda,
     "eventbridge": EventBridge,
     "stepfunctions": StepFunctions,
+    "noop": lambda means: Noop(),
 }
 # A successful run's row must stay under 1 KB, which is one write unit.
 SUCCESS_DETAIL_BYTES: Final = 200
@@ -52,7 +54,8 @@ class Router:
         except Failure as failure:
             result = failure.result
         limit = SUCCESS_DETAIL_BYTES if result.outcome in ("succeeded", "accepted") else FAILURE_DETAIL_BYTES
-        detail = masked(result.detail or "", [token] if token else [])
+        # A token starts by naming its run, and those names are worth keeping in a detail.
+        detail = masked(result.detail or "", [token.rpartition(delivery.run_id)[2]] if token else [])
         return replace(result, detail=clipped(detail, limit) or None)
 
     def _checked(self, usage: Usage) -> TargetType:
