@@ -52,6 +52,9 @@ class Job(Record):
     """What `every` and `delay` count from."""
     epoch: int = 0
     """Raised by a pause or a schedule change. A run from an earlier epoch may not begin."""
+    epoch_cause: Literal["paused", "edited"] = "edited"
+    changes: int = 0
+    """How many entries the change log has had, which orders those made in the same millisecond."""
     paused: bool = False
     next_due: int | None = None
     """The first occurrence that has no record yet. It stands still during a pause."""
@@ -128,6 +131,8 @@ class Change(Record):
     """An entry in a job's change log."""
 
     job: JobRef
+    job_token: str
+    sequence: int
     at: float
     version: int
     action: Literal["created", "edited", "paused", "resumed", "deleted"]
@@ -142,7 +147,9 @@ class Change(Record):
 
     @property
     def key(self) -> Key:
-        return Key(self.job.partition, f"change#{round(self.at * 1000):015}#{self.version:09}#{self.action}")
+        return Key(
+            self.job.partition, f"change#{round(self.at * 1000):015}#{self.sequence:09}#{self.job_token}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

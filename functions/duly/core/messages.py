@@ -1,4 +1,4 @@
-"""What travels on the queues and the topic. Ticks and dispatches are hints: safe to lose, repeat or reorder."""
+"""What travels on the queues and the topic. Queued messages are hints: safe to lose, repeat or reorder."""
 
 import json
 from dataclasses import dataclass

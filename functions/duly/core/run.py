@@ -125,7 +125,8 @@ class Run(Record):
     redrives: int = 0
     spent_attempts: int = 0
     """Attempts made before the last redrive, which the retry policy no longer counts."""
-    retry_until: float | None = None
+    round_started_at: float | None = None
+    """The first attempt since the last redrive, which `max_age` counts from."""
     uncertain: bool = False
     """Some attempt took effect, or may have. Kept here because old attempts drop out of the list."""
     owes_notice: bool = False

@@ -1,6 +1,6 @@
 """Timers, the buckets and shards that hold them, and the rows that record how far sweeping has got."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.job import JobRef
@@ -10,6 +10,8 @@ from duly.core.spec import PRIORITIES, Priority
 
 BUCKET_SECONDS: Final = 60
 TICK_SECONDS: Final = 2
+SILENT_AFTER: Final = 30
+"""Seconds without a recorded sweep after which a shard counts as not being swept."""
 SHARDS: Final = Range("shards")
 QUARANTINE: Final = Range("quarantine")
 
@@ -47,6 +49,8 @@ class Timer(Record):
     """False for a watchdog or a notice, which no rate applies to."""
     granted: bool = False
     """`wake` is a turn that the rates have already granted."""
+    held: float = 0
+    """Seconds that a rate added to the wait, kept for a dispatch that has to be sent again."""
     claimed_until: float | None = None
     claims: int = 0
 
@@ -62,11 +66,10 @@ class Timer(Record):
 class Shard(Record):
     number: int
     oldest_open_bucket: int
-    positions: dict[str, str] = field(default_factory=dict)
-    """Where the last sweep stopped in each crowded near bucket, by bucket and priority."""
-    slow_bucket: int | None = None
-    slow_position: str | None = None
-    """With `slow_bucket`, where an unfinished slow pass goes on."""
+    near_position: Key | None = None
+    """Where an unfinished walk through crowded near buckets goes on."""
+    slow_position: Key | None = None
+    """Where an unfinished slow pass goes on."""
     last_sweep: float | None = None
     overdue: int = 0
     """How many overdue timers the last recorded sweep saw."""

@@ -1,0 +1,74 @@
+"""Rates as turns: each run is given a moment of its own, so held work waits once and does not poll."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final
+
+from duly.core.sharing import Interval, Ledger
+
+MAX_INTERVALS: Final = 64
+"""Enough for a minute of look-ahead with something due in every second."""
+_SLACK: Final = 1e-5
+"""Larger than the rounding of a stored time."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    at: float
+    held_from: float
+    """From when the wait is the rate's doing, and not an outage's."""
+
+
+class Booking:
+    """One ledger while turns are being taken from it."""
+
+    def __init__(self, ledger: Ledger, rate: float, now: float) -> None:
+        self._ledger, self._rate = ledger, rate
+        # Turns at another rate say nothing about this one.
+        self._taken = [span for span in ledger.taken if span.end > now and ledger.rate == rate]
+        self.busy_since = min(self._taken[0].start, now) if self._taken else now
+        self.used = False
+
+    def first_free(self, time: float) -> float:
+        for span in self._taken:
+            if time + 1 / self._rate <= span.start + _SLACK:
+                break
+            time = max(time, span.end)
+        return time
+
+    def take(self, time: float) -> None:
+        self.used = True
+        spans = self._taken
+        bisect.insort(spans, Interval(time, time + 1 / self._rate))
+        # A gap too short for a turn is as good as taken.
+        for at in range(len(spans) - 1, 0, -1):
+            if spans[at].start - spans[at - 1].end < 1 / self._rate - _SLACK:
+                self._join(at)
+
+    def ledger(self) -> Ledger:
+        spans = self._taken
+        while len(spans) > MAX_INTERVALS:
+            if self._ledger.flow is None:
+                # A quota errs toward letting work through: a slow flow's scattered turns must not fill it.
+                spans.pop()
+            else:
+                self._join(min(range(1, len(spans)), key=lambda at: spans[at].start - spans[at - 1].end))
+        taken = tuple(Interval(round(span.start, 6), round(span.end, 6)) for span in spans)
+        return replace(self._ledger, rate=self._rate, taken=taken)
+
+    def _join(self, at: int) -> None:
+        earlier, later = self._taken[at - 1 : at + 1]
+        self._taken[at - 1 : at + 1] = [Interval(earlier.start, max(earlier.end, later.end))]
+
+
+def take_turn(bookings: Sequence[Booking], wake: float, now: float, horizon: float) -> Turn | None:
+    """The first moment from `wake` on that every rate has free, unless it lies beyond `horizon`."""
+    time = max(wake, now)
+    while (free := max(booking.first_free(time) for booking in bookings)) > time:
+        time = free
+    if time > horizon:
+        return None
+    for booking in bookings:
+        booking.take(time)
+    return Turn(time, max(wake, min(booking.busy_since for booking in bookings)))

@@ -1,0 +1,1 @@
+"""Reads through the ports, lets the core decide, and commits."""

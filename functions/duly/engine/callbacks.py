@@ -1,0 +1,109 @@
+"""Reports from a worker that holds an attempt whose result comes later."""
+
+import hmac
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Final
+
+from duly.core import attempts
+from duly.core.delivery import Result
+from duly.core.draft import Draft
+from duly.core.errors import BadToken, WrongState
+from duly.core.job import Job, JobRef
+from duly.core.run import Lease, Run
+from duly.engine import limits
+from duly.engine.context import Context
+
+_TOKEN: Final = re.compile(
+    r"([a-z0-9-]{1,32})~([\w.-]{1,128})~([\w-]{1,64})~(\d{1,9})~([\w-]{1,64})", re.ASCII
+)
+_FORGED: Final = "This is not a callback token that Duly issued. Send the one that came with the run."
+
+
+@dataclass(frozen=True)
+class CallbackToken:
+    """Names one attempt, and holds its secret. It is checked against the run, so it needs no signature."""
+
+    job: JobRef
+    run_id: str
+    attempt: int
+    secret: str
+
+    def __str__(self) -> str:
+        return f"{self.job.namespace}~{self.job.id}~{self.run_id}~{self.attempt}~{self.secret}"
+
+    @classmethod
+    def parse(cls, text: str) -> "CallbackToken":
+        if not (match := _TOKEN.fullmatch(text)):
+            raise BadToken(_FORGED)
+        return cls(JobRef(match[1], match[2]), match[3], int(match[4]), match[5])
+
+
+class Callbacks:
+    """Each method returns the run as it then stands, or raises `WrongState` to tell the worker to stop."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def start(self, token: str, worker: str | None = None) -> Run:
+        """Only the first caller wins. One that names itself may ask again, in case the reply was lost."""
+        worker = worker or self._context.tokens.mint()
+
+        def claim(draft: Draft, run: Run, lease: Lease) -> Run:
+            if lease.worker not in (None, worker):
+                raise WrongState("Another worker has already started this attempt. Drop this copy.")
+            return self._renew(draft, run, replace(lease, worker=worker))
+
+        return self._report(token, claim)
+
+    def heartbeat(self, token: str, checkpoint: str | None = None) -> Run:
+        """`checkpoint` is JSON text in printable ASCII."""
+        return self._report(
+            token,
+            lambda draft, run, lease: self._renew(
+                draft, replace(run, checkpoint=checkpoint or run.checkpoint), lease
+            ),
+        )
+
+    def succeed(self, token: str, *, exit_code: int | None = None, detail: str | None = None) -> Run:
+        result = Result("succeeded", detail=detail, exit_code=exit_code)
+        return self._report(token, lambda draft, run, _: attempts.end(draft, run, result))
+
+    def fail(
+        self, token: str, *, exit_code: int | None = None, detail: str | None = None, retry: bool = True
+    ) -> Run:
+        result = Result("error", detail=detail, exit_code=exit_code, rejected=not retry)
+        return self._report(token, lambda draft, run, _: attempts.end(draft, run, result))
+
+    def _renew(self, draft: Draft, run: Run, lease: Lease) -> Run:
+        run = replace(run, lease=attempts.renewed(lease, draft.now))
+        if draft.now >= (lease.callback_deadline or 0) or not limits.follow_lease(self._context, draft, run):
+            raise WrongState("This attempt has run out of time. Stop work on it.")
+        return draft.save(run)
+
+    def _report(self, text: str, apply: Callable[[Draft, Run, Lease], Run]) -> Run:
+        context, token = self._context, CallbackToken.parse(text)
+        # Before any draft, so that a stranger's guess at a namespace costs one read and fills no cache.
+        self._attempt_of(token)
+
+        def decide(draft: Draft) -> tuple[Job | None, Run, Run | None]:
+            draft.found_job = context.table.get(Job, token.job.key)
+            run = self._attempt_of(token)
+            if run.lease and run.lease.callback_deadline is not None and run.is_open_attempt(token.secret):
+                return draft.found_job, run, apply(draft, run, run.lease)
+            return draft.found_job, run, None
+
+        job, before, after = context.transact(token.job.namespace, decide)
+        run = after or before
+        if before.lease and not run.is_open_attempt(token.secret):
+            limits.make_way(context, job, run, token.secret, before.lease.slot)
+        if after is None:
+            raise WrongState(f"Attempt {token.attempt} is over, and the run is {run.state}. Stop work on it.")
+        return after
+
+    def _attempt_of(self, token: CallbackToken) -> Run:
+        run = self._context.table.get(Run, Run.key_of(token.job, token.run_id))
+        if run is None or not any(hmac.compare_digest(a.token, token.secret) for a in run.attempts):
+            raise BadToken(_FORGED)
+        return run

@@ -1,0 +1,71 @@
+"""Reads of a job's partition that several parts of the engine need."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from duly.core.draft import Draft
+from duly.core.errors import NotFound
+from duly.core.job import Job, JobRef, StoredPayload
+from duly.core.run import Run
+from duly.core.sharing import Calendar
+from duly.core.spec import JobSpec
+from duly.engine.context import Context
+from duly.ports import Conflict
+
+
+def live_job(context: Context, ref: JobRef) -> Job | None:
+    job = context.table.get(Job, ref.key)
+    return job if job and not job.expired(context.clock.now()) else None
+
+
+def require_job(context: Context, ref: JobRef) -> Job:
+    if job := live_job(context, ref):
+        return job
+    raise no_such_job(ref)
+
+
+def no_such_job(ref: JobRef) -> NotFound:
+    return NotFound(
+        f"There is no job {ref.id} in the namespace {ref.namespace}. Check the id, or list the jobs."
+    )
+
+
+def whole_spec(context: Context, job: Job) -> JobSpec:
+    """The job's spec with its payload. Raises `Conflict` if an edit has replaced the payload meanwhile."""
+    if job.payload_id is None:
+        return job.spec
+    stored = context.table.get(StoredPayload, StoredPayload.key_of(job.ref, job.payload_id))
+    if stored is None:
+        raise Conflict({})
+    return replace(job.spec, payload=stored.payload)
+
+
+def excluded_dates(context: Context, job: Job) -> Collection[str]:
+    name = job.spec.schedule.exclude
+    return frozenset(
+        context.table.refresh(Calendar(namespace=job.namespace, name=name)).dates if name else ()
+    )
+
+
+def listed_runs(context: Context, job: Job, limit: int | None = None) -> list[Run | None]:
+    keys = [Run.key_of(job.ref, id) for id in job.unfinished[:limit]]
+    return context.parallel.map(lambda key: context.table.get(Run, key), keys)
+
+
+def unfinished_runs(context: Context, draft: Draft) -> list[Run]:
+    """The runs that the job's overlap policy has to reckon with."""
+    job = draft.job
+    if job.spec.overlap == "allow":
+        return []
+    runs = listed_runs(context, job)
+    for id, run in zip(job.unfinished, runs, strict=True):
+        if run is None:
+            # Expired, or the half of a transaction that this read could not see yet.
+            draft.check(Run.key_of(job.ref, id), None)
+    return [run for run in runs if run and run.unfinished]
+
+
+def run_before(context: Context, ref: JobRef, due: int | None, *, triggered: bool) -> Run | None:
+    """The run with the latest due time up to `due`, looking past triggered ones unless they are wanted."""
+    runs = context.table.each(Run, Run.due_between(ref, None, due, descending=True), page_size=10)
+    return next((run for run in runs if triggered or run.origin != "trigger"), None)

@@ -1,0 +1,252 @@
+"""What callers do to runs: read, trigger, cancel, redrive and backfill."""
+
+import hashlib
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Final
+
+from duly.core import backfill, lifecycle, occurrence, overlap
+from duly.core.backfill import Plan, Stretch
+from duly.core.draft import Draft
+from duly.core.errors import Invalid, NotFound, Refusal, WrongState
+from duly.core.job import Job, JobRef, Receipt, time_stamp
+from duly.core.rows import ABSENT, Range
+from duly.core.run import Run, failed_index
+from duly.core.times import DAY
+from duly.engine import limits, reads
+from duly.engine.context import CONFLICT_TRIES, Context
+from duly.engine.listing import indexed_page, page_of
+from duly.ports import Conflict, IndexEntry, Page, Unavailable
+
+REDRIVES_PER_SECOND: Final = 10
+MAX_BACKFILL_ROWS: Final = 20_000
+
+
+@dataclass(frozen=True)
+class Redriven:
+    run: Run
+    refusal: str | None = None
+
+
+class Runs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def get(self, ref: JobRef, run_id: str) -> Run:
+        run = self._context.table.get(Run, Run.key_of(ref, run_id))
+        if run is None or run.expired(self._context.clock.now()):
+            raise NotFound(f"The job {ref.id} has no run {run_id}. List its runs to find the id.")
+        return run
+
+    def history(self, ref: JobRef, *, limit: int, after: str | None = None) -> Page[Run, str]:
+        """Newest first. It outlives the job."""
+        page = page_of(self._context, Run, Run.due_between(ref, None, None, descending=True), limit, after)
+        if not page.items and after is None and not self._context.table.row(ref.key):
+            # A deleted job that never ran has an empty history; a misspelt id has none.
+            known = self._context.table.page(Range(ref.partition), 1)
+            if not known.items and known.next is None:
+                raise reads.no_such_job(ref)
+        return page
+
+    def trigger(self, ref: JobRef, idempotency_key: str | None = None) -> Run:
+        context = self._context
+        # Without the caller's key, one of our own still keeps a retried commit from making a second run.
+        digest = hashlib.sha256((idempotency_key or context.tokens.mint()).encode()).hexdigest()[:32]
+
+        def decide(draft: Draft) -> Run:
+            job = draft.found_job = reads.require_job(context, ref)
+            receipt = context.table.get(Receipt, Receipt.key_of(ref, digest))
+            if receipt and not receipt.expired(draft.now):
+                earlier = context.table.get(Run, Run.key_of(ref, receipt.run_id))
+                if earlier and earlier.job_token == job.token:
+                    return earlier
+                draft.check(Run.key_of(ref, receipt.run_id), earlier)
+
+            due = int(draft.now)
+            run = Run(
+                job=ref,
+                id=f"{job.run_id(due)}-{round(draft.now % 1 * 1000):03}{draft.token[:12]}",
+                job_token=job.token,
+                origin="trigger",
+                due_at=due,
+                fire_at=due,
+                opened_at=draft.now,
+            )
+            revision = receipt.revision if receipt else ABSENT
+            draft.put(Receipt(job=ref, digest=digest, run_id=run.id, revision=revision, expires_at=due + DAY))
+            run, _ = overlap.join(draft, run, reads.unfinished_runs(context, draft))
+            return draft.arm(run, draft.now) if run.unfinished else run
+
+        return context.transact(ref.namespace, decide)
+
+    def cancel(self, ref: JobRef, run_id: str) -> Run:
+        context = self._context
+
+        def decide(draft: Draft) -> tuple[Job | None, Run]:
+            draft.found_job = context.table.get(Job, ref.key)
+            run = self.get(ref, run_id)
+            if run.state == "cancelled":
+                return draft.found_job, run
+            if not run.unfinished:
+                raise WrongState(f"The run is already over: it {_ended(run)}. There is nothing to cancel.")
+            return draft.found_job, lifecycle.cancel(draft, run, "requested")
+
+        job, run = context.transact(ref.namespace, decide)
+        if job and job.spec.overlap == "queue":
+            with suppress(Unavailable):
+                limits.wake_next_in_queue(context, job)
+        return run
+
+    def redrive(
+        self, ref: JobRef, run_id: str, *, force: bool = False, delay: float = 0, dry_run: bool = False
+    ) -> Run:
+        context = self._context
+        drafted: list[Run] = []
+
+        def decide(draft: Draft) -> Run:
+            job = draft.found_job = reads.live_job(context, ref)
+            run = self.get(ref, run_id)
+            if drafted and (run.redrives, run.opened_at) == (drafted[-1].redrives, drafted[-1].opened_at):
+                # Reopened by an earlier try whose reply was lost.
+                return run
+            if job is None or job.token != run.job_token:
+                raise WrongState(
+                    "The run's job has been deleted, so there is nothing to deliver. Trigger a job instead."
+                )
+            if run.unfinished:
+                raise WrongState(f"The run is still {run.state}. Wait for it to end, or cancel it first.")
+            if run.uncertain and not force:
+                doubt = "succeeded" if run.state == "succeeded" else "may have taken effect"
+                raise WrongState(
+                    f"The run {doubt}, so a redrive could do its work twice. Set force to do it anyway."
+                )
+            drafted.append(
+                lifecycle.reopen(
+                    draft, run, draft.now + delay, redrives=run.redrives + 1, paced=run.count > 1
+                )
+            )
+            return drafted[-1]
+
+        return context.transact(ref.namespace, decide, dry_run=dry_run)
+
+    def failed(
+        self,
+        namespace: str,
+        *,
+        prefix: str = "",
+        since: int | None = None,
+        limit: int,
+        after: str | None = None,
+    ) -> Page[Run, str]:
+        """The dead letters, last to fail first. A run's position is `run.index.sort`."""
+        context = self._context
+
+        def load(entry: IndexEntry) -> Run | None:
+            run = context.table.get(Run, entry.key) if JobRef.of(entry.key).id.startswith(prefix) else None
+            # The index trails the table.
+            listed = (
+                run and run.index and run.index.sort == entry.sort and not run.expired(context.clock.now())
+            )
+            return run if listed else None
+
+        start = None
+        if after is not None:
+            job_id, _, run_id = after.partition("#")[2].partition("#")
+            start = IndexEntry(after, Run.key_of(JobRef(namespace, job_id), run_id))
+        range = Range(
+            failed_index(namespace), None if since is None else time_stamp(since), "~", descending=True
+        )
+        return indexed_page(context, range, load, limit, start)
+
+    def redrive_failed(
+        self,
+        namespace: str,
+        *,
+        prefix: str = "",
+        since: int | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+        limit: int,
+        after: str | None = None,
+    ) -> Page[Redriven, str]:
+        """Redrives one page of dead letters, at a pace that holds across pages and callers."""
+        page = self.failed(namespace, prefix=prefix, since=since, limit=limit, after=after)
+        delays = (
+            [0.0] * len(page.items)
+            if dry_run
+            else limits.pace(self._context, namespace, len(page.items), REDRIVES_PER_SECOND)
+        )
+
+        def redrive(item: tuple[Run, float]) -> Redriven:
+            run, delay = item
+            try:
+                reopened = self.redrive(run.job, run.id, force=force, delay=delay, dry_run=dry_run)
+            except (Refusal, Unavailable) as refusal:
+                return Redriven(run, str(refusal))
+            return Redriven(run if dry_run else reopened)
+
+        return Page(
+            self._context.parallel.map(redrive, list(zip(page.items, delays, strict=True))), page.next
+        )
+
+    def backfill(
+        self, ref: JobRef, start: int, end: int, *, force: bool = False, dry_run: bool = False
+    ) -> Plan:
+        """Each stretch commits by itself. A request that is cut short is finished by repeating it."""
+        context = self._context
+        queued: list[Stretch] = []
+        for tries in range(CONFLICT_TRIES):
+            job, plan = self._plan_backfill(ref, start, end, force=force)
+            if dry_run:
+                return plan
+            try:
+                self._queue_backfill(job, plan, queued)
+            except Conflict:
+                context.table.back_off(tries)
+            else:
+                earlier = sum(stretch.count for stretch in queued) - plan.count
+                return Plan(tuple(queued), plan.already_run - earlier, plan.excluded)
+        raise Unavailable("the job's runs kept changing")
+
+    def _plan_backfill(self, ref: JobRef, start: int, end: int, *, force: bool) -> tuple[Job, Plan]:
+        context, draft = self._context, self._context.draft(ref.namespace)
+        job = draft.found_job = reads.require_job(context, ref)
+        dues = backfill.occurrences(job, start, end, draft.now)
+        runs: list[Run] = []
+        if dues:
+            earlier = reads.run_before(context, ref, dues[0] - 1, triggered=False)
+            within = context.table.each(Run, Run.due_between(ref, dues[0], dues[-1], descending=False))
+            runs = [*filter(None, [earlier]), *itertools.islice(within, MAX_BACKFILL_ROWS)]
+        if len(runs) >= MAX_BACKFILL_ROWS:
+            raise Invalid(f"the span holds more than {MAX_BACKFILL_ROWS:,} runs; backfill it in parts", "end")
+        vouched_from = None if force else max(job.scheduled_since, draft.now - draft.history)
+        scheduled = [run for run in runs if run.origin != "trigger"]
+        return job, backfill.plan(job, dues, scheduled, reads.excluded_dates(context, job), vouched_from)
+
+    def _queue_backfill(self, job: Job, plan: Plan, queued: list[Stretch]) -> None:
+        context = self._context
+        if plan.stretches and job.next_due is not None and plan.stretches[-1].last >= job.next_due:
+            # The pause so far is recorded first, or the resume would record these occurrences again.
+            draft = context.draft(job.namespace)
+            draft.found_job = job
+            occurrence.skip_due(draft, "paused")
+            context.commit(draft)
+            raise Conflict({})
+
+        remainders: dict[str, Run | None] = {}
+        for stretch in plan.stretches:
+            draft = context.draft(job.namespace)
+            draft.found_job = job
+            skipped = stretch.skipped and remainders.get(stretch.skipped.id, stretch.skipped)
+            wake = draft.now + lifecycle.PACE * sum(earlier.count for earlier in queued)
+            remainder = backfill.queue(draft, stretch, skipped, wake)
+            context.commit(draft)
+            job = draft.job
+            queued.append(stretch)
+            if stretch.skipped:
+                remainders[stretch.skipped.id] = remainder
+
+
+def _ended(run: Run) -> str:
+    return "was skipped" if run.state == "skipped" else run.state

@@ -1,0 +1,73 @@
+"""What callers do to the rows that jobs share: namespaces' quotas, flows and calendars."""
+
+from dataclasses import replace
+from typing import Final, TypeVar
+
+from duly.core.draft import Draft
+from duly.core.errors import NotFound
+from duly.core.rows import ANY, Delete
+from duly.core.sharing import NAMESPACES, Calendar, Flow, Namespace
+from duly.engine import limits
+from duly.engine.context import Context
+from duly.engine.listing import page_of
+from duly.ports import Page
+
+Named = TypeVar("Named", Flow, Calendar)
+Settable = TypeVar("Settable", Flow, Calendar, Namespace)
+
+WOKEN_AT_ONCE: Final = 50
+"""When a flow opens up. Each of them wakes another as it ends."""
+
+
+class Shared:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def put(self, record: Settable) -> bool:
+        """Creates or replaces it, and says whether it is new."""
+        context = self._context
+
+        def decide(draft: Draft) -> bool:
+            revision = context.table.refresh(record).revision
+            draft.put(replace(record, revision=revision))
+            return not revision
+
+        created = context.transact(record.name if isinstance(record, Namespace) else record.namespace, decide)
+        context.forget(record.key)
+        if isinstance(record, Flow) and not record.paused:
+            self._wake_waiters(record)
+        return created
+
+    def get(self, kind: type[Named], namespace: str, name: str) -> Named:
+        if record := self._context.table.get(kind, kind(namespace=namespace, name=name).key):
+            return record
+        noun = kind.__name__.lower()
+        raise NotFound(
+            f"There is no {noun} {name} in the namespace {namespace}. Check the name, or create it."
+        )
+
+    def delete(self, kind: type[Named], namespace: str, name: str) -> Named:
+        """Jobs that still name it go on without it."""
+        record = self.get(kind, namespace, name)
+        self._context.table.commit([Delete(record.key, ANY)])
+        self._context.forget(record.key)
+        if isinstance(record, Flow):
+            self._wake_waiters(Flow(namespace=namespace, name=name))
+        return record
+
+    def list(
+        self, kind: type[Named], namespace: str, *, limit: int, after: str | None = None
+    ) -> Page[Named, str]:
+        return page_of(self._context, kind, kind.all_in(namespace), limit, after)
+
+    def namespace(self, name: str) -> Namespace:
+        """One that has never been used has no quotas."""
+        return self._context.table.refresh(Namespace(name=name))
+
+    def namespaces(self, *, limit: int, after: str | None = None) -> Page[Namespace, str]:
+        return page_of(self._context, Namespace, NAMESPACES, limit, after)
+
+    def _wake_waiters(self, flow: Flow) -> None:
+        for _ in range(min(flow.concurrency or WOKEN_AT_ONCE, WOKEN_AT_ONCE)):
+            if not limits.wake_waiter(self._context, flow.namespace, flow.name):
+                return

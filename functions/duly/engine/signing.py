@@ -1,0 +1,45 @@
+"""A namespace's webhook signing keys."""
+
+import base64
+import hashlib
+from dataclasses import replace
+from typing import Final
+
+from duly.core.draft import Draft
+from duly.core.sharing import RetiredKey, SigningKeys
+from duly.core.times import DAY
+from duly.engine.context import CACHE_SECONDS, Context
+
+MAX_RETIRED: Final = 4
+"""Each one adds a signature to every request."""
+
+
+def signing_keys(context: Context, namespace: str) -> tuple[str, ...]:
+    """The keys to sign with, the current one first. The first use makes one."""
+    keys = context.cached(
+        SigningKeys(namespace=namespace).key, lambda: _change(context, namespace, rotate=False)
+    )
+    return keys.in_use(context.clock.now())
+
+
+def rotate_signing_key(context: Context, namespace: str) -> str:
+    keys = _change(context, namespace, rotate=True)
+    # Outwait the executors' caches, so that the new key verifies everything sent after the reply.
+    context.clock.sleep(CACHE_SECONDS)
+    return keys.current
+
+
+def _change(context: Context, namespace: str, *, rotate: bool) -> SigningKeys:
+    # Two tokens, because Standard Webhooks asks for at least 24 random bytes.
+    secret = hashlib.sha256(f"{context.tokens.mint()}{context.tokens.mint()}".encode()).digest()
+    new = f"whsec_{base64.b64encode(secret).decode()}"
+
+    def decide(draft: Draft) -> SigningKeys:
+        keys = context.table.refresh(SigningKeys(namespace=namespace))
+        if keys.current == new or (keys.current and not rotate):
+            return keys
+        retired = [RetiredKey(keys.current, draft.now + DAY)] if keys.current else []
+        retired += [old for old in keys.retired if old.signs_until > draft.now]
+        return draft.put(replace(keys, current=new, retired=tuple(retired[:MAX_RETIRED])))
+
+    return context.transact(namespace, decide)

@@ -1,0 +1,87 @@
+"""Typed reads and stubborn commits over the store."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Final, TypeVar
+
+from duly.core.metrics import Metric
+from duly.core.record import Record
+from duly.core.rows import ANY, Delete, Key, Put, Range, Row, Write
+from duly.ports import Clock, Conflict, Page, Store, Telemetry, Tokens, Unavailable
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+TRIES: Final = 5
+PAGE: Final = 300
+
+
+class Table:
+    """Expired rows are returned like any other: their revision is needed to write over them."""
+
+    def __init__(self, store: Store, clock: Clock, tokens: Tokens, telemetry: Telemetry) -> None:
+        self.store = store
+        self._clock, self._tokens, self._telemetry = clock, tokens, telemetry
+
+    def row(self, key: Key) -> Row | None:
+        return self.insist(lambda: self.store.get(key))
+
+    def get(self, kind: type[R], key: Key) -> R | None:
+        row = self.row(key)
+        return kind.from_row(row) if row else None
+
+    def refresh(self, blank: R) -> R:
+        """The stored record with the same key, or else `blank`."""
+        return self.get(type(blank), blank.key) or blank
+
+    def page(self, range: Range, limit: int = PAGE, after: str | None = None) -> Page[Row, str]:
+        return self.insist(lambda: self.store.query(range, limit, after))
+
+    def each(
+        self, kind: type[R], range: Range, after: str | None = None, page_size: int = PAGE
+    ) -> Iterator[R]:
+        while True:
+            page = self.page(range, page_size, after)
+            yield from (kind.from_row(row) for row in page.items)
+            if (after := page.next) is None:
+                return
+
+    def commit(self, writes: Sequence[Write]) -> None:
+        try:
+            self.insist(lambda: self.store.commit(writes))
+        except Conflict as conflict:
+            # An earlier try whose reply was lost, ours or the SDK's, fails the guards that it satisfied.
+            if not any(isinstance(w, Put) and conflict.found.get(w.key) == w.row.revision for w in writes):
+                raise
+
+    def replace(self, record: Record) -> bool:
+        """Writes one record, unless someone else has written it since it was read."""
+        try:
+            self.commit([Put(record.to_row(self._tokens.mint()), record.revision)])
+        except Conflict:
+            return False
+        return True
+
+    def discard(self, key: Key) -> None:
+        """Deletes a row that nothing points at. If this fails, a sweep or the auditor finds the row."""
+        try:
+            self.commit([Delete(key, ANY)])
+        except Unavailable:
+            return
+
+    def insist(self, call: Callable[[], T]) -> T:
+        tries = 0
+        while True:
+            try:
+                return call()
+            except Unavailable as error:
+                tries += 1
+                if tries == TRIES:
+                    self._telemetry.measure(Metric.STORE_FAILURES, 1)
+                    self._telemetry.warn("store_unavailable", error=str(error))
+                    raise
+                self.back_off(tries)
+
+    def back_off(self, tries: int) -> None:
+        chance = zlib.crc32(self._tokens.mint().encode()) / 2**32
+        self._clock.sleep(min(0.02 * 2**tries, 1) * chance)

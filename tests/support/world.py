@@ -1,0 +1,235 @@
+"""The real engine over in-memory ports and a hand-turned clock. Handlers run whole, one at a time."""
+
+import base64
+import heapq
+import itertools
+import math
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from duly.core.delivery import Delivery, Result
+from duly.core.job import Job, JobRef
+from duly.core.messages import Dispatch, Tick
+from duly.core.rows import Put
+from duly.core.run import Run
+from duly.core.schedule import Schedule
+from duly.core.spec import JobSpec
+from duly.core.times import parse_time
+from duly.engine.auditor import Auditor
+from duly.engine.callbacks import Callbacks
+from duly.engine.context import Context, Settings
+from duly.engine.executor import Executor
+from duly.engine.explaining import explain
+from duly.engine.jobs import Jobs
+from duly.engine.runs import Runs
+from duly.engine.shared import Shared
+from duly.engine.sweeper import Sweeper
+from duly.engine.ticker import Ticker
+from tests.support.memory import MemoryStore
+
+START = parse_time("2027-06-01T08:00:00Z")
+TARGET = {"type": "http", "url": "https://example.com/hook"}
+
+
+class Crash(BaseException):
+    """Raised by a port to stand for the death of the function that called it."""
+
+
+class VirtualClock:
+    def __init__(self, now):
+        self.time = float(now)
+
+    def now(self):
+        return self.time
+
+    monotonic = now
+
+    def sleep(self, seconds):
+        self.time += seconds
+
+
+class SeededTokens:
+    def __init__(self, seed=0):
+        self._random = random.Random(seed)
+
+    def mint(self):
+        return base64.urlsafe_b64encode(self._random.randbytes(16)).decode()[:22]
+
+
+class InOrder:
+    def map(self, work, items):
+        return [work(item) for item in items]
+
+
+class RecordingTelemetry:
+    def __init__(self):
+        self.metrics, self.events, self.warnings = defaultdict(list), [], []
+
+    def measure(self, metric, value):
+        self.metrics[metric].append(value)
+
+    def info(self, event, **fields):
+        self.events.append((event, fields))
+
+    def warn(self, event, **fields):
+        self.warnings.append((event, fields))
+
+
+class MeteredStore(MemoryStore):
+    """Counts calls, and write units as DynamoDB bills them."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.write_units = Counter(), Counter()
+
+    def get(self, key):
+        self.calls["get"] += 1
+        return super().get(key)
+
+    def query(self, range, limit, after=None):
+        self.calls["query"] += 1
+        return super().query(range, limit, after)
+
+    def commit(self, writes):
+        self.calls["commit"] += 1
+        for write in writes:
+            old, new = self.rows.get(write.key), write.row if isinstance(write, Put) else None
+            units = math.ceil(max(_size(old), _size(new), 1) / 1024) * (2 if len(writes) > 1 else 1)
+            indexed = new is not None and new.index is not None and new.index != (old and old.index)
+            self.write_units[write.key.partition.partition("#")[0]] += units + indexed
+        super().commit(writes)
+
+
+def _size(row):
+    if row is None:
+        return 0
+    index = "ipkisk" + "".join(row.index) if row.index else ""
+    return len(f"pkskrevfmtdatattl{''.join(row.key)}{row.revision}{index}{row.data}".encode()) + 8
+
+
+@dataclass(frozen=True)
+class Arrival:
+    at: float
+    delivery: Delivery
+
+
+class World:
+    """`answer` decides each delivery's result, and may call back into the world while it is in flight."""
+
+    def __init__(self, now=START, targets=None, **settings):
+        self.clock, self.store, self.telemetry = VirtualClock(now), MeteredStore(), RecordingTelemetry()
+        self.tokens = SeededTokens()
+        self.arrivals, self.notices, self.sent = [], [], []
+        self.answer = lambda delivery: Result("succeeded", status=200)
+        self.lose = lambda message: False
+        self.refuse = lambda message: False
+        self.visible = 0
+        self._checks = targets
+        self._queue, self._order = [], itertools.count()
+        self._next_trigger = self.clock.time
+        self.deploy(**settings)
+
+    def deploy(self, **settings):
+        """Starts fresh processes with these settings, on the same table and queues."""
+        self.context = Context(
+            store=self.store,
+            clock=self.clock,
+            tokens=self.tokens,
+            parallel=InOrder(),
+            telemetry=self.telemetry,
+            settings=Settings(
+                **{"shards": 1, "callback_url": "https://duly.example.com/v1/callbacks"} | settings
+            ),
+        )
+        self.jobs, self.runs = Jobs(self.context, self), Runs(self.context)
+        self.shared, self.callbacks = Shared(self.context), Callbacks(self.context)
+        self.ticker, self.sweeper = Ticker(self.context, self), Sweeper(self.context, self)
+        self.executor, self.auditor = Executor(self.context, self, self), Auditor(self.context)
+
+    @property
+    def now(self):
+        return self.clock.time
+
+    def advance(self, seconds):
+        """Lets time pass with everything running."""
+        end = self.now + seconds
+        while (at := min(self._next_trigger, self._queue[0][0] if self._queue else math.inf)) <= end:
+            self.clock.time = max(self.now, at)
+            try:
+                if at == self._next_trigger:
+                    self._next_trigger = self.now + 60
+                    self.ticker.run()
+                elif isinstance(message := heapq.heappop(self._queue)[2], Tick):
+                    self.sweeper.sweep(message)
+                else:
+                    self.executor.execute(message, 900)
+            except Crash:
+                continue
+        self.clock.time = max(self.now, end)
+
+    def outage(self, seconds):
+        """Lets time pass with nothing running, and loses whatever was queued."""
+        self._queue.clear()
+        self.clock.time += seconds
+        self._next_trigger = self.now
+
+    def put(self, id="job", namespace="default", paused=None, **fields):
+        """Schedule fields and job fields side by side: `put("a", every=5, overlap="skip")`."""
+        when = {name: fields.pop(name) for name in Schedule.__dataclass_fields__ if name in fields}
+        spec = JobSpec(**{"schedule": Schedule(**when), "target": TARGET, "jitter": 0} | fields)
+        return self.jobs.put(JobRef(namespace, id), spec, by="tester", paused=paused)
+
+    def job(self, id="job", namespace="default"):
+        return self.context.table.get(Job, JobRef(namespace, id).key)
+
+    def history(self, id="job", namespace="default"):
+        """Oldest first."""
+        return list(
+            self.context.table.each(Run, Run.due_between(JobRef(namespace, id), None, None, descending=False))
+        )
+
+    def why(self, id="job", at=None, namespace="default"):
+        return explain(self.context, JobRef(namespace, id), at)
+
+    def delivered(self, id="job"):
+        """The due time of each delivery, in seconds from the start."""
+        return [arrival.delivery.due_at - START for arrival in self.arrivals if arrival.delivery.job_id == id]
+
+    def timers(self):
+        return [key for key in self.store.rows if key.partition.startswith("timer#")]
+
+    # The ports that the world itself stands in for.
+
+    def check(self, namespace, spec):
+        if self._checks:
+            self._checks.check(namespace, spec)
+
+    def deliver(self, delivery):
+        self.arrivals.append(Arrival(self.now, delivery))
+        return self.answer(delivery)
+
+    def publish(self, notice):
+        self.notices.append(notice)
+
+    def backlog(self, priority):
+        return self.visible
+
+    def send_ticks(self, messages):
+        refused = []
+        for position, (message, delay) in enumerate(messages):
+            assert 0 <= delay <= 900, "SQS refuses any other delay"
+            if self.refuse(message):
+                refused.append(position)
+                continue
+            message = type(message).from_body(message.to_body())
+            at = self.now + delay
+            if isinstance(message, Dispatch):
+                self.sent.append(message)
+                # On one thread, an executor that slept until the fire time would hold up all the others.
+                at = max(at, message.wake)
+            if not self.lose(message):
+                heapq.heappush(self._queue, (at, next(self._order), message))
+        return refused
+
+    send_dispatches = send_ticks
