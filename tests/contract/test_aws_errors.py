@@ -1,0 +1,379 @@
+"""What AWS does and no emulator will: throttles, conflicts, partial failures, lost replies, another clock."""
+
+import json
+from email.utils import formatdate
+
+import boto3
+import pytest
+from botocore import exceptions
+from botocore.stub import ANY as WHATEVER
+from botocore.stub import Stubber
+
+from duly.adapters import aws
+from duly.adapters.dynamodb import DynamoStore
+from duly.adapters.sns import SnsNotices
+from duly.adapters.sqs import SqsQueues
+from duly.core.job import JobRef
+from duly.core.messages import Dispatch, Notice, Tick
+from duly.core.rows import ABSENT, ANY, Check, Delete, Key, Put, Range, Row
+from duly.ports import Conflict, Unavailable
+
+A, B = Key("p", "a"), Key("p", "b")
+PUT_A, PUT_B = Put(Row(A, "new", "{}"), "old"), Put(Row(B, "new", "{}"), ABSENT)
+NOON = 1_800_014_400
+URL = "http://127.0.0.1/queue"
+
+LOST_REPLIES = [
+    exceptions.ReadTimeoutError(endpoint_url=URL),
+    exceptions.ConnectTimeoutError(endpoint_url=URL),
+    exceptions.EndpointConnectionError(endpoint_url=URL),
+    exceptions.ConnectionClosedError(endpoint_url=URL),
+    exceptions.ResponseStreamingError(error="reset"),
+    exceptions.SSLError(endpoint_url=URL, error="EOF"),
+    exceptions.IncompleteReadError(actual_bytes=1, expected_bytes=2),
+]
+
+
+class Readings:
+    """A clock that gives the listed times, and then the last one."""
+
+    def __init__(self, *times):
+        self.times = list(times)
+
+    def now(self):
+        return self.times.pop(0) if len(self.times) > 1 else self.times[0]
+
+
+class InOrder:
+    def map(self, work, items):
+        return [work(item) for item in items]
+
+
+class Warnings(list):
+    def warn(self, event, **fields):
+        self.append((event, fields["error"]))
+
+
+def stubbed(service):
+    with Stubber(boto3.client(service)) as stubber:
+        yield stubber
+        stubber.assert_no_pending_responses()
+
+
+def losing(service, error):
+    def lose(**_):
+        raise error
+
+    client = boto3.client(service)
+    client.meta.events.register("before-call", lose)
+    return client
+
+
+@pytest.fixture
+def dynamodb():
+    yield from stubbed("dynamodb")
+
+
+@pytest.fixture
+def store(dynamodb):
+    return DynamoStore(dynamodb.client, "table", Readings(NOON))
+
+
+CALLS = {
+    "get": ("get_item", lambda store: store.get(A)),
+    "query": ("query", lambda store: store.query(Range("p"), 10)),
+    "query_index": ("query", lambda store: store.query_index(Range("p"), 10)),
+    "scan": ("scan", lambda store: store.scan(10)),
+    "put": ("put_item", lambda store: store.commit([PUT_A])),
+    "delete": ("delete_item", lambda store: store.commit([Delete(A, ANY)])),
+    "check": ("get_item", lambda store: store.commit([Check(A, "old")])),
+    "transaction": ("transact_write_items", lambda store: store.commit([PUT_A, PUT_B])),
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("ProvisionedThroughputExceededException", 400),
+        ("ThrottlingException", 400),
+        ("RequestLimitExceeded", 400),
+        ("TransactionConflictException", 400),
+        ("TransactionInProgressException", 400),
+        ("InternalServerError", 500),
+        ("ServiceUnavailable", 503),
+    ],
+)
+def test_a_throttle_conflict_or_server_error_is_unavailable_at_every_call(dynamodb, store, code, status):
+    for operation, call in CALLS.values():
+        dynamodb.add_client_error(operation, code, http_status_code=status)
+        with pytest.raises(Unavailable, match=code):
+            call(store)
+
+
+@pytest.mark.parametrize("error", LOST_REPLIES, ids=lambda error: type(error).__name__)
+def test_a_lost_reply_is_unavailable_at_every_call(error):
+    store = DynamoStore(losing("dynamodb", error), "table", Readings(NOON))
+    for _, call in CALLS.values():
+        with pytest.raises(Unavailable):
+            call(store)
+
+
+@pytest.mark.parametrize(
+    "code", ["AccessDeniedException", "ResourceNotFoundException", "ValidationException"]
+)
+def test_an_error_that_no_retry_can_cure_is_not_disguised(dynamodb, store, code):
+    for operation, call in CALLS.values():
+        dynamodb.add_client_error(operation, code)
+        with pytest.raises(exceptions.ClientError, match=code):
+            call(store)
+
+
+def cancel(dynamodb, *reasons):
+    dynamodb.add_client_error(
+        "transact_write_items",
+        "TransactionCanceledException",
+        modeled_fields={"CancellationReasons": list(reasons)},
+    )
+
+
+@pytest.mark.parametrize("code", ["TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"])
+@pytest.mark.parametrize("beside", ["None", "ConditionalCheckFailed"])
+def test_a_throttle_or_conflict_inside_a_cancelled_transaction_is_unavailable(dynamodb, store, code, beside):
+    cancel(dynamodb, {"Code": beside}, {"Code": code})
+    with pytest.raises(Unavailable, match=code):
+        store.commit([PUT_A, PUT_B])
+
+
+def test_a_transaction_cancelled_as_invalid_is_not_retried(dynamodb, store):
+    cancel(dynamodb, {"Code": "ValidationError"}, {"Code": "TransactionConflict"})
+    with pytest.raises(exceptions.ClientError):
+        store.commit([PUT_A, PUT_B])
+
+
+def test_a_cancelled_transaction_tells_the_revision_behind_each_failed_guard(dynamodb, store):
+    failed = {"Code": "ConditionalCheckFailed"}
+    cancel(dynamodb, failed | {"Item": {"rev": {"S": "new"}}}, {"Code": "None"}, failed)
+    with pytest.raises(Conflict) as raised:
+        store.commit([PUT_A, Check(Key("p", "unguarded"), ANY), PUT_B, Delete(Key("p", "gone"), "old")])
+    assert raised.value.found == {A: "new", Key("p", "gone"): ABSENT}
+
+
+def test_a_write_repeated_after_a_lost_reply_finds_its_own_revision_without_a_read(dynamodb, store):
+    dynamodb.add_client_error(
+        "put_item",
+        "ConditionalCheckFailedException",
+        modeled_fields={"Item": {"rev": {"S": "new"}}},
+        expected_params={
+            **dict.fromkeys(
+                ("TableName", "Item", "ConditionExpression", "ExpressionAttributeValues"), WHATEVER
+            ),
+            "ReturnValuesOnConditionCheckFailure": "ALL_OLD",
+        },
+    )
+    with pytest.raises(Conflict) as raised:
+        store.commit([PUT_A])
+    assert raised.value.found == {A: "new"}
+
+
+def test_a_commit_of_one_item_is_never_a_transaction(dynamodb, store):
+    dynamodb.add_response("put_item", {})
+    dynamodb.add_response("delete_item", {})
+    dynamodb.add_response("get_item", {})
+    for write in (PUT_A, Delete(A, "new"), Check(A, ABSENT)):
+        store.commit([write, Check(B, ANY)])
+    dynamodb.assert_no_pending_responses()
+
+
+def test_every_read_of_the_table_is_consistent(dynamodb, store):
+    asked = []
+    dynamodb.client.meta.events.register("provide-client-params", lambda params, **_: asked.append(params))
+    for name in ("get", "query", "scan"):
+        operation, call = CALLS[name]
+        dynamodb.add_response(operation, {} if name == "get" else {"Items": []})
+        call(store)
+    assert [request["ConsistentRead"] for request in asked] == [True] * 3
+
+
+def test_an_empty_page_that_is_not_the_last_says_where_to_go_on(dynamodb, store):
+    last = {"pk": {"S": "p"}, "sk": {"S": "b"}, "ipk": {"S": "list"}, "isk": {"S": "2"}}
+    for operation in ("query", "query", "scan"):
+        dynamodb.add_response(operation, {"Items": [], "LastEvaluatedKey": last})
+    assert store.query(Range("p"), 10).next == "b"
+    assert store.query_index(Range("list"), 10).next.key == B
+    assert store.scan(10).next == B
+
+
+def dated(second):
+    return {"HTTPHeaders": {"date": formatdate(second, usegmt=True)}}
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "skew"),
+    [(0.9, 0.95, 0), (-0.2, 0.1, 0), (-30, 30, 0), (4.5, 4.6, 3.5), (-4.6, -4.5, -4.5), (3601, 3631, 3600)],
+)
+def test_clock_skew_is_the_least_error_that_the_reply_proves(dynamodb, asked, answered, skew):
+    store = DynamoStore(dynamodb.client, "table", Readings(NOON + asked, NOON + answered))
+    assert store.clock_skew() == 0
+    dynamodb.add_response("get_item", {"ResponseMetadata": dated(NOON)})
+    store.get(A)
+    assert store.clock_skew() == pytest.approx(skew, abs=1e-3)
+
+
+@pytest.mark.parametrize("headers", [{}, {"date": "at teatime"}])
+def test_a_reply_without_a_date_proves_no_skew(dynamodb, store, headers):
+    dynamodb.add_response("get_item", {"ResponseMetadata": {"HTTPHeaders": headers}})
+    store.get(A)
+    assert store.clock_skew() == 0
+
+
+def test_a_signature_refused_for_its_time_shows_the_skew(dynamodb, store):
+    dynamodb.add_client_error("get_item", "InvalidSignatureException", response_meta=dated(NOON + 3600))
+    with pytest.raises(Unavailable):
+        store.get(A)
+    assert store.clock_skew() == -3600
+
+
+def test_the_sdk_never_repeats_a_call_to_the_table_and_never_waits_long():
+    config = aws.client("dynamodb").meta.config
+    assert config.retries == {"mode": "standard", "total_max_attempts": 1}
+    assert config.connect_timeout + config.read_timeout < 10
+
+
+@pytest.fixture
+def sqs():
+    yield from stubbed("sqs")
+
+
+def queues_on(client, warnings):
+    return SqsQueues(
+        client, {name: f"{URL}/{name}" for name in ("ticks", "high", "normal")}, InOrder(), warnings
+    )
+
+
+def dispatch(namespace="billing", priority="normal"):
+    return Dispatch(
+        timer=A, job=JobRef(namespace, "job"), run_id="run", priority=priority, wake=NOON, sent_at=NOON
+    )
+
+
+def sent(*failed):
+    return {
+        "Successful": [],
+        "Failed": [{"Id": str(n), "Code": "InternalError", "SenderFault": False} for n in failed],
+    }
+
+
+def test_dispatches_go_in_tens_to_their_priority_in_their_namespaces_group(sqs):
+    urgent, usual = dispatch("alerts", "high"), dispatch()
+
+    def expect(queue, message, delay, positions):
+        entry = {
+            "MessageBody": message.to_body(),
+            "DelaySeconds": delay,
+            "MessageGroupId": message.job.namespace,
+        }
+        entries = [{"Id": str(position), **entry} for position in positions]
+        sqs.add_response("send_message_batch", sent(), {"QueueUrl": f"{URL}/{queue}", "Entries": entries})
+
+    expect("normal", usual, 7, [0, *range(2, 11)])
+    expect("normal", usual, 7, [11])
+    expect("high", urgent, 0, [1])
+    assert (
+        queues_on(sqs.client, Warnings()).send_dispatches([(usual, 7), (urgent, 0), *[(usual, 7)] * 10]) == []
+    )
+
+
+def test_a_delay_stays_within_what_sqs_takes(sqs):
+    tick = Tick(shard=0, at=NOON)
+    entries = [
+        {"Id": str(n), "MessageBody": tick.to_body(), "DelaySeconds": delay}
+        for n, delay in enumerate((0, 900))
+    ]
+    sqs.add_response("send_message_batch", sent(), {"QueueUrl": f"{URL}/ticks", "Entries": entries})
+    assert queues_on(sqs.client, Warnings()).send_ticks([(tick, -1), (tick, 901)]) == []
+
+
+def test_nothing_to_send_makes_no_empty_batch(sqs):
+    queues = queues_on(sqs.client, Warnings())
+    assert queues.send_ticks([]) == queues.send_dispatches([]) == []
+
+
+def test_entries_that_fail_under_a_200_are_reported_unsent(sqs):
+    sqs.add_response("send_message_batch", sent(8, 3))
+    sqs.add_response("send_message_batch", sent(11))
+    assert queues_on(sqs.client, Warnings()).send_dispatches([(dispatch(), 0)] * 12) == [3, 8, 11]
+
+
+@pytest.mark.parametrize("code", ["RequestThrottled", "KmsThrottled", "ServiceUnavailable", "AccessDenied"])
+def test_a_refused_batch_is_reported_unsent_and_the_others_still_go(sqs, code):
+    sqs.add_response("send_message_batch", sent())
+    sqs.add_client_error("send_message_batch", code)
+    sqs.add_response("send_message_batch", sent())
+    warnings = Warnings()
+    assert queues_on(sqs.client, warnings).send_dispatches([(dispatch(), 0)] * 25) == list(range(10, 20))
+    assert warnings == [("queue_unavailable", code)]
+
+
+@pytest.mark.parametrize("error", LOST_REPLIES, ids=lambda error: type(error).__name__)
+def test_a_queue_that_does_not_answer_has_sent_nothing_and_knows_no_backlog(error):
+    queues = queues_on(losing("sqs", error), Warnings())
+    assert queues.send_ticks([(Tick(shard=0, at=NOON), 0)] * 2) == [0, 1]
+    with pytest.raises(Unavailable):
+        queues.backlog("normal")
+
+
+def test_the_backlog_counts_only_messages_that_are_ready(sqs):
+    sqs.add_response(
+        "get_queue_attributes",
+        {"Attributes": {"ApproximateNumberOfMessages": "41"}},
+        {"QueueUrl": f"{URL}/high", "AttributeNames": ["ApproximateNumberOfMessages"]},
+    )
+    assert queues_on(sqs.client, Warnings()).backlog("high") == 41
+
+
+@pytest.fixture
+def sns():
+    yield from stubbed("sns")
+
+
+def notice(**changes):
+    fields = {"namespace": "billing", "job_id": "invoices", "run_id": "run", "due_at": "2027-01-15T12:00:00Z"}
+    fields |= {
+        "owner": None,
+        "state": "failed",
+        "reason": "rejected",
+        "summary": "Failed.",
+        "next_step": "duly why",
+    }
+    return Notice(**fields | changes, others=0)
+
+
+def published(sns, notice):
+    asked = []
+    sns.client.meta.events.register("provide-client-params", lambda params, **_: asked.append(params))
+    sns.add_response("publish", {})
+    SnsNotices("arn:aws:sns:us-east-1:000000000000:notices", Warnings(), sns.client).publish(notice)
+    return asked[0]
+
+
+def test_a_notice_is_json_with_attributes_to_filter_by(sns):
+    request = published(sns, notice(owner="zoë@example.com"))
+    assert Notice(**json.loads(request["Message"])) == notice(owner="zoë@example.com")
+    assert request["Subject"] == "Duly run failed: billing/invoices"
+    attributes = {name: value["StringValue"] for name, value in request["MessageAttributes"].items()}
+    assert attributes.items() >= {"owner": "zoë@example.com", "namespace": "billing"}.items()
+
+
+@pytest.mark.parametrize("owner", [None, "", " \n\x00"])
+def test_a_notice_holds_nothing_that_sns_refuses(sns, owner):
+    request = published(sns, notice(owner=owner, reason=None, job_id="line\nbreak" + "j" * 128))
+    assert set(request["MessageAttributes"]) == {"namespace", "job_id", "state"}
+    assert len(request["Subject"]) < 100
+    assert request["Subject"].isprintable()
+
+
+def test_a_notice_that_was_not_published_is_still_owed(sns):
+    sns.add_client_error("publish", "Throttled", http_status_code=429)
+    for client in (sns.client, losing("sns", LOST_REPLIES[0])):
+        with pytest.raises(Unavailable):
+            SnsNotices("arn:aws:sns:us-east-1:000000000000:notices", Warnings(), client).publish(notice())
