@@ -1,0 +1,43 @@
+"""`duly ui`: the console on loopback, with its requests signed and passed to one deployment."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from typing import Final
+
+from duly.client import Client, DulyError
+from duly.console.site import mount
+from duly.loopback import App, LoopbackServer, Request, Response, listen, problem
+
+# No dot segment, escape or doubled slash, so that nothing on the way can read the path as one outside /v1/.
+_API_PATH: Final = re.compile(r"/v1(/[A-Za-z0-9][A-Za-z0-9._-]*)+")
+_SENT: Final = ("content-type", "idempotency-key", "if-match", "if-none-match")
+_RETURNED: Final = ("Content-Type", "ETag", "Retry-After")
+
+
+def forward(client: Client) -> App:
+    def send(request: Request) -> Response:
+        if not _API_PATH.fullmatch(request.path):
+            return problem(404, "that is no path of the API; a name holds only letters, digits and . _ -")
+        path = f"{request.path}?{request.query}" if request.query else request.path
+        headers = {name: request.headers[name] for name in _SENT if name in request.headers}
+        try:
+            reply = client.request(request.method, path, body=request.body or None, headers=headers)
+        except DulyError as error:
+            return problem(502, str(error))
+        returned = {name: reply.headers[name] for name in _RETURNED if name in reply.headers}
+        return Response(reply.status, returned, reply.body)
+
+    return send
+
+
+def _announce(url: str) -> None:
+    print(f"The console is at {url}. Ctrl-C stops it.", flush=True)
+
+
+def serve(client: Client, port: int, ready: Callable[[str], object] = _announce) -> None:
+    """Serves until interrupted. Port 0 picks a free one; `ready` is given the console's URL."""
+    app = mount(forward(client), namespace=client.namespace, api_url=client.url)
+    with LoopbackServer(listen(port), app) as server, contextlib.suppress(KeyboardInterrupt):
+        ready(server.url)
+        server.serve_forever()
