@@ -73,13 +73,16 @@ class EventBridge:
 
     def _look_for(self, namespace: str, bus: Arn, deadline: Deadline) -> bool:
         """`PutEvents` reports success for a bus that does not exist. False if AWS would not say."""
+        # A name means a bus in the caller's account. AWS would take the ARN too, but the emulator does not.
+        at_home = self._means.settings.is_home_account(namespace, bus.account)
+        name = bus.resource.removeprefix("event-bus/") if at_home else str(bus)
         try:
             self._means.aws.call(
                 namespace,
                 "events",
                 bus.region,
                 deadline,
-                lambda client: client.describe_event_bus(Name=str(bus)),
+                lambda client: client.describe_event_bus(Name=name),
             )
         except Refused as refused:
             if refused.code == "ResourceNotFoundException":

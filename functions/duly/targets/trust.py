@@ -32,6 +32,9 @@ class TargetSettings:
             raise Invalid(f"{arn.resource} belongs to Duly itself; use a queue or topic of your own", field)
         self.check_declared(namespace, field)
 
+    def is_home_account(self, namespace: str, account: str) -> bool:
+        return self.open_access or f":iam::{account}:" in self.namespace_roles[namespace]
+
     def _same(self, arn: Arn, own: Arn | None) -> bool:
         if own is None or (arn.service, arn.resource) != (own.service, own.resource):
             return False

@@ -120,6 +120,19 @@ def test_every_failure_is_one_request_with_an_honest_outcome(targets, service, m
         assert (result.outcome, result.rejected, len(sqs.requests)) == (outcome, rejected, 1)
 
 
+def test_a_bus_in_another_account_is_not_mistaken_for_its_namesake_at_home(targets, service):
+    events = service("EVENTBRIDGE", reply(200, '{"Entries":[{"EventId":"e1"}]}'))
+    foreign = "arn:aws:events:us-east-1:999999999999:event-bus/orders"
+    for bus in (arn("events", "event-bus/orders"), foreign):
+        assert targets.deliver(delivery({"type": "eventbridge", "arn": bus})).outcome == "accepted"
+    assert [json.loads(request.body).get("Name") for request in events.requests] == [
+        "orders",
+        None,
+        foreign,
+        None,
+    ]
+
+
 def test_a_throttled_function_says_when_to_retry(targets, service):
     service("LAMBDA", reply(429, "{}", X_Amzn_ErrorType="TooManyRequestsException", Retry_After="7"))
     result = targets.deliver(delivery({"type": "lambda", "arn": arn("lambda", "function:bill")}))

@@ -150,7 +150,7 @@ def test_a_missing_bus_is_noticed_before_an_event_is_sent_and_a_new_one_at_once(
 
 def test_an_event_has_the_payload_as_its_detail_and_the_run_in_its_time_and_resources(stubbed):
     targets, stubber = stubbed("events")
-    stubber.add_response("describe_event_bus", {}, {"Name": BUS["arn"]})
+    stubber.add_response("describe_event_bus", {}, {"Name": "orders"})
     entry = {
         "EventBusName": BUS["arn"],
         "Detail": '{"kind":"daily"}',
