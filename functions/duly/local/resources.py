@@ -25,12 +25,13 @@ _QUEUE_ATTRIBUTES: Final = {
 
 def ensure(patience: float) -> dict[str, str]:
     """Creates what is missing, and returns the handlers' variables. Several processes may do so at once."""
-    deadline = time.monotonic() + patience
+    deadline, failures = time.monotonic() + patience, 0
     while True:
         try:
             return _create()
         except aws.FAILURES as error:
-            if time.monotonic() > deadline:
+            failures += 1
+            if failures > 3 and time.monotonic() > deadline:
                 raise Refusal(
                     f"No emulator of DynamoDB, SQS and SNS answers at {aws.client('sqs').meta.endpoint_url} "
                     f"({aws.error_code(error)}). Start one there, or leave out --aws-endpoint."

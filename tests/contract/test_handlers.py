@@ -1,0 +1,70 @@
+"""What Lambda expects of a handler with an SQS trigger, and what a cold start may load."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from duly.core.messages import Tick
+from duly.handlers import batch
+from duly.ports import Unavailable
+from tests.support.world import RecordingTelemetry
+
+
+def event(**bodies):
+    return {"Records": [{"messageId": id, "body": body} for id, body in bodies.items()]}
+
+
+def test_the_messages_of_a_batch_run_at_once():
+    everyone = threading.Barrier(10, timeout=30)
+    reply = batch.process(
+        event(**{f"m{n}": "" for n in range(10)}), lambda _: everyone.wait(), RecordingTelemetry()
+    )
+    assert reply == {"batchItemFailures": []}
+
+
+@pytest.mark.parametrize(
+    "poison",
+    ["", "not json", "[]", '{"format":1,"data":{"shard":"x"}}', '{"format":99,"data":{}}', "[" * 100_000],
+    ids=["empty", "text", "list", "mistyped", "newer", "deep"],
+)
+def test_a_poison_message_fails_alone(poison):
+    good, done = Tick(shard=0, at=1), []
+    records = event(before=good.to_body(), poison=poison, after=good.to_body())
+    reply = batch.process(records, lambda body: done.append(Tick.from_body(body)), RecordingTelemetry())
+    assert (reply, done) == ({"batchItemFailures": [{"itemIdentifier": "poison"}]}, [good, good])
+
+
+def test_only_real_message_ids_are_reported_even_when_all_fail():
+    def work(body):
+        raise Unavailable
+
+    records = [
+        {"messageId": "real", "body": ""},
+        {"messageId": "", "body": ""},
+        {"body": ""},
+        {"messageId": "bare"},
+    ]
+    reply = batch.process({"Records": records}, work, RecordingTelemetry())
+    assert reply == {"batchItemFailures": [{"itemIdentifier": "real"}, {"itemIdentifier": "bare"}]}
+
+
+def test_an_unforeseen_error_is_logged_with_its_place_and_without_its_text():
+    telemetry, records = RecordingTelemetry(), event(m="the payload")
+    batch.process(records, lambda body: int(body), telemetry)
+    ((name, fields),) = telemetry.warnings
+    assert (name, fields["message_id"], fields["error"]) == ("message_failed", "m", "ValueError")
+    assert "test_handlers.py" in fields["trace"]
+    assert "the payload" not in str(fields)
+
+
+@pytest.mark.parametrize(("handler", "also"), [("sweeper", {"duly.targets"}), ("executor", set())])
+def test_a_cold_start_loads_nothing_that_it_does_not_use(handler, also):
+    names = "SCHEDULER TABLE SHARDS RETENTION QUEUE_HIGH QUEUE_NORMAL QUEUE_LOW NOTICE_TOPIC"
+    env = {**os.environ, **{f"DULY_{name}": "1" for name in names.split()}}
+    script = f"import sys, duly.handlers.{handler} as it; it.handler({{}}, None); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split())
+    assert "duly.engine.context" in loaded
+    assert loaded & {"pydantic", "typer", "rich", "yaml", "duly.client", "duly.api", *also} == set()
