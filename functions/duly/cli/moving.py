@@ -1,0 +1,276 @@
+"""The commands for moving in: `duly import` and `duly work`."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from duly import jobsfile
+from duly.adapters.clock import SystemClock
+from duly.cli.options import Common, add, option
+from duly.cli.output import Failure, counted, note, progress, say, warn
+from duly.client import Callback
+from duly.core.errors import Invalid
+from duly.core.times import format_time, parse_duration, parse_time, zone
+from duly.documents import read_text
+from duly.importers.grants import grants
+from duly.importers.result import Check, Document, Import
+
+if TYPE_CHECKING:
+    from duly.runner.attempt import Host, Log
+
+_PANEL = "Moving in"
+_CALLBACK_TIMEOUT = 10
+
+Start = Annotated[
+    str | None, option("--start", metavar="TIME", help="The cutover: no job is due before this time.")
+]
+ManagedBy = Annotated[
+    str | None, option("--managed-by", metavar="LABEL", help="Label the file, for `duly apply --prune`.")
+]
+
+
+def import_crontab(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The crontab; - is standard input.")],
+    timezone: Annotated[str, option("--timezone", metavar="ZONE", help="The zone of the cron host's clock.")],
+    common: Common,
+    system: Annotated[bool, option("--system", help="Lines have a user column, as in /etc/cron.d.")] = False,
+    queue: Annotated[
+        str | None, option("--queue", metavar="ARN", help="The SQS queue that `duly work` will read.")
+    ] = None,
+    start: Start = None,
+    private_urls: Annotated[
+        bool, option("--private-urls", help="Duly can reach private and local URLs, so let it call them.")
+    ] = False,
+    managed_by: ManagedBy = None,
+) -> None:
+    """Print a crontab as a jobs file. Nothing is created, run or called."""
+    from duly.importers import crontab
+    from duly.importers.crontab_syntax import decode_crontab
+
+    try:
+        zone(timezone)
+    except Invalid as error:
+        raise Invalid(error.cause, "--timezone") from None
+    now = SystemClock().now()
+    options = crontab.Options(
+        timezone=timezone,
+        now=now,
+        system=system,
+        queue=queue,
+        start=_cutover(start, timezone, now),
+        private_urls=private_urls,
+    )
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise Failure(f"{file}: cannot read it: {error.strerror}") from None
+    _print(crontab.import_crontab(decode_crontab(data), api_check(now), options), common, managed_by)
+
+
+def import_eventbridge(
+    common: Common,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="Saved get-schedule output; without it, the account is read."),
+    ] = None,
+    start: Start = None,
+    managed_by: ManagedBy = None,
+) -> None:
+    """Print EventBridge Scheduler's schedules as a jobs file. Nothing is created or changed."""
+    from duly.importers import eventbridge
+    from duly.importers.eventbridge_file import read_schedules
+
+    now = SystemClock().now()
+    cutover = _cutover(start, None, now)
+    try:
+        schedules = _account_schedules(common) if file is None else read_schedules(read_text(file))
+    except Invalid as error:
+        raise Invalid(f"{file}: {error}") from None
+    result = eventbridge.import_eventbridge(schedules, api_check(now), now=now, start=cutover)
+    _print(result, common, managed_by)
+
+
+def _account_schedules(common: Common) -> list[object]:
+    from duly.importers.account import fetch_schedules
+
+    if not common.session.region_name:
+        raise Failure("no AWS Region is set; give --region, or a FILE of saved schedules")
+    note(f"Reading the schedules in {common.session.region_name}.")
+    found: list[object] = []
+    with progress("Reading schedules") as advance:
+        for schedule in fetch_schedules(common.session.client("scheduler")):
+            found.append(schedule)
+            advance([schedule])
+    return found
+
+
+def _cutover(text: str | None, timezone: str | None, now: float) -> int | None:
+    if text is None:
+        return None
+    try:
+        start = parse_time(text, timezone)
+    except Invalid as error:
+        raise Invalid(error.cause, "--start") from None
+    if start < now:
+        warn(f"--start {format_time(start)} is past; what was due before the file is applied will not be run")
+    return start
+
+
+def api_check(now: float) -> Check:
+    """The API's own validation, leaving out what only a deployment knows: its namespaces and networks."""
+    from duly.api.jobspec import read_spec
+    from duly.targets import TargetSettings, build_targets
+
+    targets = build_targets(TargetSettings(open_access=True), SystemClock())
+
+    def check(job: Document) -> None:
+        targets.check("default", read_spec(job))
+
+    return check
+
+
+def _print(result: Import, common: Common, managed_by: str | None) -> None:
+    file = jobsfile.JobsFile(result.jobs, common.namespace, managed_by, commands=result.commands)
+    # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
+    typer.echo(jobsfile.dump(file, as_json=common.as_json).encode(), nl=False)
+    for verdict in result.verdicts:
+        what = " ".join(filter(None, (verdict.kind, verdict.job_id)))
+        note(": ".join(filter(None, (verdict.source, what, verdict.detail))))
+        for text in verdict.warnings:
+            note(f"  warning: {text}")
+    if needed := grants(result.jobs.values()):
+        note(f'Grant these to scheduler.namespace("{_namespace(common)}") in the CDK app, and deploy:')
+        for action, resources in needed.items():
+            for resource in resources:
+                note(f"  {action} on {resource}")
+    kinds = Counter(verdict.kind for verdict in result.verdicts)
+    others = "".join(f", {kinds[kind]} {kind}" for kind in ("left out", "refused") if kinds[kind])
+    note(f"{counted(len(result.jobs), 'job')}{others}. Nothing is created until you run duly apply.")
+    if not result.complete:
+        raise typer.Exit(1)
+
+
+def _namespace(common: Common, in_file: str | None = None) -> str:
+    return common.namespace or in_file or os.environ.get("DULY_NAMESPACE") or "default"
+
+
+def work(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The jobs file that lists the commands.")],
+    common: Common,
+    queue: Annotated[
+        list[str] | None,
+        option("--queue", metavar="ARN", help="Read this queue, not those of the file's jobs."),
+    ] = None,
+    concurrency: Annotated[
+        int, option("--concurrency", min=1, metavar="N", help="The most commands at once, 32 unless given.")
+    ] = 32,
+    heartbeat: Annotated[
+        str, option("--heartbeat", metavar="DURATION", help="Time between heartbeats, 5s unless given.")
+    ] = "5s",
+    grace: Annotated[
+        str, option("--grace", metavar="DURATION", help="Time from SIGTERM to SIGKILL, 10s unless given.")
+    ] = "10s",
+) -> None:
+    """Run FILE's commands on this host as their jobs come due."""
+    if os.name != "posix":
+        raise Failure("duly work needs Linux or macOS")
+    from duly.runner.attempt import Host, Timing
+    from duly.runner.plan import make_plan
+    from duly.runner.queue import SqsQueue
+    from duly.runner.worker import Worker
+
+    timing = Timing(heartbeat=_seconds(heartbeat, "--heartbeat", 0.1), grace=_seconds(grace, "--grace", 0))
+    jobs = jobsfile.read(file)
+    if common.namespace and jobs.namespace and common.namespace != jobs.namespace:
+        raise Failure(
+            f"{file} is for the namespace {jobs.namespace}; leave out --namespace, or edit the file"
+        )
+    try:
+        plan = make_plan(jobs, _namespace(common, jobs.namespace), file.absolute().parent, queue or ())
+    except Invalid as error:
+        raise Invalid(f"{file}: {error}") from None
+    callbacks = f"{common.client.url}/v1/callbacks"
+    queues = [SqsQueue(name, common.session) for name in plan.queues]
+
+    host = Host(SystemClock(), _logger(common.as_json), timing)
+    _drain_on_signals(host)
+    names = ",".join(each.name for each in queues)
+    host.log(
+        "ready", namespace=plan.namespace, commands=len(plan.commands), queues=names, url=common.client.url
+    )
+    Worker(
+        plan,
+        lambda token: Callback(callbacks, token, timeout=_CALLBACK_TIMEOUT, retries=0),
+        host,
+        concurrency,
+    ).run(queues)
+    host.log("exited")
+
+
+def _seconds(text: str, name: str, least: float) -> float:
+    try:
+        seconds = parse_duration(text)
+    except Invalid as error:
+        raise Invalid(error.cause, name) from None
+    if not least <= seconds <= 3600:
+        raise Invalid(f"give a time from {least}s to 1h", name)
+    return seconds
+
+
+def _drain_on_signals(host: "Host") -> None:
+    def stop(number: int, frame: object) -> None:
+        # A closing terminal can send SIGHUP twice, which is nobody's wish to kill the commands.
+        (host.aborting if host.draining.is_set() and number != signal.SIGHUP else host.draining).set()
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, stop)
+
+
+def _logger(as_json: bool) -> "Log":
+    lock, clock = threading.Lock(), SystemClock()
+
+    def log(event: str, /, **facts: object) -> None:
+        known = {name: value for name, value in facts.items() if value is not None}
+        at = format_time(int(clock.now()))
+        words = (str(value) if name == "detail" else f"{name}={value}" for name, value in known.items())
+        # A closed log must not keep a result from being reported.
+        with lock, suppress(OSError):
+            say(json.dumps({"at": at, "event": event, **known}) if as_json else " ".join((at, event, *words)))
+
+    return log
+
+
+def register(app: typer.Typer) -> None:
+    imports = typer.Typer(no_args_is_help=True, help="Turn another scheduler's jobs into a jobs file.")
+    add(
+        imports,
+        "crontab",
+        import_crontab,
+        "crontab -l | duly import crontab - --timezone Europe/Berlin --queue QUEUE_ARN > jobs.yaml",
+        "duly import crontab /etc/cron.d/shop --system --timezone UTC --start 2027-06-01T12:02:30",
+    )
+    add(
+        imports,
+        "eventbridge",
+        import_eventbridge,
+        "duly import eventbridge --region eu-central-1 > jobs.yaml",
+        "duly import eventbridge schedules.json --start 2027-06-01T12:02:30Z",
+    )
+    app.add_typer(imports, name="import", rich_help_panel=_PANEL)
+    add(
+        app,
+        "work",
+        work,
+        "duly work jobs.yaml --stack Duly",
+        "duly work jobs.yaml --concurrency 4",
+        panel=_PANEL,
+    )

@@ -1,0 +1,123 @@
+"""Cuts a crontab's lines up as Debian cron does."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from duly.core.cron.parse import parse
+from duly.core.errors import Invalid
+from duly.core.times import quoted
+from duly.documents import decode
+from duly.importers.result import Refused
+
+_VARIABLE = re.compile(r"""(?:([A-Za-z_][\w.-]*)|"([^"=]+)"|'([^'=]+)')[ \t]*=[ \t]*(.*)""", re.ASCII)
+_USER = re.compile(r"[A-Za-z_][\w.-]*\$?", re.ASCII)
+_USUAL_USERS = ("root", "www-data", "nobody", "postgres", "apache", "ubuntu", "ec2-user")
+_SIXTH_FIELD = re.compile(r"[\d*?][\d*?/,#L-]*|((SUN|MON|TUE|WED|THU|FRI|SAT)[,-]?)+")
+
+
+@dataclass(frozen=True)
+class Entry:
+    cron: str
+    user: str | None
+    command: str
+    stdin: str | None
+    warnings: tuple[str, ...]
+
+
+def decode_crontab(data: bytes) -> str:
+    """Cron reads bytes, so one line in an old encoding must not cost the rest of the file."""
+    try:
+        return decode(data)
+    except Invalid:
+        return "".join(map(_decode_line, data.splitlines(keepends=True)))
+
+
+def _decode_line(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        # A wrong guess is harmless in a comment. In a command it could name another file.
+        is_comment = line.lstrip().startswith(b"#")
+        return line.decode("cp1252", "replace") if is_comment else line.decode(errors="surrogateescape")
+
+
+def read_variable(line: str) -> tuple[str, str] | None:
+    if not (match := _VARIABLE.fullmatch(line)):
+        return None
+    value = match[4].rstrip(" \t")
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    return match[1] or match[2] or match[3], value
+
+
+def read_entry(line: str, system: bool) -> Entry:
+    # In cronie a leading dash only keeps the job out of the log.
+    line = line.removeprefix("-")
+    count = 1 if line.startswith("@") else 5
+    words = re.split(r"[ \t]+", line, maxsplit=count + system)
+    cron, rest = " ".join(words[:count]), words[count:]
+    if cron.lower() == "@reboot":
+        raise Refused("@reboot has no due time; start it from a systemd unit on the host instead")
+    if not re.match(r"[\d*@~]", line):
+        raise Refused("it is not a job, a variable or a comment; put # before it, or join it to its line")
+    if len(words) >= count:
+        _check_cron(cron)
+    if len(rest) <= system or not rest[-1]:
+        raise Refused(f"it is too short; write five time fields, {'a user, ' * system}then the command")
+    first = rest[0].split(maxsplit=1)[0] if rest[0].strip() else ""
+    if count == 5 and _SIXTH_FIELD.fullmatch(first):
+        raise Refused("it has more than five time fields, which cron does not allow; remove the extra one")
+    if system and not _USER.fullmatch(rest[0]):
+        raise Refused("its user column is not a user's name; leave out --system for a user's own crontab")
+    if not system and first in _USUAL_USERS and re.match(r"\S+\s+[^-\s]", rest[0]):
+        raise Refused(f"its command starts with the user {first}; pass --system to read a user column")
+
+    # cronie's -n and -q only change what is mailed and logged.
+    command, stdin = _split_percent(re.sub(r"^(-[nq][ \t]+)+", "", rest[-1]))
+    if not command.strip() or command.startswith("#"):
+        raise Refused("it has no command; add one, or remove the line")
+    if (len(command) - len(command.rstrip("\\"))) % 2 and rest[-1].endswith(command[-2:]) and stdin is None:
+        raise Refused("it ends in a backslash, but cron does not join lines; put the command on one line")
+    return Entry(cron, rest[0] if system else None, command, stdin, tuple(_warnings(cron, rest[-1], command)))
+
+
+def is_entry(text: str) -> bool:
+    """Whether a comment is a job that somebody switched off."""
+    try:
+        read_entry(text, system=False)
+    except Refused as refusal:
+        return text.startswith("@reboot") or "--system" in str(refusal)
+    return True
+
+
+def _check_cron(cron: str) -> None:
+    try:
+        if len(cron.split()) not in (1, 5):  # A blank that cron does not know, such as a no-break space.
+            raise Invalid(f"{quoted(cron)} has a character that cron cannot read; retype it in plain ASCII")
+        parse(cron)
+    except Invalid as error:
+        raise Refused(error.cause) from None
+
+
+def _split_percent(text: str) -> tuple[str, str | None]:
+    """The first bare % ends the command. What follows is its input, with each further % a new line."""
+    match = re.fullmatch(r"((?:\\.|[^%])*+)(?:%(.*))?", text, re.DOTALL)
+    assert match
+    command = re.sub(r"\\(.)", lambda each: each[1] if each[1] in "%\\" else each[0], match[1])
+    if match[2] is None:
+        return command, None
+    stdin = re.sub(r"\\.|%", lambda each: {"%": "\n", "\\%": "%"}.get(each[0], each[0]), match[2])
+    return command, stdin if not stdin or stdin.endswith("\n") else f"{stdin}\n"
+
+
+def _warnings(cron: str, text: str, command: str) -> Iterator[str]:
+    bare = re.sub(r"\\.", "", command)
+    unclosed = re.search(r"""['"`]|\$\([^)]*$""", re.sub(r"""'[^']*'|"[^"]*"|`[^`]*`|\s#.*""", "", bare))
+    if "%" in re.sub(r"\\.", "", text) and (unclosed or re.search(r"(\+|://\S*)$", command)):
+        yield r"cron ends the command at its first %, and so does the import; if that is a slip, write \%"
+    if "\\\\" in text:
+        yield r"\\ was read as one backslash, as Debian's cron does; cronie keeps both"
+    backwards = any(int(low) > int(high) for low, high in re.findall(r"(\d+)-(\d+)", cron))
+    if backwards or re.search(r"[?#]|\dW|(?<![A-Za-z])L|(?i:-sun)|(^|[ ,])\d+/", cron):
+        yield "cron daemons differ on this schedule and some never run it; check it with duly preview"
