@@ -140,7 +140,7 @@ class Jobs:
         return self._context.transact(ref.namespace, decide, dry_run=dry_run)
 
     def purge(self, ref: JobRef) -> bool:
-        """Removes the history of a deleted job. False if time ran out first, so that it must be called again."""
+        """Removes the history of a deleted job. False if time ran out, so that it must be called again."""
         context, after = self._context, None
         deadline = context.clock.monotonic() + PURGE_BUDGET
         while context.clock.monotonic() < deadline:
