@@ -103,8 +103,9 @@ class Waking:
         timer = self._context.table.get(Timer, self._dispatch.timer)
         if timer is None or until > timer.wake + NEAR_LEASE_END:
             draft.arm(run, until)
-        elif (timer.claimed_until or 0) < until:
-            draft.put(replace(timer, claimed_until=until))
+        elif timer.claimed_until != until:
+            # Shortened as well as lengthened: a doubled claim would notice a dead attempt minutes late.
+            draft.put(replace(timer, claimed_until=until, claims=1))
 
     def _start_occurrence(self, draft: Draft) -> Leased | None:
         context, dispatch = self._context, self._dispatch
