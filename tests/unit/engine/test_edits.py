@@ -1,0 +1,225 @@
+import pytest
+
+from duly.core.errors import Invalid, NotFound, StaleVersion, WrongState
+from duly.core.sharing import Namespace
+from duly.core.spec import Payload
+from duly.core.times import DAY, parse_time
+from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story
+from tests.support.world import START, World
+
+CHANGES = {
+    "deleted": lambda world: world.jobs.delete(JOB, by="tester"),
+    "paused": lambda world: world.jobs.set_paused(JOB, True, by="tester"),
+    "edited": lambda world: world.put(cron="0 0 1 1 *"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("schedule", [{"delay": 30}, {"every": 30}])
+def test_a_change_two_seconds_before_the_due_time_holds(world, change, schedule):
+    world.put(**schedule)
+    world.advance(28)
+    assert len(world.sent) == 1
+    CHANGES[change](world)
+    world.advance(300)
+    assert (world.arrivals, world.history()) == ([], [])
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_that_overtakes_due_occurrences_stores_them_as_skipped(world, change):
+    world.put(every=30)
+    world.outage(100)
+    CHANGES[change](world)
+    world.advance(300)
+    assert (world.arrivals, story(world)) == ([], [(30, change, 3)])
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_stops_queued_runs_that_have_not_started(world, change):
+    world.answer = answers(BUSY, BUSY, BUSY)
+    world.put(every=5, overlap="queue")
+    world.advance(11)
+    CHANGES[change](world)
+    assert story(world)[1] == (10, change, 1)
+    world.advance(600)
+    assert set(world.delivered()) == {5}
+
+
+def test_a_repeated_put_changes_nothing_and_fires_nothing(world):
+    world.put(delay=10)
+    world.advance(20)
+    rows = dict(world.store.rows)
+    assert not world.put(delay=10).changed
+    assert world.store.rows == rows
+    world.advance(60)
+    assert world.delivered() == [10]
+
+
+def test_an_edit_inside_the_jitter_window_keeps_todays_run(world):
+    world.put(cron="0 9 * * *", jitter=3000)
+    world.advance(3601)
+    assert world.arrivals == []
+    world.put(cron="0 9 * * *", jitter=3000, payload=Payload('"new"'))
+    world.advance(3000)
+    assert [(a.delivery.due_at - START, a.delivery.payload.text) for a in world.arrivals] == [(3600, '"new"')]
+
+
+def test_shortening_the_jitter_does_not_make_todays_run_missed(world):
+    world.put(cron="0 9 * * *", jitter=3000, missed="skip")
+    world.advance(3700)
+    assert world.arrivals == []
+    world.put(cron="0 9 * * *", jitter=0, missed="skip")
+    world.advance(4)
+    assert world.delivered() == [3600]
+
+
+@pytest.mark.parametrize("schedule", [{"every": 100}, {"delay": 100}])
+def test_an_edit_that_leaves_the_schedule_alone_keeps_its_anchor(world, schedule):
+    world.put(**schedule)
+    world.advance(50)
+    assert world.put(**schedule, priority="high").job.version == 2
+    world.advance(60)
+    assert arrival_times(world) == [100]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [(2, 4, "will repeat: it was due at 02:00"), (4, 2, "is dropped"), (1, 2, None), (4, 5, None)],
+)
+def test_a_schedule_change_warns_when_todays_run_repeats_or_drops(old, new, warning):
+    world = World(parse_time("2027-06-01T00:30", "Europe/Berlin"))
+    world.put(cron=f"0 {old} * * *", timezone="Europe/Berlin")
+    world.advance(2.5 * 3600)
+    warnings = [
+        text
+        for text in world.put(cron=f"0 {new} * * *", timezone="Europe/Berlin").warnings
+        if "Today" in text
+    ]
+    assert [warning in text for text in warnings] == ([True] if warning else [])
+
+
+def test_a_resume_fires_nothing_from_the_pause_and_records_it(world):
+    world.put(every=10, missed="all")
+    world.advance(15)
+    world.jobs.set_paused(JOB, True, by="tester")
+    world.advance(100)
+    assert world.put(every=10, missed="all", owner="team").job.paused
+    world.jobs.set_paused(JOB, False, by="tester")
+    world.advance(10)
+    assert story(world) == [(10, "succeeded", 1), (20, "paused", 10), (120, "succeeded", 1)]
+
+
+@pytest.mark.parametrize(("missed", "ending"), [("once", "succeeded"), ("skip", "missed")])
+def test_a_one_off_that_came_due_while_paused_follows_missed(world, missed, ending):
+    world.put(delay=10, missed=missed, paused=True)
+    world.advance(200)
+    world.jobs.set_paused(JOB, False, by="tester")
+    world.advance(4)
+    assert story(world) == [(10, ending, 1)]
+
+
+def test_a_one_off_moved_back_to_a_time_that_has_run_does_not_run_again(world):
+    for at in (START + 10, START + 30, START + 10):
+        world.put(at=at)
+        world.advance(20)
+    assert (world.delivered(), world.job().state) == ([10, 30], "done")
+
+
+def test_a_delete_says_whether_it_beat_the_firing(world):
+    world.put(delay=10)
+    assert world.jobs.delete(JOB, by="tester").prevented
+
+    verdicts = []
+    world.answer = lambda delivery: verdicts.append(world.jobs.delete(JOB, by="tester")) or OK
+    world.put(delay=10)
+    world.advance(20)
+    assert (verdicts[0].prevented, verdicts[0].run.state) == (False, "running")
+    assert story(world) == [(10, "succeeded", 1)]
+
+
+def test_no_retry_starts_after_a_delete_even_if_the_job_is_made_again(world):
+    world.answer = lambda delivery: BUSY
+    world.put(every=5)
+    world.advance(11)
+    world.jobs.delete(JOB, by="tester")
+    world.put(delay=DAY)
+    world.advance(100)
+    assert (world.delivered(), story(world)) == ([5, 10], [(5, "deleted", 1), (10, "deleted", 1)])
+
+
+def test_a_purge_leaves_nothing_of_a_deleted_job_and_spares_a_live_one(world):
+    world.put(every=5, payload=Payload("1" * 5000))
+    world.advance(1000)
+    with pytest.raises(WrongState):
+        world.jobs.purge(JOB)
+    world.jobs.delete(JOB, by="tester")
+    assert world.jobs.purge(JOB)
+    assert [key for key in world.store.rows if key.partition == JOB.partition] == []
+    with pytest.raises(NotFound):
+        world.runs.history(JOB, limit=5)
+
+
+def test_a_replaced_payload_leaves_no_row_behind(world):
+    for text in ("1" * 5000, "2" * 5000, "3"):
+        world.put(delay=10, payload=Payload(text))
+        assert world.jobs.get(JOB).spec.payload.text == text
+    assert [key for key in world.store.rows if key.sort.startswith("payload")] == []
+
+
+@pytest.mark.parametrize("limit", [1, 2, 10])
+def test_the_change_log_says_who_did_what_and_outlives_the_job(world, limit):
+    def log():
+        page, entries = world.jobs.changes(JOB, limit=limit), []
+        while entries.extend(page.items) or page.next:
+            page = world.jobs.changes(JOB, limit=limit, after=page.next)
+        return [(change.action, change.by, change.fields, change.note) for change in reversed(entries)]
+
+    world.put(every=60)
+    world.put(every=60, timeout=5, owner="team")
+    world.jobs.set_paused(JOB, True, by="on-call", note="incident")
+    expected = [
+        ("created", "tester", (), None),
+        ("edited", "tester", ("timeout", "owner"), None),
+        ("paused", "on-call", (), "incident"),
+    ]
+    assert log() == expected
+    world.jobs.delete(JOB, by="cleanup")
+    assert log() == [*expected, ("deleted", "cleanup", (), None)]
+
+
+def test_only_edits_raise_the_version_that_if_match_checks(world):
+    spec = world.put(every=5).job.spec
+    world.advance(20)
+    world.jobs.set_paused(JOB, True, by="tester")
+    assert world.jobs.put(JOB, spec, by="tester", if_version=1).job.version == 1
+    for condition in ({"if_version": 2}, {"if_absent": True}):
+        with pytest.raises(StaleVersion):
+            world.jobs.put(JOB, spec, by="tester", **condition)
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"every": 30}, "schedule.every"),
+        ({"every": 60, "flow": "x"}, "flow"),
+        ({"every": 60, "exclude": "x"}, "schedule.exclude"),
+    ],
+)
+def test_a_job_that_cannot_work_is_refused_and_not_stored(world, fields, field):
+    world.shared.put(Namespace(name="default", min_interval=60))
+    with pytest.raises(Invalid) as refusal:
+        world.put(**fields)
+    assert (refusal.value.field, world.job(), world.timers()) == (field, None, [])
+
+
+def test_a_filtered_list_pages_through_every_match_once(world):
+    for number in range(120):
+        world.put(f"job-{number:03}", delay=DAY, paused=number % 3 == 0)
+    world.put("other", delay=DAY, paused=True)
+    found, after = [], None
+    for _ in range(20):
+        page = world.jobs.list("default", prefix="job-", keep=lambda job: job.paused, limit=7, after=after)
+        found += [job.id for job in page.items]
+        if (after := page.next) is None:
+            break
+    assert found == [f"job-{number:03}" for number in range(0, 120, 3)]

@@ -1,0 +1,148 @@
+import pytest
+
+from duly.core.job import JobRef
+from duly.core.metrics import Metric
+from duly.core.spec import Payload
+from duly.core.times import DAY
+from tests.support.scenes import JOB, arrival_times, story
+from tests.support.world import START, World
+
+
+def test_a_one_off_arrives_once_at_its_time_and_leaves_no_timer(world):
+    world.put(at=START + 90, payload=Payload('{"n":1}'))
+    world.advance(600)
+
+    (arrival,) = world.arrivals
+    (run,) = world.history()
+    assert (arrival.at, arrival.delivery.due_at, arrival.delivery.attempt) == (START + 90, START + 90, 1)
+    assert (arrival.delivery.run_id, arrival.delivery.payload) == (run.id, Payload('{"n":1}'))
+    assert (run.dispatched_at, run.started_at, run.ended_at) == (START + 30, START + 90, START + 90)
+    assert (world.job().state, world.timers()) == ("done", [])
+
+
+def test_a_five_second_cron_misses_no_occurrence(world):
+    world.put(cron="*/5 * * * * *")
+    world.advance(600)
+    assert world.delivered() == arrival_times(world) == list(range(5, 601, 5))
+
+
+def test_a_job_created_as_already_due_fires_at_the_next_sweep(world):
+    world.advance(10.5)
+    world.put(at=START - 3600)
+    world.advance(2)
+    assert arrival_times(world) == [12]
+
+
+def test_a_dispatch_that_arrives_early_waits_for_the_fire_time(world):
+    world.put(delay=30)
+    world.advance(1)
+    world.executor.execute(world.sent[0], 900)
+    assert arrival_times(world) == [30]
+
+
+def test_a_repeated_dispatch_delivers_nothing_more(world):
+    world.put(delay=30)
+    world.advance(31)
+    world.executor.execute(world.sent[0], 900)
+    assert world.delivered() == [30]
+
+
+def test_a_dispatch_repeated_during_the_attempt_delivers_nothing_more(world):
+    answer = world.answer
+    world.answer = lambda delivery: world.executor.execute(world.sent[0], 900) or answer(delivery)
+    world.put(delay=30)
+    world.advance(300)
+    assert (world.delivered(), story(world), world.timers()) == ([30], [(30, "succeeded", 1)], [])
+
+
+def test_an_attempt_does_not_start_unless_its_timeout_fits_in_the_invocation(world):
+    world.lose = lambda message: message in world.sent[:1]
+    world.put(delay=10, timeout=600)
+    world.advance(10)
+    world.executor.execute(world.sent[0], 300)
+    assert world.history() == []
+    world.advance(60)
+    assert world.delivered() == [10]
+
+
+def test_jitter_moves_the_start_and_not_the_due_time(world):
+    fire = world.put(cron="0 9 * * *", jitter=None).job.fire_at(START + 3600)
+    world.advance(3700)
+    assert 3600 < fire - START <= 3655
+    assert (world.delivered(), arrival_times(world)) == ([3600], [fire - START])
+    assert world.telemetry.metrics[Metric.SCHEDULE_LAG] == [0]
+
+
+def test_a_schedule_stops_at_its_end(world):
+    world.put(every=10, start=START + 20, end=START + 40)
+    world.advance(120)
+    assert (world.delivered(), world.job().state, world.timers()) == ([20, 30, 40], "done", [])
+
+
+def test_a_job_made_again_under_the_same_id_has_run_ids_of_its_own(world):
+    for _ in range(2):
+        world.put(at=START)
+        world.advance(4)
+        world.jobs.delete(JOB, by="tester")
+    assert len({arrival.delivery.run_id for arrival in world.arrivals}) == 2
+
+
+@pytest.mark.parametrize(("shift", "fires"), [(-1800, 3600), (1800, 5400)])
+def test_an_occurrence_that_new_zone_rules_have_moved_fires_once(world, shift, fires):
+    world.put(cron="0 9 * * *", missed="skip")
+    stored = START + 3600 + shift
+
+    def as_the_old_rules_left_it(draft):
+        draft.found_job = world.job()
+        draft.update_job(next_due=stored)
+        draft.arm_job()
+
+    world.context.transact("default", as_the_old_rules_left_it)
+    world.advance(7200)
+    assert world.delivered() == [3600]
+    assert arrival_times(world) == [pytest.approx(fires, abs=2)]
+
+
+def units(world):
+    return world.store.write_units["job"] + world.store.write_units["timer"]
+
+
+def test_a_one_off_costs_twelve_write_units_with_its_creation(world):
+    world.jobs.put(
+        JobRef("billing", "invoice-2027-06-000123"),
+        World()
+        .put(delay=10, payload=Payload('{"invoice":123,"kind":"reminder"}'), owner="a@example.com")
+        .job.spec,
+        by="arn:aws:sts::123456789012:assumed-role/billing-service-production/i-0123456789abcdef0",
+    )
+    world.advance(60)
+    assert (len(world.arrivals), units(world)) == (1, 12)
+
+
+@pytest.mark.parametrize("overlap", ["allow", "skip", "queue", "replace"])
+@pytest.mark.parametrize("payload_size", [0, *range(100, 700, 50), 200_000])
+def test_an_occurrence_costs_nine_write_units_whatever_its_payload(world, overlap, payload_size):
+    world.put(every=120, overlap=overlap, payload=Payload("x" * payload_size, is_json=False))
+    world.advance(121)
+    before = units(world)
+    world.advance(120)
+    assert units(world) - before == 9
+    assert [len(arrival.delivery.payload.text) for arrival in world.arrivals] == [payload_size] * 2
+
+
+def test_history_is_kept_for_the_retention_and_a_finished_job_outlives_it(world):
+    world.put(delay=10)
+    world.advance(20)
+    assert world.history()[0].expires_at == START + 10 + 30 * DAY < world.job().expires_at
+    world.outage(30 * DAY)
+    assert world.runs.history(JOB, limit=10).items == []
+    world.outage(2 * DAY)
+    assert world.jobs.list("default", limit=10).items == []
+    assert world.put(delay=10).created
+
+
+def test_a_monthly_job_keeps_more_than_a_year_of_history(world):
+    world.put(cron="1 8 1 * *")
+    world.advance(70)
+    assert world.history()[0].expires_at - world.now > 366 * DAY
+    assert world.job().expires_at is None
