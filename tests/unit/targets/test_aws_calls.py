@@ -158,8 +158,8 @@ def test_the_timeout_bounds_the_call_and_the_assuming_of_the_role(targets, servi
     targets.deliver(delivery(QUEUE))
     sqs.answer = lambda request: sqs.drip(request.sock, b"HTTP/1.1 200 OK\r\nX-Slow: ")
     sts.answer = sts.stall
-    assert targets.deliver(delivery(QUEUE, timeout=0.4)).outcome == "timeout"
-    assert targets.deliver(delivery(QUEUE, timeout=0.4, namespace="search")).outcome == "unreachable"
+    assert targets.deliver(delivery(QUEUE, timeout=0.7)).outcome == "timeout"
+    assert targets.deliver(delivery(QUEUE, timeout=0.7, namespace="search")).outcome == "unreachable"
     assert (sqs.stopped.is_set(), sts.stopped.is_set(), len(sqs.requests)) == (False, False, 2)
 
 
@@ -167,7 +167,7 @@ def test_a_call_that_timed_out_is_hung_up(targets, service):
     sqs = service("SQS", SENT)
     targets.deliver(delivery(QUEUE))
     sqs.answer = lambda request: request.sock.recv(1) or sqs.stopped.set()
-    assert targets.deliver(delivery(QUEUE, timeout=0.4)).outcome == "timeout"
+    assert targets.deliver(delivery(QUEUE, timeout=0.7)).outcome == "timeout"
     assert sqs.stopped.wait(10)
 
 

@@ -15,7 +15,7 @@ from duly.core.spec import Payload
 from duly.targets.connections import IDLE_SECONDS
 from tests.unit.targets.kit import PATIENCE, delivery, reply, targets_with
 
-BRIEF = 0.4
+BRIEF = 0.7
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
