@@ -1,0 +1,77 @@
+"""Runs many seeds, or shows one. `scripts/simulate --help` has the options."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import time
+import traceback
+from collections import Counter
+
+from tests.simulation.judge.verdict import Violation
+from tests.simulation.simulate import Outcome, simulate
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="scripts/simulate", description="Runs the engine under seeded faults and checks its promises."
+    )
+    parser.add_argument("--seeds", type=_at_least(1), default=200, help="how many to run (default 200)")
+    parser.add_argument("--first", type=_at_least(0), default=0, help="the first seed (default 0)")
+    parser.add_argument("--processes", type=_at_least(1), default=os.cpu_count(), help="default: one a core")
+    parser.add_argument("--trace", type=_at_least(0), metavar="SEED", help="print what happens in one seed")
+    options = parser.parse_args()
+    if options.trace is not None:
+        outcome = simulate(options.trace, trace=True)
+        print("\n".join(outcome.trace))
+        _print_violations(outcome, None)
+        return int(bool(outcome.violations))
+
+    figures, failed, seconds = Counter(), [], 0.0
+    seeds = range(options.first, options.first + options.seeds)
+    with multiprocessing.Pool(options.processes) as pool:
+        for outcome, cpu in pool.imap(_timed, seeds, chunksize=5):
+            figures.update(outcome.figures)
+            seconds += cpu
+            if outcome.violations:
+                failed.append(outcome.seed)
+                _print_violations(outcome, 2)
+    for kind, title in (("fault", "Faults"), ("request", "Requests"), ("run", "Runs")):
+        counts = sorted((name, count) for name, count in figures.items() if name.startswith(f"{kind} "))
+        print(f"{title}: " + ", ".join(f"{name.split()[1]} {count:,}" for name, count in counts))
+    totals = ", ".join(
+        f"{figures[name]:,} {name}" for name in ("occurrences", "runs", "deliveries", "notices")
+    )
+    print(f"{len(seeds):,} seeds from {seeds[0]}: {totals}, in {seconds:,.0f} s of CPU time.")
+    if failed:
+        print(f"{len(failed):,} seeds broke a promise. To see one: scripts/simulate --trace {failed[0]}")
+    else:
+        print("Every promise held.")
+    return int(bool(failed))
+
+
+def _timed(seed):
+    began = time.process_time()
+    try:
+        outcome = simulate(seed)
+    except Exception:
+        outcome = Outcome(seed, [Violation("exception", traceback.format_exc(-4))], Counter())
+    return outcome, time.process_time() - began
+
+
+def _print_violations(outcome, most):
+    for check, detail in outcome.violations[:most]:
+        print(f"seed {outcome.seed}: {check}: {detail}", flush=True)
+
+
+def _at_least(least):
+    def whole_number(text):
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"give {least} or more")
+        return int(text)
+
+    return whole_number
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""The real engine, deployed: its functions, their processes, and the triggers and queues that call them."""
+
+from dataclasses import replace
+from functools import partial
+
+from duly.core.codec import NewerFormat, Unreadable
+from duly.core.messages import Tick
+from duly.engine.auditor import Auditor
+from duly.engine.context import Context
+from duly.engine.executor import Executor
+from duly.engine.sweeper import Sweeper
+from duly.engine.ticker import Ticker
+from duly.ports import Unavailable
+from tests.simulation.ports import CountingTelemetry, SimulatedNotices, SimulatedQueues, SimulatedStore
+from tests.simulation.process import Process
+from tests.simulation.scheduler import Stopped
+
+FORESEEN = (Stopped, Unavailable, NewerFormat, Unreadable)
+"""How an invocation may fail. Any other exception ends the simulation."""
+PROCESSES = 2
+"""Of each function. Each serves many invocations at once, which share its cache and its fate."""
+AUDIT_EVERY = 300
+
+
+class Cluster:
+    """`targets(process)` gives a process its `Targets` port. Queues hand over a message as soon as it is ready."""
+
+    def __init__(self, scheduler, weather, database, targets, settings):
+        self.scheduler, self.weather, self.database = scheduler, weather, database
+        self.settings, self.telemetry, self.notices = settings, CountingTelemetry(), []
+        self.is_idle = lambda tick: False
+        """Lets a long simulation pass over sweeps that would find nothing to do."""
+        self._targets = targets
+        self._warm, self._started = {}, []
+        self._down_until, self._down = 0.0, ()
+
+    def start(self):
+        """The first tick comes at once, and later triggers anywhere in their minute."""
+        self.scheduler.spawn(self._tick)
+        self.scheduler.spawn(partial(self._every, 60, 60, self._tick))
+        self.scheduler.spawn(partial(self._every, AUDIT_EVERY, 0, self._audit))
+
+    def deploy(self, **settings):
+        """A rolling deploy: half of the warm processes keep their old settings for the time being."""
+        self.settings = replace(self.settings, **settings)
+        self._warm = {slot: warm for slot, warm in self._warm.items() if self.weather.random.random() < 0.5}
+
+    def outage(self, seconds, *, api_too):
+        self._down_until = self.weather.lasts_until(self.scheduler.now + seconds)
+        self._down = ("ticker", "sweeper", "executor", "auditor") + ("api",) * api_too
+        for function, process in self._started:
+            process.dead |= function in self._down
+
+    def invoke(self, function, work):
+        """Calls `work(context, process)` in one of the function's processes."""
+        if self.scheduler.now < self._down_until and function in self._down:
+            raise Stopped
+        slot = function, int(self.weather.random.random() * PROCESSES)
+        context, process = self._warm.get(slot, (None, None))
+        if process is None or process.dead or process.paused_for:
+            context, process = self._warm[slot] = self._cold_start(function)
+        return work(context, process)
+
+    def post(self, message, delay):
+        self.scheduler.spawn(partial(self.receive, message), delay)
+
+    def backlog(self, priority):
+        return 0
+
+    def receive(self, message):
+        if isinstance(message, Tick):
+            done = self.is_idle(message) or self._survives("sweeper", partial(self._sweep, message))
+        else:
+            done = self._survives("executor", partial(self._execute, message))
+        # A failed message comes back when its visibility timeout ends, unless it is dead-lettered.
+        if not done and self.weather.random.random() < 0.3:
+            self.post(message, self.weather.random.uniform(5, 120))
+
+    def _cold_start(self, function):
+        process = Process(self.scheduler, self.weather)
+        self._started.append((function, process))
+        context = Context(
+            store=SimulatedStore(self.database, process),
+            clock=process,
+            tokens=process,
+            parallel=process,
+            telemetry=self.telemetry,
+            settings=self.settings,
+        )
+        return context, process
+
+    def _every(self, period, spread, trigger):
+        weather = self.weather
+        self.scheduler.sleep(weather.random.random() * period)
+        while True:
+            copies = 0 if weather.strikes("lost_trigger") else 2 if weather.strikes("doubled_trigger") else 1
+            for _ in range(copies):
+                self.scheduler.spawn(trigger, weather.random.random() * spread)
+            self.scheduler.sleep(period)
+
+    def _survives(self, function, work):
+        try:
+            self.invoke(function, work)
+        except FORESEEN:
+            return False
+        return True
+
+    def _tick(self):
+        self._survives("ticker", lambda context, process: Ticker(context, self._queues(process)).run())
+
+    def _audit(self):
+        self._survives("auditor", lambda context, _: Auditor(context).audit(20))
+
+    def _sweep(self, tick, context, process):
+        Sweeper(context, self._queues(process)).sweep(tick)
+
+    def _execute(self, dispatch, context, process):
+        time_left = self.weather.random.uniform(0, 40) if self.weather.strikes("short_invocation") else 900
+        executor = Executor(context, self._targets(process), SimulatedNotices(self.notices, process))
+        executor.execute(dispatch, time_left)
+
+    def _queues(self, process):
+        return SimulatedQueues(self, process)

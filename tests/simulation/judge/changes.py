@@ -1,0 +1,81 @@
+"""An acknowledged change holds. An attempt starts when its lease commits, and must arrive within that lease."""
+
+from duly.core.edits import Deletion
+
+
+def attempts_use_the_job_as_it_is(job):
+    """After a delete there is no job, so no attempt starts."""
+    for arrival in job.arrivals:
+        started, run = job.lease_of(arrival)
+        version = job.version_of(arrival)
+        if started > version.replaced.ended:
+            yield f"{arrival.label} started at {started}, after a {version.replaced.action} was acknowledged"
+        if run.job_token != version.put.reply.token:
+            yield f"{arrival.label} belongs to a deleted job, and was delivered for its successor"
+        if arrival.at > run.lease.until + job.skew:
+            yield f"{arrival.label} reached the target after its lease had run out"
+
+
+def runs_come_from_the_present_schedule(job):
+    allowed = {id(era): set(job.allowed(era)) for era in job.eras}
+    for arrival in job.arrivals:
+        started, run = job.lease_of(arrival)
+        era, due = job.version_of(arrival).era, arrival.delivery.due_at
+        if run.attempt_count > 1 or run.origin == "trigger" or job.redrives_of(due):
+            continue
+        if run.origin == "backfill":
+            if due not in job.backfilled(era):
+                yield f"{arrival.label} is a backfill that nobody asked of this schedule"
+            continue
+        if due not in allowed[id(era)]:
+            yield f"{arrival.label} started under a schedule that it was never due in"
+        for pause, resume in job.pauses:
+            overtaken = era.schedule.recurring and due < resume.began - job.skew
+            if started > pause.ended and (started < resume.began or overtaken):
+                yield f"{arrival.label} started at {started}, in spite of the pause at {pause.ended}"
+
+
+def cancels_hold(job):
+    for request in job.asked("cancel"):
+        if not request.acknowledged:
+            continue
+        cancelled = request.reply
+        for (id, number), (started, run) in job.leases.items():
+            in_span = cancelled.count > 1 and run.job_token == cancelled.job_token and run.origin != "trigger"
+            named = id == cancelled.id or (in_span and run.paced and run.due_at in job.covered(cancelled))
+            redriven = any(r.ended > request.began and r.began < started for r in job.redrives_of(run.due_at))
+            if named and started > request.ended and not redriven:
+                yield f"{id}/{number} started after its cancel was acknowledged"
+
+
+def prevented_means_prevented(job):
+    for era in job.eras:
+        reply = era.closed.reply
+        if isinstance(reply, Deletion) and reply.prevented and not era.schedule.recurring:
+            for arrival in job.arrivals:
+                run = job.lease_of(arrival)[1]
+                mine = job.version_of(arrival).era is era and run.due_at in era.times
+                if mine and run.origin == "schedule" and not job.asked("trigger"):
+                    yield f"{arrival.label} was delivered, though its delete said that it was prevented"
+
+
+def reopened_runs_stay_reopened(job):
+    for request in job.asked("redrive"):
+        if request.acknowledged and job.runs[request.reply.id].redrives < request.reply.redrives:
+            yield f"the redrive of {request.reply.id} was acknowledged and lost"
+    stretches = [
+        s for request in job.asked("backfill") if request.acknowledged for s in request.reply.stretches
+    ]
+    for stretch in stretches:
+        for due in (stretch.first, stretch.last):
+            if not any(run.origin == "backfill" and due in job.covered(run) for run in job.runs.values()):
+                yield f"the backfill of {due} was acknowledged and lost"
+
+
+CHECKS = (
+    attempts_use_the_job_as_it_is,
+    runs_come_from_the_present_schedule,
+    cancels_hold,
+    prevented_means_prevented,
+    reopened_runs_stay_reopened,
+)

@@ -1,0 +1,161 @@
+"""What should have happened to one job, from its owner's acknowledged requests and the schedule reference."""
+
+import bisect
+import math
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, lru_cache
+
+from duly.core.schedule import Schedule
+from tests import reference
+from tests.simulation.evidence import Request
+
+NEVER = Request("never", {}, math.inf)
+
+
+@dataclass
+class Era:
+    """The time in which one schedule held. A life runs from a job's creation to its deletion."""
+
+    life: int
+    schedule: Schedule
+    anchor: int
+    times: list[int]
+    opened: Request
+    closed: Request = field(default_factory=lambda: NEVER)
+
+    def due(self, after, until):
+        return self.times[bisect.bisect_right(self.times, after) : bisect.bisect_right(self.times, until)]
+
+
+@dataclass
+class Version:
+    """One put. Its number is in its payload."""
+
+    era: Era
+    put: Request
+    replaced: Request = field(default_factory=lambda: NEVER)
+
+
+class History:
+    def __init__(self, plan, evidence, ref, versions, arrivals):
+        self.plan, self.ref, self.spec, self.skew = plan, ref, plan.jobs[ref].spec, plan.skew
+        self.requests, self.arrivals = evidence.requests[ref], arrivals
+        self.stored = versions
+        """By run id, each (time, run) that was stored."""
+        self.runs = {id: stored[-1][1] for id, stored in versions.items()}
+        self.eras, self.versions, self.pauses = [], {}, []
+        """A pause is [the request that began it, the request that ended it]."""
+        self._replay()
+
+    def asked(self, action):
+        return [request for request in self.requests if request.action == action]
+
+    def owed(self, era):
+        """Occurrences that must have a record, whenever in their requests the changes took effect."""
+        since = era.opened.ended + self.skew if era.schedule.recurring else -math.inf
+        return era.due(since, era.closed.began - self.skew)
+
+    def allowed(self, era):
+        """Occurrences that may have one."""
+        since = era.opened.began - self.skew if era.schedule.recurring else -math.inf
+        return era.due(since, era.closed.ended + self.skew)
+
+    def backfilled(self, era):
+        """Occurrences that a backfill asked for while the schedule held."""
+        return {
+            due
+            for request in self.asked("backfill")
+            if request.began < era.closed.ended and request.ended > era.opened.began
+            for due in era.due(
+                request.asked["start"] - 1, min(request.asked["end"], request.ended + self.skew)
+            )
+            if request.asked["force"] or due >= era.opened.began - self.skew or not era.schedule.recurring
+        }
+
+    def covered(self, run):
+        if run.timeline is None:
+            return [run.due_at]
+        times = self._times(run.timeline.schedule, run.timeline.anchor)
+        return times[bisect.bisect_left(times, run.due_at) : bisect.bisect_right(times, run.last_due)]
+
+    def version_of(self, arrival):
+        return self.versions[int(arrival.delivery.payload.text)]
+
+    def lease_of(self, arrival):
+        """When the attempt's lease committed, which is when it started, and the run as it was then."""
+        return self.leases[arrival.delivery.run_id, arrival.delivery.attempt]
+
+    @cached_property
+    def leases(self):
+        leases = {}
+        for id, stored in self.stored.items():
+            for at, run in stored:
+                if run.state == "running":
+                    leases.setdefault((id, run.attempt_count), (at, run))
+        return leases
+
+    def redrives_of(self, due):
+        """A redrive names a run, but the occurrences of a span part ways afterwards."""
+        return [
+            request
+            for request in self.asked("redrive")
+            if any(run.due_at <= due <= run.last_due for _, run in self.stored[request.asked["run"].id])
+        ]
+
+    def is_holiday(self, due, schedule):
+        day = reference.wall_clock(due, schedule.timezone).date().isoformat()
+        return schedule.exclude is not None and day == self.plan.holiday
+
+    @cached_property
+    def slowest_rate(self):
+        """Of those that may have held the job back, or None."""
+        flows = {version.put.asked["spec"].flow for version in self.versions.values()} - {None}
+        rates = [self.plan.flows[self.ref.namespace, name].rate for name in sorted(flows)]
+        return min(filter(None, [*rates, self.plan.quotas[self.ref.namespace]]), default=None)
+
+    @cached_property
+    def has_flow(self):
+        return any(version.put.asked["spec"].flow for version in self.versions.values())
+
+    def jitter_window(self, era):
+        if self.spec.jitter is not None:
+            return self.spec.jitter
+        return (era.schedule.every or 60) / 10 if era.schedule.recurring else 0
+
+    def _replay(self):
+        version, life = None, 0
+        for request in self.requests:
+            if not request.acknowledged:
+                continue
+            paused = bool(self.pauses) and self.pauses[-1][1] is NEVER
+            if request.action == "pause" and not paused:
+                self.pauses.append([request, NEVER])
+            elif request.action in ("resume", "delete") and paused:
+                self.pauses[-1][1] = request
+            if request.action not in ("put", "delete"):
+                continue
+            era = version and version.era
+            if version:
+                version.replaced = request
+            if request.action == "delete":
+                era.closed, version, life = request, None, life + 1
+                continue
+            spec = request.asked["spec"]
+            if era is None or era.schedule != spec.schedule:
+                if era:
+                    era.closed = request
+                anchor = request.reply.anchor
+                era = Era(life, spec.schedule, anchor, self._times(spec.schedule, anchor), request)
+                self.eras.append(era)
+            version = self.versions[int(spec.payload.text)] = Version(era, request)
+
+    def _times(self, schedule, anchor):
+        last = self.plan.end if schedule.recurring else math.inf
+        return _occurrences(schedule, 0 if schedule.cron else anchor, self.plan.start - 200, last)
+
+
+@lru_cache(256)
+def _occurrences(schedule, anchor, first, last):
+    fields = asdict(schedule)
+    del fields["exclude"]
+    return reference.occurrences(first, last, anchor=anchor, **fields)

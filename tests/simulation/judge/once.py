@@ -1,0 +1,130 @@
+"""One run for each occurrence and none besides, and records that agree with the target's log."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+
+def one_run_per_occurrence(job):
+    records = Counter()
+    for run in job.runs.values():
+        if run.origin != "trigger":
+            dues = job.covered(run)
+            records.update(dues)
+            if len(dues) != run.count or dues[0] != run.due_at or dues[-1] != run.last_due:
+                yield f"{run.id} says that it covers {run.count} occurrences, and the reference has {len(dues)}"
+
+    # A time that two schedules both had while they changed places is an occurrence of each.
+    eras, lives = Counter(), defaultdict(set)
+    for era in job.eras:
+        eras.update(job.allowed(era))
+        if lost := [due for due in job.owed(era) if not records[due]]:
+            yield f"{len(lost)} occurrences have no record, from {lost[0]} on"
+    backfilled = {due for era in job.eras for due in job.backfilled(era)}
+    for due, count in records.items():
+        if count > max(eras[due], due in backfilled):
+            yield f"{due} has {count} records, and was due under {eras[due]} schedules"
+
+    delivered = defaultdict(set)
+    for arrival in job.arrivals:
+        if job.lease_of(arrival)[1].origin != "trigger":
+            delivered[arrival.delivery.due_at].add(arrival.delivery.run_id)
+            lives[arrival.delivery.due_at].add(job.version_of(arrival).era.life)
+    for due, ids in delivered.items():
+        if len(ids) > len(lives[due]):
+            yield f"{due} was delivered as {sorted(ids)}"
+
+
+def anchored_when_set(job):
+    """The reference takes each anchor from the reply, so the reply has to be right."""
+    for before, era in pairwise([None, *job.eras]):
+        same_life = before is not None and before.life == era.life
+        counts = [(e.schedule.every, e.schedule.delay) for e in (before, era) if e]
+        if same_life and counts[0] == counts[1]:
+            right = era.anchor == before.anchor
+        else:
+            right = era.opened.began - job.skew <= era.anchor <= era.opened.ended + job.skew + 1
+        if not right:
+            yield f"the schedule set at {era.opened.began} counts from {era.anchor}"
+
+
+def one_run_per_trigger(job):
+    requests = job.asked("trigger")
+    ids = defaultdict(set)
+    for request in requests:
+        if request.acknowledged and request.reply.id not in job.runs:
+            yield f"the triggered run {request.reply.id} was never stored"
+        if request.acknowledged and request.asked["key"]:
+            ids[request.asked["key"], request.reply.job_token].add(request.reply.id)
+    yield from (f"one idempotency key made {sorted(made)}" for made in ids.values() if len(made) > 1)
+    made = sum(stored[0][1].origin == "trigger" for stored in job.stored.values())
+    keys = Counter(request.asked["key"] for request in requests)
+    lives = len({era.life for era in job.eras})
+    if made > sum(count if key is None else lives for key, count in keys.items()):
+        yield f"{len(requests)} triggers made {made} runs"
+
+
+def repeats_are_justified(job):
+    by_run = defaultdict(list)
+    for arrival in job.arrivals:
+        by_run[arrival.delivery.run_id].append(arrival)
+    for id, arrivals in by_run.items():
+        run, retry = job.runs[id], job.spec.retry
+        redrives = job.redrives_of(run.due_at)
+        if len({arrival.delivery.attempt for arrival in arrivals}) < len(arrivals):
+            yield f"an attempt of {id} was delivered twice"
+        if run.redrives > len(redrives):
+            yield f"{id} was redriven {run.redrives} times on {len(redrives)} requests"
+        limit = retry.max_attempts if job.plan.rates or not job.plan.aws_is_sound else 1
+        if max(Counter(arrival.delivery.redrives for arrival in arrivals).values()) > limit:
+            yield f"{id} was delivered more than {limit} times"
+        if any(len(arrival.work) > 1 for arrival in arrivals):
+            yield f"two workers were told to start one attempt of {id}"
+        forced = sum(request.asked["force"] for request in redrives)
+        rounds = [arrival.delivery.redrives for arrival in arrivals if arrival.took_effect]
+        if len(rounds if retry.on_unknown == "fail" else set(rounds)) > 1 + forced:
+            yield f"{id} took effect {len(rounds)} times, with on_unknown={retry.on_unknown}"
+
+
+def results_are_the_attempts_own(job):
+    """So no result comes from a superseded attempt, and none that was recorded ever changes."""
+    log = {arrival.label: arrival for arrival in job.arrivals}
+    for id, stored in job.stored.items():
+        closed = {}
+        for _, run in stored:
+            for attempt in run.attempts:
+                if closed.get(attempt.number, attempt) != attempt:
+                    yield f"attempt {attempt.number} of {id} changed after it had ended"
+                if attempt.outcome:
+                    closed[attempt.number] = attempt
+        for number, attempt in closed.items():
+            label = f"{id}/{number}"
+            arrival = log.get(label)
+            if attempt.outcome in ("succeeded", "accepted", "error"):
+                right = arrival and attempt.outcome in arrival.said and attempt.detail == label
+            else:
+                right = attempt.outcome != "unreachable" or arrival is None
+            if not right or (arrival and arrival.heard not in ([], [attempt.outcome])):
+                yield f"{label} is recorded as {attempt.outcome} ({attempt.detail}), which the target never said"
+        run = job.runs[id]
+        last = log.get(f"{id}/{run.attempt_count}")
+        if run.state == "succeeded" and not (last and last.took_effect):
+            yield f"{id} succeeded, but its last attempt did not"
+        if run.state == "skipped" and run.attempts:
+            yield f"{id} is recorded as skipped, but was attempted"
+
+
+def deliveries_are_recorded(job):
+    for arrival in job.arrivals:
+        run = job.runs[arrival.delivery.run_id]
+        if arrival.delivery.attempt > run.attempt_count or arrival.delivery.due_at != run.due_at:
+            yield f"{arrival.label} reached the target, and is not in its run's record"
+
+
+CHECKS = (
+    one_run_per_occurrence,
+    anchored_when_set,
+    one_run_per_trigger,
+    repeats_are_justified,
+    results_are_the_attempts_own,
+    deliveries_are_recorded,
+)

@@ -1,0 +1,129 @@
+"""Nothing is silently skipped: each run that did not succeed gives a reason, and the reason is true."""
+
+from itertools import pairwise
+
+QUIET_PERIOD = 900
+
+
+def every_run_is_explained(job):
+    for id, stored in job.stored.items():
+        if job.runs[id].unfinished:
+            yield f"{id} is still {job.runs[id].state}"
+        for (_, before), (at, run) in pairwise([(0, None), *stored]):
+            # A backfill that cuts up a skipped span copies its reason to the parts.
+            just_ended = not run.unfinished and (before.unfinished if before else not _is_a_part(job, run))
+            if just_ended and run.state != "succeeded" and not _is_true(job, run, at):
+                yield f"{id} is {run.state} as {run.reason}, which is not so"
+
+
+def _is_a_part(job, run):
+    return any(
+        other.id != run.id and (other.opened_at, other.reason) == (run.opened_at, run.reason)
+        for stored in job.stored.values()
+        for _, other in stored
+        if other.due_at < run.due_at <= other.last_due
+    )
+
+
+def _is_true(job, run, at):
+    spec, last = job.spec, run.attempts[-1] if run.attempts else None
+    # A change can overtake a run at any time between its being due and its ending.
+    since = min(run.due_at, run.opened_at) - job.skew
+    match run.reason:
+        case "paused":
+            return any(pause.began < at and resume.ended > since for pause, resume in job.pauses)
+        case "edited":
+            return any(
+                e.closed.action == "put" and e.closed.began < at and e.closed.ended > since for e in job.eras
+            )
+        case "deleted":
+            return any(request.began < at and request.ended > since for request in job.asked("delete"))
+        case "requested":
+            return any(request.asked["run"].id == run.id for request in job.asked("cancel"))
+        case "excluded":
+            return any(all(job.is_holiday(due, era.schedule) for due in job.covered(run)) for era in job.eras)
+        case "missed":
+            return _was_missed(job, run, at)
+        case "overlap":
+            return _others_unfinished(job, run, at) >= {"skip": 1, "queue": 100}.get(spec.overlap, 10**9)
+        case "replaced":
+            return spec.overlap == "replace" and any(stored[0][0] == at for stored in job.stored.values())
+        case "attempts_exhausted":
+            return run.attempt_count - run.spent_attempts == spec.retry.max_attempts
+        case "rejected":
+            return last.status == 404
+        case "outcome_unknown":
+            return spec.retry.on_unknown == "fail" and last.outcome in ("timeout", "lost")
+        case "too_old":
+            first = run.attempts[run.spent_attempts - run.attempt_count].started_at
+            return at + job.skew + spec.retry.max_backoff > first + spec.retry.max_age
+    return False
+
+
+def _was_missed(job, run, at):
+    """Past its grace, and followed by as many late occurrences as the policy runs in its place."""
+    late = at + job.skew - job.spec.grace
+    kept = {"skip": 0, "once": 1, "all": job.spec.catch_up_limit}[job.spec.missed]
+    eras = [
+        era for era in job.eras if run.last_due in era.times and era.opened.began < at <= era.closed.ended
+    ]
+    # With AWS sound, only a user can make an occurrence late: time held by a limit does not count.
+    if job.plan.aws_is_sound:
+        eras = [era for era in eras if not era.schedule.recurring and _late_by_request(job, era, run)]
+    return run.last_due < late and any(len(era.due(run.last_due, late)) >= kept for era in eras)
+
+
+def _late_by_request(job, era, run):
+    changes = [request for request in job.requests if request.action in ("put", "resume")]
+    return any(request.ended > run.due_at for request in changes) or era.opened.ended > run.due_at
+
+
+def _others_unfinished(job, run, at):
+    """How many other runs were unfinished at some time in the life of the decision."""
+    count = 0
+    for id, stored in job.stored.items():
+        periods = pairwise([*stored, (at, None)])
+        count += id != run.id and any(
+            other.unfinished and begin <= at and end >= run.opened_at - job.skew
+            for (begin, other), (end, _) in periods
+        )
+    return count
+
+
+def policies_are_kept(job):
+    for arrival in job.arrivals:
+        run, era = job.lease_of(arrival)[1], job.version_of(arrival).era
+        if run.attempt_count > 1 or run.origin == "trigger" or job.redrives_of(run.due_at):
+            continue
+        if job.is_holiday(run.due_at, era.schedule):
+            yield f"{arrival.label} ran on an excluded date"
+        on_schedule = run.origin == "schedule" and job.spec.missed == "skip" and not job.slowest_rate
+        if on_schedule and run.opened_at - run.due_at > job.spec.grace + job.jitter_window(era) + 0.001:
+            yield f"{arrival.label} ran though it was past its grace"
+
+
+def owners_are_told(job, notices):
+    """A run that is reopened before its notice has gone out needs none."""
+    owed = 0
+    for stored in job.stored.values():
+        for (_, before), (_, run) in pairwise([(0, None), *stored]):
+            was_owed = before is not None and _is_bad(before) and before.timer is not None
+            is_new = _is_bad(run) and (before.unfinished if before else not _is_a_part(job, run))
+            owed += is_new - (was_owed and run.unfinished)
+    told = sum(1 + notice.others for _, notice in notices)
+    if told < owed:
+        yield f"{owed} runs failed or were missed, and notices speak of {told}"
+    for _, notice in notices:
+        if not any(_is_bad(run) for _, run in job.stored[notice.run_id]):
+            yield f"{notice.run_id} got a notice, and neither failed nor was missed"
+    if job.plan.aws_is_sound:
+        for (earlier, _), (later, notice) in pairwise(notices):
+            if later - earlier < QUIET_PERIOD:
+                yield f"the notice of {notice.run_id} came {later - earlier:.0f} s after the last"
+
+
+def _is_bad(run):
+    return run.state == "failed" or run.reason == "missed"
+
+
+CHECKS = (every_run_is_explained, policies_are_kept)

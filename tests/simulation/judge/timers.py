@@ -1,0 +1,55 @@
+"""After every commit, everything unfinished points at a timer that a sweep will find."""
+
+from duly.core.job import JobRef
+from duly.core.run import Run
+from duly.core.timer import bucket_and_shard
+from tests.simulation.judge.timing import LONG_PAUSE
+
+
+def everything_unfinished_has_a_timer(evidence):
+    pointers, owners, live, used, open_from = {}, {}, {}, set(), {}
+    for commit in evidence.commits:
+        touched, filed = [], []
+        for key, row in commit.rows.items():
+            if key.partition == "shards":
+                open_from[row["number"]] = row["oldest_open_bucket"]
+                filed += live
+            elif not key.partition.startswith("timer#"):
+                pointers[key] = _pointer(row)
+                owners[pointers[key]] = key
+                touched.append(key)
+            elif row is None:
+                live.pop(key, None)
+                touched += [owners[key]] if key in owners else []
+            elif key not in live:
+                if key in used:
+                    yield f"the key of the timer {key} was used twice"
+                used.add(key)
+                live[key] = (*bucket_and_shard(key), commit.paused_for > LONG_PAUSE)
+                filed.append(key)
+
+        for key in touched:
+            timer = pointers[key]
+            # An unreadable row's timer is set aside, until the auditor files a new one.
+            if timer is not None and timer not in live and JobRef.of(key) not in evidence.damaged:
+                yield f"at {commit.at:.4f}, {key.partition} {key.sort} is unfinished and has no timer"
+        for key in filed:
+            bucket, shard, excused = live[key]
+            if bucket < open_from.get(shard, bucket + 1) and not excused:
+                yield f"at {commit.at:.4f}, the timer {key} is where no sweep will look"
+
+    for key, timer in pointers.items():
+        if timer is not None:
+            yield f"{key.partition} {key.sort} never finished"
+    yield from (
+        f"the timer {key} was never cleared away" for key, (*_, excused) in live.items() if not excused
+    )
+
+
+def _pointer(row):
+    """The timer of a job or run that needs one: () if it has none. None if it needs none."""
+    if isinstance(row, Run):
+        return row.timer or (() if row.unfinished or row.owes_notice else None)
+    if row is None or row.get("paused") or "next_due" not in row:
+        return None
+    return tuple(row.get("timer", ()))

@@ -1,0 +1,84 @@
+"""Never early; on time while AWS is sound; and nothing left waiting once faults stop."""
+
+import math
+from itertools import pairwise
+
+ON_TIME = 5
+"""With AWS sound, every attempt that no limit holds starts within this of its fire time."""
+PROMPT = 15
+"""After recovery, any step is taken within this of its time: a slow pass comes every 10 s, on a 2 s tick."""
+RECOVERY = 315
+"""After the last fault: the longest claim, of 300 s, and then `PROMPT`."""
+RECOVERY_BY_AUDIT = 465
+"""For a timer that was lost: 150 s for ticks to resume and find it, 300 s for the auditor, and `PROMPT`."""
+LONG_PAUSE = 280
+"""A process that is frozen for about five minutes can file a timer in a bucket that has closed meanwhile."""
+
+
+def nothing_is_early(job):
+    """Exact when clocks are. Otherwise no earlier than the executor's own clock is wrong."""
+    for arrival in job.arrivals:
+        started, run = job.lease_of(arrival)
+        asked_for = run.origin != "schedule" or job.redrives_of(run.due_at)
+        # Jitter is for runs that the schedule starts on time.
+        earliest = run.due_at if asked_for or run.paced else run.fire_at
+        if min(started, arrival.at) < max(earliest, arrival.delivery.due_at) - job.skew:
+            yield f"{arrival.label} started {earliest - started:.3f} s early"
+        if run.attempt_count > run.spent_attempts + 1:
+            waited = started - run.attempts[-2].ended_at + job.skew
+            if waited < 0.8 * job.spec.retry.backoff - 0.001:
+                yield f"{arrival.label} was retried after only {waited:.3f} s"
+
+
+def on_time_when_sound(job):
+    if not job.plan.aws_is_sound or job.slowest_rate or job.has_flow or job.spec.overlap == "queue":
+        return
+    for arrival in job.arrivals:
+        run = job.lease_of(arrival)[1]
+        if run.attempt_count > 1 or run.origin == "backfill" or job.redrives_of(run.due_at):
+            continue
+        window = job.jitter_window(job.version_of(arrival).era) if run.origin == "schedule" else 1 + ON_TIME
+        deadline = max(run.due_at + max(window, ON_TIME), _last_change(job, arrival.at) + ON_TIME)
+        if arrival.at > deadline and not any(stored.held_by for _, stored in job.stored[run.id]):
+            yield f"{arrival.label} arrived {arrival.at - run.due_at:.1f} s after it was due"
+
+
+def nothing_stalls(job, recovered, backlog):
+    """`backlog` is how many attempts the job's namespace made, which a rate may put ahead of any one."""
+    held = backlog / job.slowest_rate if job.slowest_rate else 0
+    recorded = {}
+    for at, run in sorted((stored[0] for stored in job.stored.values()), key=lambda first: -first[0]):
+        if run.origin != "trigger":
+            recorded.update(dict.fromkeys(job.covered(run), at))
+    for era in job.eras:
+        window = job.jitter_window(era)
+        for due in job.owed(era):
+            at = recorded.get(due, -math.inf)
+            if at <= max(due + window + PROMPT + job.skew, recovered):
+                continue
+            # A pause is recorded when it ends.
+            paused = any(pause.began < at <= resume.ended for pause, resume in job.pauses)
+            ready = max(due + window, _last_change(job, at))
+            if not paused and at > max(ready + PROMPT + job.skew, recovered) + held:
+                yield f"{due} had no record until {at:.0f}"
+                break
+    for id, stored in job.stored.items():
+        for (at, run), (then, _) in pairwise(stored):
+            ready = max(at, run.wake_at or 0, run.lease.until if run.lease else 0)
+            if run.unfinished and then > max(ready + PROMPT + 2 * job.skew, recovered) + held:
+                yield f"{id} was {run.state} and ready at {ready:.0f}, and was left until {then:.0f}"
+
+
+def recovery(evidence):
+    """A function from a job to the time by which it has recovered from every fault."""
+    frozen = any(commit.paused_for > LONG_PAUSE for commit in evidence.commits)
+    return lambda ref: evidence.calm + (RECOVERY_BY_AUDIT if frozen or ref in evidence.damaged else RECOVERY)
+
+
+def _last_change(job, before):
+    """An edit or a resume files the job's timer again."""
+    changes = (r for r in job.requests if r.action in ("put", "resume") and r.began < before)
+    return max(request.ended for request in changes)
+
+
+CHECKS = (nothing_is_early, on_time_when_sound)

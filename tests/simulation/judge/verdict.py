@@ -1,0 +1,61 @@
+"""Runs every check over the evidence of one seed."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from duly.core.job import JobRef
+from tests.simulation.judge import changes, limits, once, reasons, timers, timing
+from tests.simulation.judge.history import History
+
+JOB_CHECKS = (*timing.CHECKS, *once.CHECKS, *reasons.CHECKS, *changes.CHECKS, *limits.CHECKS)
+
+
+class Violation(NamedTuple):
+    check: str
+    detail: str
+
+
+def judge(plan, evidence):
+    """The promises that were broken, and a count of what was judged."""
+    stored, arrivals, notices = defaultdict(dict), defaultdict(list), defaultdict(list)
+    for key, versions in evidence.versions.items():
+        stored[JobRef.of(key)][versions[0][1].id] = versions
+    for arrival in evidence.arrivals:
+        arrivals[arrival.job].append(arrival)
+    for at, notice in evidence.notices:
+        notices[JobRef(notice.namespace, notice.job_id)].append((at, notice))
+    jobs = [History(plan, evidence, ref, stored[ref], arrivals[ref]) for ref in plan.jobs]
+    violations = []
+
+    def check(rule, *arguments, about=""):
+        violations.extend(Violation(rule.__name__, about + detail) for detail in rule(*arguments))
+
+    backlog = Counter()
+    for job in jobs:
+        backlog[job.ref.namespace] += sum(map(len, job.stored.values()))
+    recovered = timing.recovery(evidence)
+    for job in jobs:
+        about = f"{job.ref.id}: "
+        if unleased := [
+            a.label for a in job.arrivals if (a.delivery.run_id, a.delivery.attempt) not in job.leases
+        ]:
+            violations.append(Violation("deliveries_are_recorded", f"{about}{unleased[0]} had no lease"))
+            return violations, Counter()
+        for rule in JOB_CHECKS:
+            check(rule, job, about=about)
+        check(reasons.owners_are_told, job, notices[job.ref], about=about)
+        check(timing.nothing_stalls, job, recovered(job.ref), backlog[job.ref.namespace], about=about)
+    check(limits.flows_are_kept, plan, evidence, jobs)
+    check(limits.quotas_are_kept, plan, jobs)
+    check(timers.everything_unfinished_has_a_timer, evidence)
+    return violations, _figures(jobs, evidence)
+
+
+def _figures(jobs, evidence):
+    figures = Counter(seeds=1, deliveries=len(evidence.arrivals), notices=len(evidence.notices))
+    for job in jobs:
+        figures["occurrences"] += sum(len(job.owed(era)) for era in job.eras)
+        figures["runs"] += len(job.runs)
+        figures.update(f"run {run.reason or run.state}" for run in job.runs.values())
+        figures.update(f"request {request.action}" for request in job.requests if request.acknowledged)
+    return figures

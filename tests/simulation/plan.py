@@ -1,0 +1,122 @@
+"""What a seed decides before it starts: the faults, the limits and each job's policies."""
+
+import calendar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from duly.core.job import JobRef
+from duly.core.schedule import Schedule
+from duly.core.sharing import Flow
+from duly.core.spec import JobSpec, Retry
+from tests.simulation.weather import AWS_FAULTS, TARGET_FAULTS
+
+NAMESPACES = ("billing", "reports")
+MOMENTS = [
+    calendar.timegm((*moment, 0, 0))
+    # An ordinary morning, midnight in UTC, and both of Berlin's clock changes.
+    for moment in ((2027, 6, 1, 8), (2027, 6, 2, 0), (2027, 3, 28, 1), (2027, 10, 31, 1))
+]
+CRON_LINES = ("*/10 * * * * *", "*/20 * * * * *", "5,25,30 * * * * *", "* * * * *", "*/15 * 2,3,10 * * *")
+MAX_SKEW = 1.9
+"""Just inside what the engine takes for a healthy clock."""
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    spec: JobSpec
+    """Edits change its schedule, payload, priority and flow, and nothing else."""
+    work_time: float
+    one_off: float
+    """The chance that a schedule given to this job is a one-off."""
+    fuss: float
+    """The mean number of seconds between its users' requests, or 0 for none."""
+
+
+class Plan:
+    def __init__(self, random, faults=None):
+        """`faults` maps each fault to its chance, and by default is drawn too."""
+        self._random = random
+        self.start = random.choice(MOMENTS) - random.randrange(20, 150)
+        self.rates = self._draw_faults() if faults is None else dict(faults)
+        self.skew = MAX_SKEW if self.rates.pop("skew", 0) else 0.0
+        seconds = random.randrange(60, 200)
+        self.outage = self.rates.pop("outage", 0) and random.choice((90, 400, 3600, 4 * 3600))
+        self.outage_at = self.start + random.randrange(20, seconds)
+        self.faults_end = self.start + seconds + self.outage
+        self.end = self.faults_end + 20
+        """No occurrence is later."""
+        self.aws_is_sound = not (self.outage or self.skew or self.rates.keys() & AWS_FAULTS)
+        self.shards = random.choice((1, 1, 2))
+        self.new_shards = random.choice((None, None, None, 1, 3))
+        self.skips_idle_sweeps = random.random() < 0.97
+        self.holiday = datetime.fromtimestamp(random.choice((self.start, self.end)), UTC).date().isoformat()
+        self.quotas = {name: random.choice((None, None, None, None, 0.5, 3)) for name in NAMESPACES}
+        self.flows = {(ns, name): self._draw_flow(ns, name) for ns in NAMESPACES for name in ("a", "b")}
+        self.jobs = {self._draw_ref(n): self._draw_job() for n in range(random.randint(2, 5))}
+        self.burst = {}
+        """One-offs that are all due in the same second, and that nobody touches."""
+        if random.random() < 0.02:
+            spec = JobSpec(
+                schedule=Schedule(at=self.end - 30), target={}, flow=random.choice((None, "a")), timeout=5
+            )
+            size = random.choice((70, 70, 70, 330))
+            self.burst = {JobRef(NAMESPACES[n % 4 == 0], f"burst{n}"): spec for n in range(size)}
+            self.jobs |= dict.fromkeys(self.burst, JobPlan(spec, 0.2, 1, 0))
+
+    def draw_schedule(self, job, now):
+        random, left = self._random, max(int(self.end - now), 1)
+        exclude = job.spec.schedule.exclude
+        if random.random() < job.one_off:
+            if random.random() < 0.3:
+                return Schedule(delay=random.randrange(min(left, 40)), exclude=exclude)
+            return Schedule(at=int(now) + random.randrange(-100, min(left, 150)), exclude=exclude)
+        if random.random() < 0.2:
+            zone = random.choice(("UTC", "Europe/Berlin"))
+            return Schedule(cron=random.choice(CRON_LINES), timezone=zone, end=self.end, exclude=exclude)
+        start = random.choice((None, None, self.start - 60))
+        return Schedule(
+            every=random.choice((5, 10, 10, 15, 30, 45)), start=start, end=self.end, exclude=exclude
+        )
+
+    def _draw_faults(self):
+        random, kind = self._random, self._random.random()
+        if kind < 0.1:
+            return {}
+        faults = TARGET_FAULTS if kind < 0.17 else AWS_FAULTS | TARGET_FAULTS | {"outage": 1, "skew": 1}
+        # Some seeds have few kinds of fault: a crash every second would hide the race that needs ten.
+        share = random.choice((0.15, 0.3, 0.6))
+        return {name: top * random.uniform(0.1, 1) for name, top in faults.items() if random.random() < share}
+
+    def _draw_flow(self, namespace, name):
+        rate, concurrency = self._random.choice(((None, 1), (None, 2), (0.2, None), (2, None), (0.5, 2)))
+        return Flow(namespace=namespace, name=name, rate=rate, concurrency=concurrency)
+
+    def _draw_ref(self, number):
+        return JobRef(NAMESPACES[self._random.random() < 0.25], f"job{number}")
+
+    def _draw_job(self):
+        choice = self._random.choice
+        by_callback = self._random.random() < 0.2
+        timeout = 60 if by_callback else choice((5, 10, 30, 200))
+        spec = JobSpec(
+            schedule=Schedule(exclude=choice((None,) * 7 + ("holidays",))),
+            target={},
+            timeout=timeout,
+            retry=Retry(
+                max_attempts=choice((1, 2, 3, 5)),
+                backoff=choice((1, 5, 20)),
+                max_backoff=30,
+                max_age=choice((40, 86400, 86400)),
+                on_unknown=choice(("retry", "retry", "fail")),
+            ),
+            jitter=choice((0, 0, None, 20)),
+            missed=choice(("skip", "once", "all")),
+            grace=choice((10, 60)),
+            catch_up_limit=choice((3, 12)),
+            overlap=choice(("allow", "allow", "skip", "queue", "replace")),
+            flow=choice((None, None, None, "a", "a", "b")),
+            completion="callback" if by_callback else "response",
+            heartbeat_timeout=choice((None, 15)) if by_callback else None,
+        )
+        work_time = min(choice((0.2, 0.2, 3, 8, 40 if timeout == 200 else 14)), timeout - 1)
+        return JobPlan(spec, work_time, choice((0, 0, 0.2, 1)), choice((0, 12, 30)))

@@ -1,0 +1,116 @@
+"""The users' service: it takes deliveries, keeps a log of them, and has workers that call back."""
+
+from functools import partial
+
+from duly.core.delivery import Result
+from duly.core.errors import BadToken, WrongState
+from duly.engine.callbacks import Callbacks
+from tests.simulation.cluster import FORESEEN
+from tests.simulation.evidence import Arrival
+
+HEARTBEAT_EVERY = 6
+
+
+class Target:
+    """`work_time(delivery)` is the longest that a healthy delivery takes."""
+
+    def __init__(self, evidence, work_time):
+        self.evidence, self.work_time = evidence, work_time
+        self.cluster = None
+
+    def port(self, process):
+        return _Port(self, process)
+
+
+class _Port:
+    def __init__(self, target, process):
+        self._target, self._process = target, process
+
+    def check(self, namespace, spec):
+        pass
+
+    def deliver(self, delivery):
+        process, scheduler = self._process, self._process.scheduler
+        deadline = scheduler.now + delivery.timeout
+        process.send("deliver")
+        if scheduler.now >= deadline or process.weather.strikes("target_unreachable"):
+            return Result("unreachable")
+        arrival = Arrival(scheduler.now, delivery)
+        self._target.evidence.arrivals.append(arrival)
+        seconds, result = self._handle(arrival)
+        if seconds >= deadline - scheduler.now:
+            seconds, result = deadline - scheduler.now, Result("timeout", detail=arrival.label)
+        if not delivery.callback_token:
+            arrival.work.append([scheduler.now, scheduler.now + seconds])
+        arrival.said.append(result.outcome)
+        scheduler.sleep(seconds)
+        process.receive()
+        return result
+
+    def _handle(self, arrival):
+        weather, delivery = self._process.weather, arrival.delivery
+        random = weather.random
+        seconds = random.random() * (0.5 if delivery.callback_token else self._target.work_time(delivery))
+        if weather.strikes("target_rejects"):
+            return seconds, Result("error", 404, arrival.label, rejected=True)
+        if weather.strikes("target_error"):
+            return seconds, Result("error", 503, arrival.label, retry_after=random.choice((None, None, 20)))
+
+        if delivery.callback_token:
+            for name in ("first", "second")[: 1 + weather.strikes("worker_doubled")]:
+                self._process.scheduler.spawn(
+                    partial(_Worker(self._target, arrival).run, name), random.random()
+                )
+        else:
+            arrival.took_effect = True
+        if weather.strikes("target_hangs"):
+            return delivery.timeout, None
+        if weather.strikes("target_reply_lost"):
+            return seconds, Result("lost", detail=arrival.label)
+        return seconds, Result("accepted" if delivery.callback_token else "succeeded", 200, arrival.label)
+
+
+class _Worker:
+    """Works only under a lease that Duly has acknowledged. One that stalls reports its result regardless."""
+
+    def __init__(self, target, arrival):
+        self._cluster, self._arrival = target.cluster, arrival
+        self._seconds = target.work_time(arrival.delivery)
+
+    def run(self, name):
+        arrival, scheduler, weather = self._arrival, self._cluster.scheduler, self._cluster.weather
+        if not (run := self._call("start", worker=name)):
+            return
+        work = [scheduler.now, scheduler.now]
+        arrival.work.append(work)
+        done_at = scheduler.now + weather.random.random() * self._seconds
+        while scheduler.now < done_at:
+            scheduler.sleep(min(HEARTBEAT_EVERY, done_at - scheduler.now + 0.001))
+            # The lease was set by one of Duly's clocks, and is ended by another.
+            work[1] = min(scheduler.now, run.lease.until - weather.skew)
+            if weather.strikes("worker_dies"):
+                return
+            if weather.strikes("worker_stalls"):
+                scheduler.sleep(weather.random.uniform(20, 120))
+                break
+            if scheduler.now < done_at and not (run := self._call("heartbeat", checkpoint='"half"')):
+                return
+
+        outcome = "error" if weather.strikes("target_error") else "succeeded"
+        arrival.said.append(outcome)
+        arrival.took_effect |= outcome == "succeeded"
+        if self._call("fail" if outcome == "error" else "succeed", detail=arrival.label):
+            arrival.heard.append(outcome)
+
+    def _call(self, method, **arguments):
+        token = self._arrival.delivery.callback_token
+        for _ in range(4):
+            try:
+                return self._cluster.invoke(
+                    "api", lambda context, _: getattr(Callbacks(context), method)(token, **arguments)
+                )
+            except (WrongState, BadToken):
+                return None
+            except FORESEEN:
+                self._cluster.scheduler.sleep(1)
+        return None

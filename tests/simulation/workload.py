@@ -1,0 +1,222 @@
+"""The users. Each job has an owner who changes it and an operator who works on its runs, at the same time."""
+
+from dataclasses import replace
+from functools import partial
+
+from duly.core.errors import NotFound, Refusal
+from duly.core.rows import ABSENT, Put
+from duly.core.sharing import Calendar, Namespace
+from duly.core.spec import PRIORITIES, Payload
+from duly.engine.explaining import explain
+from duly.engine.jobs import Jobs
+from duly.engine.runs import Runs
+from duly.engine.shared import Shared
+from tests.simulation.cluster import FORESEEN
+from tests.simulation.evidence import Request
+from tests.simulation.plan import NAMESPACES
+from tests.simulation.ports import LATE_COMMIT
+
+
+class Users:
+    def __init__(self, plan, cluster, targets, evidence):
+        self.plan, self.scheduler, self.random = plan, cluster.scheduler, cluster.weather.random
+        self.busy = 0
+        self._cluster, self._targets, self._evidence = cluster, targets, evidence
+
+    def set_up(self):
+        plan = self.plan
+        records = [*plan.flows.values()]
+        records += [Namespace(name=name, rate=rate) for name, rate in plan.quotas.items() if rate]
+        records += [Calendar(namespace=name, name="holidays", dates=(plan.holiday,)) for name in NAMESPACES]
+        for record in records:
+            self._cluster.database.memory.commit([Put(record.to_row("first"), ABSENT)])
+
+    def start(self):
+        for ref, job in self.plan.jobs.items():
+            owner = _Owner(self, ref, job)
+            self._hire(owner.run)
+            if job.fuss:
+                self._hire(_Operator(self, owner).run)
+        if self.random.random() < 0.3:
+            self._hire(self._tend_flow)
+
+    def ask(self, subject, action, call, *, insist=False, **asked):
+        """Calls `call(context)` through the API. To `insist` is to repeat it until there is an answer."""
+        request = Request(action, asked, self.scheduler.now)
+        self._evidence.requests[subject].append(request)
+        while True:
+            request.tries += 1
+            try:
+                request.reply = self._cluster.invoke("api", lambda context, _: call(context))
+                request.acknowledged = True
+            except Refusal as refusal:
+                request.reply = refusal
+            except FORESEEN:
+                self.scheduler.sleep(min(LATE_COMMIT + 0.1 * 2**request.tries, 600))
+                if insist:
+                    continue
+            request.ended = self.scheduler.now
+            return request
+
+    def jobs(self, context):
+        return Jobs(context, self._targets)
+
+    def wait(self, mean, job=None):
+        """Sleeps until the next request, which often races a firing. False once it is time to stop."""
+        plan, now = self.plan, self.scheduler.now
+        at = now + self.random.expovariate(1 / mean)
+        if plan.outage and plan.outage_at + 30 < at < plan.outage_at + plan.outage - 30:
+            at = plan.outage_at + plan.outage - self.random.random() * 30
+        due = job and job.timeline.after(at)
+        if due and due < at + 45 and self.random.random() < 0.6:
+            at = job.fire_at(due) + self.random.uniform(-0.08, 0.05)
+        self.scheduler.sleep_until(min(at, plan.faults_end))
+        return self.scheduler.now < plan.faults_end
+
+    def _hire(self, work):
+        def run():
+            work()
+            self.busy -= 1
+
+        self.busy += 1
+        self.scheduler.spawn(run, self.random.random() * 10)
+
+    def _tend_flow(self):
+        flow = self.plan.flows[NAMESPACES[0], "a"]
+        while self.wait(25):
+            concurrency = flow.concurrency and self.random.randint(1, 3)
+            self._put_flow(replace(flow, paused=self.random.random() < 0.4, concurrency=concurrency))
+        self._put_flow(flow)
+
+    def _put_flow(self, flow):
+        self.ask(flow.key, "flow", lambda context: Shared(context).put(flow), insist=True, flow=flow)
+
+
+class _Owner:
+    """Makes one change at a time and insists on an answer, so that the job's true state is always known."""
+
+    def __init__(self, users, ref, plan):
+        self.users, self.ref, self.plan = users, ref, plan
+        self.job = None
+        self._puts = 0
+
+    def run(self):
+        users, random = self.users, self.users.random
+        self._create()
+        while self.plan.fuss and users.wait(self.plan.fuss, self.job):
+            if self.job is None:
+                self._create()
+            elif self.job.paused and random.random() < 0.6:
+                self._set_paused(False)
+            else:
+                pause = partial(self._set_paused, True)
+                random.choice((self._edit, self._edit, self._reschedule, pause, self._delete))()
+        if self.job and self.job.paused:
+            self._set_paused(False)
+
+    def _create(self):
+        users = self.users
+        schedule = users.plan.draw_schedule(self.plan, users.scheduler.now)
+        self._put(users.plan.burst.get(self.ref) or replace(self.plan.spec, schedule=schedule))
+        # A try that got no answer could otherwise land after a delete, and make the job once more.
+        users.scheduler.sleep(LATE_COMMIT)
+
+    def _edit(self):
+        random, spec = self.users.random, self.job.spec
+        flow = random.choice((None, "a", "b")) if random.random() < 0.2 else spec.flow
+        self._put(replace(spec, priority=random.choice(PRIORITIES), flow=flow))
+
+    def _reschedule(self):
+        schedule = self.users.plan.draw_schedule(self.plan, self.users.scheduler.now)
+        self._put(replace(self.job.spec, schedule=schedule))
+
+    def _put(self, spec):
+        # The payload tells the target which put it came from. A long one gets a row of its own.
+        self._puts += 1
+        padding = " " * self.users.random.choice((0, 0, 0, 1000))
+        spec = replace(spec, payload=Payload(f"{self._puts}{padding}"))
+        request = self._ask("put", lambda jobs: jobs.put(self.ref, spec, by="owner").job, spec=spec)
+        self.job = request.reply if request.acknowledged else self.job
+
+    def _set_paused(self, paused):
+        action = "pause" if paused else "resume"
+        request = self._ask(action, lambda jobs: jobs.set_paused(self.ref, paused, by="owner"))
+        self.job = request.reply if request.acknowledged else self.job
+
+    def _delete(self):
+        request = self._ask("delete", lambda jobs: jobs.delete(self.ref, by="owner"))
+        # An earlier try has deleted it.
+        request.acknowledged |= isinstance(request.reply, NotFound)
+        self.job = None
+        if self.users.random.random() < 0.5:
+            self._create()
+
+    def _ask(self, action, call, **asked):
+        users = self.users
+        return users.ask(self.ref, action, lambda context: call(users.jobs(context)), insist=True, **asked)
+
+
+class _Operator:
+    def __init__(self, users, owner):
+        self._users, self._owner, self._ref, self._random = users, owner, owner.ref, users.random
+
+    def run(self):
+        actions = (self._trigger, self._cancel, self._redrive, self._backfill, self._describe, self._why)
+        while self._users.wait(self._owner.plan.fuss, self._owner.job):
+            action = self._random.choices(actions, (2, 2, 3, 3, 1, 1))[0]
+            # Now and then, a colleague does the same thing at the same moment.
+            self._users.scheduler.gather(lambda act: act(), [action] * self._random.choice((1, 1, 1, 2)))
+
+    def _trigger(self):
+        key = self._random.choice((None, "one", "two", "three"))
+        self._ask("trigger", lambda context: Runs(context).trigger(self._ref, key), insist=bool(key), key=key)
+
+    def _cancel(self):
+        if run := self._pick(lambda run: run.unfinished):
+            self._ask("cancel", lambda context: Runs(context).cancel(self._ref, run.id), run=run)
+
+    def _redrive(self):
+        force = self._random.random() < 0.4
+        if run := self._pick(
+            lambda run: not run.unfinished and run.count < 15 and (force or not run.uncertain)
+        ):
+            self._ask(
+                "redrive",
+                lambda context: Runs(context).redrive(self._ref, run.id, force=force),
+                run=run,
+                force=force,
+            )
+
+    def _backfill(self):
+        random, now = self._random, int(self._users.scheduler.now)
+        start = max(now - random.choice((20, 60, 120, 1000)), self._users.plan.start - 60)
+        end, force = start + random.randrange(10, 60), random.random() < 0.3
+        self._ask(
+            "backfill",
+            lambda context: Runs(context).backfill(self._ref, start, end, force=force),
+            start=start,
+            end=end,
+            force=force,
+        )
+
+    def _describe(self):
+        def revise(job):
+            if job is None:
+                raise NotFound
+            return replace(job.spec, description=f"as of version {job.version}"), None
+
+        self._ask(
+            "describe", lambda context: self._users.jobs(context).revise(self._ref, revise, by="operator")
+        )
+
+    def _why(self):
+        at = self._random.choice((None, int(self._users.scheduler.now) - self._random.randrange(60)))
+        self._ask("why", lambda context: explain(context, self._ref, at))
+
+    def _pick(self, wanted):
+        request = self._ask("history", lambda context: Runs(context).history(self._ref, limit=6))
+        runs = [run for run in request.reply.items if wanted(run)] if request.acknowledged else []
+        return self._random.choice(runs) if runs else None
+
+    def _ask(self, action, call, **asked):
+        return self._users.ask(self._ref, action, call, **asked)
