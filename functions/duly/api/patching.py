@@ -1,0 +1,46 @@
+"""JSON merge patch (RFC 7396) of a job's document."""
+
+from typing import Any, Final
+
+from duly.api import exactjson
+from duly.api.exactjson import Verbatim
+
+_KINDS: Final = ("at", "delay", "cron", "every")
+
+
+def patched(document: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """A field's null is kept, since null means unset, so that a misspelt field is still seen and refused."""
+    result = dict(document)
+    for name, change in patch.items():
+        if name in ("schedule", "target", "retry") and isinstance(change, dict):
+            kept = _kept(name, document[name], change)
+            result[name] = kept | {key: _merged(kept.get(key), value) for key, value in change.items()}
+        else:
+            result[name] = _merged(document.get(name), change)
+    return result
+
+
+def _kept(name: str, old: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    """What is left of a schedule or a target once the patch has said what kind it is to be."""
+    if name == "schedule" and any(change.get(kind) is not None and kind not in old for kind in _KINDS):
+        return {} if change.get("delay") is not None else {"timezone": old["timezone"]}
+    if name == "target" and change.get("type", old["type"]) != old["type"]:
+        return {}
+    if name == "target" and old["type"] == "sqs" and (change.get("arn") or change.get("url")):
+        # Either one names the queue.
+        return {key: value for key, value in old.items() if key not in ("arn", "url")}
+    return old
+
+
+def _merged(old: object, change: object) -> object:
+    if not isinstance(change, dict):
+        return change
+    if isinstance(old, Verbatim):
+        old = exactjson.read(old.text)
+    result = dict(old) if isinstance(old, dict) else {}
+    for key, value in change.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = _merged(result.get(key), value)
+    return result

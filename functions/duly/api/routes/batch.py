@@ -1,0 +1,82 @@
+"""Many puts and deletes in one request. Each stands or falls alone."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, SkipValidation, model_validator
+from typing_extensions import TypedDict
+
+from duly.api import limits
+from duly.api.fields import FLAG, ID, STRING, Shape, an_object, inside, listing
+from duly.api.jobspec import JobDocument, read_job
+from duly.api.problems import Problem, problem_for
+from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
+from duly.core.errors import Invalid
+from duly.core.job import JobRef
+from duly.core.times import quoted
+
+routes = Routes("Jobs")
+
+
+class Batch(Shape):
+    put: Annotated[dict[str, SkipValidation[JobDocument]], BeforeValidator(an_object)] = Field({})
+    delete: Annotated[list[str], listing(STRING, limits.BATCH_ITEMS)] = Field([])
+    dry_run: Annotated[bool, FLAG] = False
+
+    @model_validator(mode="after")
+    def _few_and_distinct(self) -> Self:
+        if (count := len(self.put) + len(self.delete)) > limits.BATCH_ITEMS:
+            raise Invalid(
+                f"the batch has {count:,} items, and the limit is {limits.BATCH_ITEMS}; split it", "put"
+            )
+        # Items run at the same time, so two for one job would have no order.
+        for id, times in Counter([*self.put, *self.delete]).items():
+            if times > 1:
+                raise Invalid(f"{quoted(id)} is in the batch more than once; name each job once", "delete")
+        return self
+
+
+class BatchItem(TypedDict):
+    id: str
+    status: int
+    changed: bool
+    fields: list[str]
+    warnings: list[str]
+    error: Problem | None
+
+
+class BatchResult(TypedDict):
+    items: list[BatchItem]
+
+
+@routes.add("POST", f"{NAMESPACE}/batch", BatchResult)
+def batch(namespace: Namespace, body: Batch) -> Reply:
+    """Put and delete up to 100 jobs"""
+    call = CALL.get()
+
+    def put(document: Any, ref: JobRef, item: BatchItem) -> None:
+        job = read_job(inside("job", an_object, document))
+        saved = call.jobs.put(ref, job.spec(), by=call.by, paused=job.paused, dry_run=body.dry_run)
+        item["status"], item["changed"] = 201 if saved.created else 200, saved.changed
+        item["fields"], item["warnings"] = list(saved.fields), list(saved.warnings)
+
+    def delete(ref: JobRef, item: BatchItem) -> None:
+        call.jobs.delete(ref, by=call.by, dry_run=body.dry_run)
+        item["changed"] = True
+
+    def work(entry: tuple[str, Callable[[JobRef, BatchItem], None]]) -> BatchItem:
+        id, act = entry
+        item = BatchItem(id=id[:256], status=200, changed=False, fields=[], warnings=[], error=None)
+        try:
+            act(JobRef(namespace, inside("id", ID.read, id)), item)
+        except Exception as error:  # Whatever it is, the caller must still learn what became of the others.
+            problem = item["error"] = problem_for(error, call.context.telemetry)
+            item["status"] = problem["status"]
+        return item
+
+    entries: list[tuple[str, Callable[[JobRef, BatchItem], None]]]
+    entries = [(id, partial(put, document)) for id, document in body.put.items()]
+    entries += [(id, delete) for id in body.delete]
+    return reply(BatchResult(items=call.context.parallel.map(work, entries)))

@@ -1,0 +1,110 @@
+"""Reports from a worker. The attempt's token stands in for a signature."""
+
+from typing import Annotated, Final
+
+from typing_extensions import TypedDict
+
+from duly.api import exactjson, limits
+from duly.api.fields import FLAG, STRING, Rule, Shape, number, text
+from duly.api.routing import CALL, OptionalHeader, Reply, Routes, reply
+from duly.api.views import moment
+from duly.core.errors import BadToken, TooLarge
+from duly.core.run import Run
+from duly.core.times import format_time
+from duly.engine.callbacks import Callbacks
+
+routes = Routes("Callbacks")
+
+_CALLBACKS: Final = "/v1/callbacks"
+
+
+def _checkpoint(value: object) -> str:
+    """In ASCII, because the next attempt gets it in a header."""
+    written = exactjson.write(value, ascii_only=True)
+    if len(written) > limits.CHECKPOINT_BYTES:
+        raise TooLarge(
+            f"is {len(written):,} bytes as ASCII JSON, and the limit is {limits.CHECKPOINT_BYTES:,}; "
+            "store the data elsewhere and send a reference"
+        )
+    exactjson.check_depth(value, limits.PAYLOAD_DEPTH)
+    return written
+
+
+class Start(Shape):
+    worker: Annotated[str | None, text(limits.WORKER, shortest=1)] = None
+
+
+class Heartbeat(Shape):
+    checkpoint: Annotated[str | None, Rule(_checkpoint, description="Any JSON, up to 2 KiB.")] = None
+
+
+class Success(Shape):
+    # Windows gives a process's exit code as 32 bits without a sign.
+    exit_code: Annotated[int | None, number(-(2**31), 2**32 - 1, whole=True)] = None
+    detail: Annotated[str | None, STRING] = None
+
+
+class Failure(Success):
+    retry: Annotated[bool, FLAG] = True
+
+
+class Receipt(TypedDict):
+    namespace: str
+    job_id: str
+    run_id: str
+    due_at: str
+    attempt: int
+    lease_expires_at: str | None
+    heartbeat_timeout: float | None
+    deadline_at: str | None
+
+
+@routes.add("POST", f"{_CALLBACKS}/start", Receipt)
+def start(body: Start, authorization: OptionalHeader = None) -> Reply:
+    """Claim an attempt for one worker"""
+    return _receipt(_callbacks().start(_token(authorization), body.worker))
+
+
+@routes.add("POST", f"{_CALLBACKS}/heartbeat", Receipt)
+def heartbeat(body: Heartbeat, authorization: OptionalHeader = None) -> Reply:
+    """Say that the work goes on, and how far it has got"""
+    return _receipt(_callbacks().heartbeat(_token(authorization), body.checkpoint))
+
+
+@routes.add("POST", f"{_CALLBACKS}/succeed", Receipt)
+def succeed(body: Success, authorization: OptionalHeader = None) -> Reply:
+    """End an attempt in success"""
+    return _receipt(_callbacks().succeed(_token(authorization), **dict(body)))
+
+
+@routes.add("POST", f"{_CALLBACKS}/fail", Receipt)
+def fail(body: Failure, authorization: OptionalHeader = None) -> Reply:
+    """End an attempt in failure"""
+    return _receipt(_callbacks().fail(_token(authorization), **dict(body)))
+
+
+def _callbacks() -> Callbacks:
+    return Callbacks(CALL.get().context)
+
+
+def _token(authorization: str | None) -> str:
+    scheme, _, token = (authorization or "").strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise BadToken("The callback token is missing. Send it as the header Authorization: Bearer TOKEN.")
+    return token.strip()
+
+
+def _receipt(run: Run) -> Reply:
+    lease = run.lease
+    return reply(
+        Receipt(
+            namespace=run.job.namespace,
+            job_id=run.job.id,
+            run_id=run.id,
+            due_at=format_time(run.due_at),
+            attempt=run.attempt_count,
+            lease_expires_at=moment(lease.until) if lease else None,
+            heartbeat_timeout=lease.heartbeat_timeout if lease else None,
+            deadline_at=moment(lease.callback_deadline) if lease else None,
+        )
+    )

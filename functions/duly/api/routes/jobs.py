@@ -1,0 +1,237 @@
+"""Creating, reading, editing, pausing and deleting jobs."""
+
+import hashlib
+import re
+from functools import partial
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Body, Query
+from typing_extensions import TypedDict
+
+from duly.api import limits, views
+from duly.api.fields import PREFIX_PATTERN, STRING, Shape, choice, matching, text
+from duly.api.jobspec import JobDocument, document_of, read_job
+from duly.api.paging import Paging, paged
+from duly.api.patching import patched
+from duly.api.routing import (
+    CALL,
+    JOB,
+    NAMESPACE,
+    SWITCH,
+    Id,
+    Namespace,
+    OptionalHeader,
+    Reply,
+    Routes,
+    read_idempotency_key,
+    reply,
+)
+from duly.core import edits
+from duly.core import job as stored
+from duly.core.errors import Invalid, NotFound, StaleVersion
+from duly.core.job import Job, JobRef
+from duly.core.spec import JobSpec
+from duly.core.times import format_time, quoted
+from duly.engine.jobs import Saved, check_version
+from duly.engine.reads import no_such_job
+
+routes = Routes("Jobs")
+
+
+class JobFilter(Paging):
+    prefix: Annotated[str, matching(PREFIX_PATTERN)] = ""
+    state: Annotated[str | None, choice("active", "paused", "done")] = None
+    tag: Annotated[str | None, STRING] = None
+    owner: Annotated[str | None, STRING] = None
+    managed_by: Annotated[str | None, STRING] = None
+
+    def keeps(self, job: Job) -> bool:
+        key, has_value, value = (self.tag or "").partition("=")
+        return (
+            self.state in (None, job.state)
+            and self.owner in (None, job.spec.owner)
+            and self.managed_by in (None, job.spec.managed_by)
+            and (
+                self.tag is None or (key in job.spec.tags and (not has_value or job.spec.tags[key] == value))
+            )
+        )
+
+
+class Purging(Shape):
+    purge: Annotated[bool, SWITCH] = False
+
+
+class Note(Shape):
+    note: Annotated[str | None, text(limits.NOTE, lines=True)] = None
+
+
+class JobList(TypedDict):
+    items: list[views.Job]
+    next_cursor: str | None
+
+
+class Deletion(TypedDict):
+    prevented: bool
+    run: views.Run | None
+    purged: bool | None
+
+
+class Change(TypedDict):
+    at: str
+    action: str
+    by: str
+    version: int
+    fields: list[str]
+    note: str | None
+
+
+class ChangeList(TypedDict):
+    items: list[Change]
+    next_cursor: str | None
+
+
+@routes.add("PUT", JOB, views.Job, 201)
+def put_job(
+    namespace: Namespace,
+    id: Id,
+    body: JobDocument,
+    if_match: OptionalHeader = None,
+    if_none_match: OptionalHeader = None,
+) -> Reply:
+    """Create or replace a job"""
+    if if_none_match not in (None, "*"):
+        raise Invalid(f"{quoted(if_none_match)} cannot be used; send * to create only", "If-None-Match")
+    call, spec, version = CALL.get(), body.spec(), _version(if_match)
+
+    def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
+        if job and if_none_match:
+            raise StaleVersion(f"The job {id} already exists. Leave out If-None-Match to replace it.")
+        if not job and if_match == "*":
+            raise StaleVersion(f"The job {id} does not exist. Leave out If-Match to create it.")
+        check_version(job, version)
+        return spec, body.paused
+
+    return _saved(call.jobs.revise(JobRef(namespace, id), revise, by=call.by))
+
+
+@routes.add("POST", f"{NAMESPACE}/jobs", views.Job, 201)
+def create_job(namespace: Namespace, body: JobDocument, idempotency_key: OptionalHeader = None) -> Reply:
+    """Create a job with a generated id"""
+    call, spec = CALL.get(), body.spec()
+    key = read_idempotency_key(idempotency_key) or call.context.tokens.mint()
+    ref = JobRef(namespace, hashlib.sha256(f"{namespace}/{key}".encode()).hexdigest()[:32])
+    saved = call.jobs.revise(ref, lambda job: (job.spec, None) if job else (spec, body.paused), by=call.by)
+    if saved.job.spec != spec:
+        return _saved(
+            saved, "This Idempotency-Key has already made a job, which differs and was left as it is."
+        )
+    return _saved(saved)
+
+
+@routes.add("GET", JOB, views.Job)
+def get_job(namespace: Namespace, id: Id) -> Reply:
+    """Read a job"""
+    return _job(CALL.get().jobs.get(JobRef(namespace, id)))
+
+
+@routes.add("PATCH", JOB, views.Job)
+def patch_job(
+    namespace: Namespace,
+    id: Id,
+    body: Annotated[dict[str, Any], Body(description="A JSON merge patch of the job.")],
+    if_match: OptionalHeader = None,
+) -> Reply:
+    """Edit some of a job's fields"""
+    call, ref, version = CALL.get(), JobRef(namespace, id), _version(if_match)
+
+    def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
+        if job is None:
+            raise no_such_job(ref)
+        check_version(job, version)
+        if body.get("state", job.state) != job.state and "paused" not in body:
+            raise Invalid('cannot be set; send "paused": true or false', "state")
+        document = read_job(patched(document_of(job.spec), body))
+        return document.spec(), document.paused
+
+    return _saved(call.jobs.revise(ref, revise, by=call.by))
+
+
+@routes.add("DELETE", JOB, Deletion)
+def delete_job(
+    namespace: Namespace, id: Id, query: Annotated[Purging, Query()], if_match: OptionalHeader = None
+) -> Reply:
+    """Delete a job, and say whether that came before its firing"""
+    call, ref, version = CALL.get(), JobRef(namespace, id), _version(if_match)
+    try:
+        deletion = call.jobs.delete(ref, by=call.by, if_version=version)
+    except NotFound:
+        if not query.purge:
+            raise
+        # A job that is already deleted has a history to purge. For a misspelt id, this raises.
+        call.runs.history(ref, limit=1)
+        deletion = edits.Deletion(prevented=False, run=None)
+    run = views.show_run(deletion.run) if deletion.run else None
+    purged = call.jobs.purge(ref) if query.purge else None
+    return reply(Deletion(prevented=deletion.prevented, run=run, purged=purged))
+
+
+@routes.add("GET", f"{NAMESPACE}/jobs", JobList)
+def list_jobs(namespace: Namespace, query: Annotated[JobFilter, Query()]) -> Reply:
+    """List jobs, by id"""
+    fetch = partial(CALL.get().jobs.list, namespace, prefix=query.prefix, keep=query.keeps)
+    return reply(paged(f"jobs/{namespace}", query, fetch, views.show_job, lambda job: job.id))
+
+
+@routes.add("POST", f"{JOB}/pause", views.Job)
+def pause_job(namespace: Namespace, id: Id, body: Note) -> Reply:
+    """Pause a job"""
+    call = CALL.get()
+    return _job(call.jobs.set_paused(JobRef(namespace, id), True, by=call.by, note=body.note))
+
+
+@routes.add("POST", f"{JOB}/resume", views.Job)
+def resume_job(namespace: Namespace, id: Id, body: Note) -> Reply:
+    """Resume a job"""
+    call = CALL.get()
+    return _job(call.jobs.set_paused(JobRef(namespace, id), False, by=call.by, note=body.note))
+
+
+@routes.add("GET", f"{JOB}/changes", ChangeList)
+def list_changes(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
+    """List who changed a job and when, newest first"""
+    fetch = partial(CALL.get().jobs.changes, JobRef(namespace, id))
+    return reply(
+        paged(f"changes/{namespace}/{id}", query, fetch, _show_change, lambda change: change.key.sort)
+    )
+
+
+def _version(if_match: str | None) -> int | None:
+    if if_match is None or if_match == "*":
+        return None
+    # A proxy that compresses a reply marks its ETag as weak.
+    if not (match := re.fullmatch(r'(?:W/)?("?)([0-9]{1,15})\1', if_match)):
+        raise Invalid(f'{quoted(if_match)} is not a version; send the job\'s ETag, such as "3"', "If-Match")
+    return int(match[2])
+
+
+def _job(job: Job) -> Reply:
+    return reply(views.show_job(job), headers={"ETag": f'"{job.version}"'})
+
+
+def _saved(saved: Saved, *warnings: str) -> Reply:
+    job, headers = saved.job, {"ETag": f'"{saved.job.version}"'}
+    if saved.created:
+        headers["Location"] = f"/v1/namespaces/{job.namespace}/jobs/{job.id}"
+    shown = {**views.show_job(job), "warnings": [*saved.warnings, *warnings]}
+    return reply(shown, 201 if saved.created else 200, headers)
+
+
+def _show_change(change: stored.Change) -> Change:
+    return Change(
+        at=format_time(change.at),
+        action=change.action,
+        by=change.by,
+        version=change.version,
+        fields=list(change.fields),
+        note=change.note,
+    )

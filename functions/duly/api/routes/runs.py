@@ -1,0 +1,209 @@
+"""Runs: history, triggers, backfills, cancels, redrives, and why."""
+
+import math
+from functools import partial
+from typing import Annotated, Final
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+from typing_extensions import TypedDict
+
+from duly.api import views
+from duly.api.fields import FLAG, PREFIX_PATTERN, STRING, TIME, Shape, inside, matching
+from duly.api.paging import Paging, cursor_at, paged, position_of
+from duly.api.routing import (
+    CALL,
+    JOB,
+    NAMESPACE,
+    QUERY_TIME,
+    Id,
+    Namespace,
+    OptionalHeader,
+    Reply,
+    Routes,
+    RunId,
+    read_idempotency_key,
+    reply,
+)
+from duly.api.views import moment, show_run
+from duly.core.job import JobRef
+from duly.core.run import Run
+from duly.core.times import parse_instant, parse_time
+from duly.engine.explaining import explain
+from duly.engine.reads import live_job, require_job
+
+routes = Routes("Runs")
+
+_RUN: Final = f"{JOB}/runs/<run>"
+_REDRIVEN_AT_ONCE: Final = 100
+
+
+class Span(Shape):
+    start: Annotated[object, TIME]
+    end: Annotated[object, TIME]
+    dry_run: Annotated[bool, FLAG] = False
+    force: Annotated[bool, FLAG] = False
+
+
+class Forcing(Shape):
+    force: Annotated[bool, FLAG] = False
+
+
+class Question(Shape):
+    at: Annotated[str | None, QUERY_TIME] = None
+
+
+class FailedFilter(Paging):
+    prefix: Annotated[str, matching(PREFIX_PATTERN)] = ""
+    since: Annotated[str | None, QUERY_TIME] = None
+
+
+class FailedSelection(Shape):
+    prefix: Annotated[str, matching(PREFIX_PATTERN)] = ""
+    since: Annotated[object, TIME] = None
+    dry_run: Annotated[bool, FLAG] = False
+    force: Annotated[bool, FLAG] = False
+    cursor: Annotated[str | None, STRING] = None
+
+
+class RunList(TypedDict):
+    items: list[views.Run]
+    next_cursor: str | None
+
+
+class Backfill(TypedDict):
+    count: int
+    first_due_at: str | None
+    last_due_at: str | None
+    already_run: int
+    excluded: int
+    dry_run: bool
+
+
+class Explanation(TypedDict):
+    code: str
+    summary: str
+    rerun_safe: bool | None
+    next_step: str
+    run: views.Run | None
+
+
+class Redrive(TypedDict):
+    job_id: str
+    run_id: str
+    redriven: bool
+    detail: str | None
+
+
+class RedriveList(TypedDict):
+    items: list[Redrive]
+    next_cursor: str | None
+
+
+@routes.add("GET", f"{JOB}/runs", RunList)
+def list_runs(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
+    """List a job's runs, newest first"""
+    fetch = partial(CALL.get().runs.history, JobRef(namespace, id))
+    return reply(paged(f"runs/{namespace}/{id}", query, fetch, show_run, lambda run: run.key.sort))
+
+
+@routes.add("GET", _RUN, views.Run)
+def get_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
+    """Read a run"""
+    return reply(show_run(CALL.get().runs.get(JobRef(namespace, id), run)))
+
+
+@routes.add("POST", f"{JOB}/trigger", views.Run)
+def trigger_job(namespace: Namespace, id: Id, idempotency_key: OptionalHeader = None) -> Reply:
+    """Run a job now, beside its schedule"""
+    key = read_idempotency_key(idempotency_key)
+    return reply(show_run(CALL.get().runs.trigger(JobRef(namespace, id), key)))
+
+
+@routes.add("POST", f"{JOB}/backfill", Backfill)
+def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
+    """Run each past occurrence in a span that has no run, or was skipped"""
+    call, ref = CALL.get(), JobRef(namespace, id)
+    timezone = require_job(call.context, ref).spec.schedule.timezone
+    start = inside("start", parse_time, body.start, timezone)
+    end = math.floor(inside("end", parse_instant, body.end, timezone))
+    plan = call.runs.backfill(ref, start, end, force=body.force, dry_run=body.dry_run)
+    return reply(
+        Backfill(
+            count=plan.count,
+            first_due_at=moment(min((stretch.first for stretch in plan.stretches), default=None)),
+            last_due_at=moment(max((stretch.last for stretch in plan.stretches), default=None)),
+            already_run=plan.already_run,
+            excluded=plan.excluded,
+            dry_run=body.dry_run,
+        )
+    )
+
+
+@routes.add("POST", f"{_RUN}/cancel", views.Run)
+def cancel_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
+    """Stop a run"""
+    return reply(show_run(CALL.get().runs.cancel(JobRef(namespace, id), run)))
+
+
+@routes.add("POST", f"{_RUN}/redrive", views.Run)
+def redrive_run(namespace: Namespace, id: Id, run: RunId, body: Forcing) -> Reply:
+    """Give a finished run fresh attempts"""
+    return reply(show_run(CALL.get().runs.redrive(JobRef(namespace, id), run, force=body.force)))
+
+
+@routes.add("GET", f"{JOB}/why", Explanation)
+def why(namespace: Namespace, id: Id, query: Annotated[Question, Query()]) -> Reply:
+    """Say what became of an occurrence, by default the latest"""
+    context, ref, at = CALL.get().context, JobRef(namespace, id), None
+    if query.at is not None:
+        job = live_job(context, ref)
+        at = inside("at", parse_time, query.at, job.spec.schedule.timezone if job else None)
+    found = explain(context, ref, at)
+    return reply(
+        Explanation(
+            code=found.code,
+            summary=found.summary,
+            rerun_safe=found.rerun_safe,
+            next_step=found.next_step,
+            run=show_run(found.run) if found.run else None,
+        )
+    )
+
+
+@routes.add("GET", f"{NAMESPACE}/failed-runs", RunList)
+def list_failed_runs(namespace: Namespace, query: Annotated[FailedFilter, Query()]) -> Reply:
+    """List failed runs, last to fail first"""
+    fetch = partial(CALL.get().runs.failed, namespace, prefix=query.prefix, since=_since(query.since))
+    return reply(paged(f"failed-runs/{namespace}", query, fetch, show_run, _place_among_failed))
+
+
+@routes.add("POST", f"{NAMESPACE}/failed-runs/redrive", RedriveList)
+def redrive_failed_runs(namespace: Namespace, body: FailedSelection) -> Reply:
+    """Redrive a page of failed runs, at a steady pace"""
+    scope = f"failed-runs/{namespace}"
+    page = CALL.get().runs.redrive_failed(
+        namespace,
+        prefix=body.prefix,
+        since=_since(body.since),
+        force=body.force,
+        dry_run=body.dry_run,
+        limit=_REDRIVEN_AT_ONCE,
+        after=position_of(scope, body.cursor),
+    )
+    items = [
+        Redrive(
+            job_id=item.run.job.id, run_id=item.run.id, redriven=item.refusal is None, detail=item.refusal
+        )
+        for item in page.items
+    ]
+    return reply(RedriveList(items=items, next_cursor=cursor_at(scope, page.next)))
+
+
+def _since(value: object) -> int | None:
+    # Rounded down, so that a run's own ended_at finds it.
+    return None if value is None else math.floor(inside("since", parse_instant, value))
+
+
+def _place_among_failed(run: Run) -> str:
+    assert run.index, "only a failed run is listed"
+    return run.index.sort

@@ -1,0 +1,104 @@
+"""Routes that belong to no namespace: preview, health and the OpenAPI document."""
+
+from typing import Annotated, Any, Final, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from duly.api.exactjson import Verbatim
+from duly.api.fields import NAMESPACE_PATTERN, TIME, Shape, inside, matching, number
+from duly.api.jobspec import ScheduleDocument
+from duly.api.routing import CALL, Reply, Routes, reply
+from duly.core.errors import Invalid, NotFound
+from duly.core.preview import MOST_TIMES, preview
+from duly.core.schedule import Schedule, check_schedule
+from duly.core.sharing import Calendar
+from duly.core.times import format_local, format_time, local_time, parse_instant
+from duly.engine.health import health
+
+routes = Routes("Service")
+
+# Not strftime's names, which follow the machine's locale.
+_WEEKDAYS: Final = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+class PreviewRequest(Shape):
+    schedule: ScheduleDocument
+    after: Annotated[object, TIME] = None
+    count: Annotated[int, number(1, MOST_TIMES, whole=True)] = 5
+    namespace: Annotated[str | None, matching(NAMESPACE_PATTERN)] = Field(
+        None, description="Where the calendar in `schedule.exclude` is."
+    )
+
+
+class Preview(TypedDict):
+    times: list[str]
+    local_times: list[str]
+    weekdays: list[str]
+    timezone: str
+    description: str
+    warnings: list[str]
+
+
+class ShardHealth(TypedDict):
+    shard: int
+    age: float | None
+    backlog: int
+    oldest_open_at: str
+
+
+class Health(TypedDict):
+    status: Literal["ok", "degraded"]
+    shards: list[ShardHealth]
+
+
+@routes.add("POST", "/v1/preview", Preview)
+def preview_schedule(body: PreviewRequest) -> Reply:
+    """Show a schedule's next times, in words too, with any warnings"""
+    schedule, after = body.schedule.schedule(), CALL.get().context.clock.now()
+    if body.after is not None:
+        after = inside("after", parse_instant, body.after, body.schedule.timezone)
+    shown = preview(schedule, after, body.count, _excluded(schedule, body.namespace))
+    if shown.times:
+        # What a job would be refused for. One that has run its course is only warned about.
+        check_schedule(schedule, min(after, shown.times[0] - 1))
+    return reply(
+        Preview(
+            times=[format_time(due) for due in shown.times],
+            local_times=[format_local(due, schedule.timezone) for due in shown.times],
+            weekdays=[_WEEKDAYS[local_time(due, schedule.timezone).weekday()] for due in shown.times],
+            timezone=schedule.timezone,
+            description=shown.description,
+            warnings=list(shown.warnings),
+        )
+    )
+
+
+@routes.add("GET", "/v1/health", Health, 503)
+def get_health() -> Reply:
+    """Say whether every shard is being swept"""
+    found = health(CALL.get().context)
+    shards = [
+        ShardHealth(shard=s.shard, age=s.age, backlog=s.backlog, oldest_open_at=format_time(s.oldest_open_at))
+        for s in found.shards
+    ]
+    return reply(Health(status="ok" if found.ok else "degraded", shards=shards), 200 if found.ok else 503)
+
+
+@routes.add("GET", "/v1/openapi.json", dict[str, Any])
+def get_openapi() -> Reply:
+    """This document"""
+    return reply(Verbatim(CALL.get().openapi()))
+
+
+def _excluded(schedule: Schedule, namespace: str | None) -> tuple[str, ...]:
+    if schedule.exclude is None:
+        return ()
+    if namespace is None:
+        raise Invalid("is needed to find the calendar in schedule.exclude; add it", "namespace")
+    try:
+        return CALL.get().shared.get(Calendar, namespace, schedule.exclude).dates
+    except NotFound:
+        raise Invalid(
+            f"there is no calendar named {schedule.exclude}; create it first", "schedule.exclude"
+        ) from None

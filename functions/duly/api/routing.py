@@ -1,0 +1,99 @@
+"""What every route works with: the request in hand, its parameters, and a way to reply."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Final, TypeVar
+
+from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.event_handler.openapi.params import Header, Path
+
+from duly.api import exactjson, limits
+from duly.api.fields import (
+    ID_PATTERN,
+    NAMESPACE_PATTERN,
+    RUN_ID_PATTERN,
+    TIME,
+    Rule,
+    choice,
+    inside,
+    text,
+)
+from duly.engine.context import Context
+from duly.engine.jobs import Jobs
+from duly.engine.runs import Runs
+from duly.engine.shared import Shared
+
+Reply = Response[str]
+"""Already JSON text, which Powertools passes on without going through it again."""
+Handler = TypeVar("Handler", bound=Callable[..., Reply])
+
+NAMESPACE: Final = "/v1/namespaces/<namespace>"
+JOB: Final = f"{NAMESPACE}/jobs/<id>"
+
+Namespace = Annotated[str, Path(pattern=NAMESPACE_PATTERN)]
+Id = Annotated[str, Path(pattern=ID_PATTERN)]
+RunId = Annotated[str, Path(pattern=RUN_ID_PATTERN)]
+OptionalHeader = Annotated[str | None, Header()]
+
+_WORD: Final = choice("true", "false")
+SWITCH: Final = Rule(lambda word: _WORD.read(word.lower()) == "true", type="boolean")
+# In a query, an offset's + that was not escaped arrives as a space.
+QUERY_TIME: Final = Rule(lambda time: re.sub(r"(:\d\d(?:\.\d+)?) (?=\d)", r"\1+", time[:200]), **TIME.schema)
+
+
+@dataclass(frozen=True)
+class Call:
+    """The engine, and who is calling it."""
+
+    context: Context
+    jobs: Jobs
+    runs: Runs
+    shared: Shared
+    by: str
+    openapi: Callable[[], str]
+
+
+CALL: Final = ContextVar[Call]("call")
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    handler: Callable[..., Reply]
+    replies: Mapping[int, Any]
+    """The type of the body for each status that is no problem document."""
+
+
+@dataclass
+class Routes:
+    """A group of routes. A handler's name and docstring go into the OpenAPI document."""
+
+    name: str
+    all: list[Route] = field(default_factory=list)
+
+    def add(self, method: str, path: str, shape: Any, *also: int) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.all.append(Route(method, path, handler, dict.fromkeys((200, *also), shape)))
+            return handler
+
+        return register
+
+
+def reply(
+    document: object,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    media_type: str = "application/json",
+) -> Reply:
+    # Replies hold payloads and signing keys, which no cache should keep.
+    return Response(
+        status, media_type, exactjson.write(document), {"Cache-Control": "no-store", **(headers or {})}
+    )
+
+
+def read_idempotency_key(header: str | None) -> str | None:
+    rule = text(limits.IDEMPOTENCY_KEY, shortest=1)
+    return None if header is None else str(inside("Idempotency-Key", rule.read, header))
