@@ -2,15 +2,15 @@
 
 import codecs
 import json
-import math
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import yaml
 
+from duly import spelling
 from duly.core.errors import Invalid
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ _SCALARS = {
     "float": r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
+# Written as escapes: YAML folds the line breaks among these, and the rest reorder what a reviewer sees.
+_ESCAPED = re.compile("[\x85\u2028-\u202e\u2066-\u2069]")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 # Aliases of aliases multiply. No honest file expands to this many values for each of its characters.
 _VALUES_PER_CHARACTER = 100
@@ -82,8 +84,10 @@ def decode(data: bytes) -> str:
 
 
 def parse_json(text: str) -> Any:
+    if not text.strip():
+        raise Invalid("it is empty")
     try:
-        return json.loads(text, object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
+        return spelling.loads(text, object_pairs_hook=_unique, parse_constant=_constant)
     except json.JSONDecodeError as error:
         hint = _hint(text.split("\n")[error.lineno - 1], error.colno - 1)
         if re.search(r",\s*\Z", text[: error.pos]) and text[error.pos : error.pos + 1] in ("}", "]"):
@@ -94,10 +98,6 @@ def parse_json(text: str) -> Any:
         raise Invalid(f"{where}: not valid JSON ({error.msg}){hint}") from None
     except RecursionError:
         raise Invalid("it is nested too deeply") from None
-    except Invalid:
-        raise
-    except ValueError:
-        raise Invalid("it has a number that is too long; put it in quotes") from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -109,10 +109,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise Invalid(f"{text} is not a number that JSON can carry; put it in quotes")
-    return number
+def _constant(text: str) -> NoReturn:
+    raise Invalid(f"{text} is not a number that JSON can carry; put it in quotes")
 
 
 def parse_yaml(text: str, typing: Typing = lambda place: None) -> Any:
@@ -125,7 +123,12 @@ def parse_yaml(text: str, typing: Typing = lambda place: None) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line, column = (mark.line, mark.column) if mark else (0, 0)
-        hint = _hint([*text.splitlines(), ""][min(line, len(text.splitlines()))], column)
+        lines = [*text.splitlines(), ""][: line + 1]
+        # It joins its line to the next, so the parser complains further down.
+        for number, each in enumerate(lines, 1):
+            if re.match(r" *(\xa0|[\w-]+:\xa0)", each):
+                raise Invalid(f"line {number} has a no-break space; replace it with a plain one") from None
+        hint = _hint(lines[-1], column)
         raise Invalid(f"line {line + 1}: not valid YAML ({error.problem}){hint}") from None
     except yaml.reader.ReaderError as error:
         code = error.character
@@ -136,6 +139,8 @@ def parse_yaml(text: str, typing: Typing = lambda place: None) -> Any:
 
 
 def _hint(line: str, column: int) -> str:
+    if line.startswith("```"):
+        return "; remove the Markdown fence"
     if re.match(r" *\t", line):
         return "; indent with spaces, not tabs"
     if re.search("[\u2018\u2019\u201c\u201d]", line):
@@ -175,7 +180,7 @@ class _Builder:
         if wanted is str or kind in ("str", "merge"):
             return node.value
         try:
-            return parse_json(node.value.lower())
+            return parse_json(node.value.lower() if kind == "bool" else node.value)
         except Invalid as error:
             raise _at(node, error.cause) from None
 
@@ -201,13 +206,24 @@ class _Builder:
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    # Outside double quotes, YAML folds these three line breaks into others.
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    style = '"' if _ESCAPED.search(text) else "|" if "\n" in text else None
     return dumper.represent_scalar(_TAG + "str", text, style)
 
 
+def _represent_number(dumper: yaml.SafeDumper, number: spelling.Spelled) -> yaml.ScalarNode:
+    return dumper.represent_scalar(_TAG + "float", number.text)
+
+
+def _represent_float(dumper: yaml.SafeDumper, number: float) -> yaml.ScalarNode:
+    # PyYAML would write 1e+20 as 1.0e+20, which is then another payload.
+    return dumper.represent_scalar(_TAG + "float", repr(number))
+
+
 _Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(spelling.Spelled, _represent_number)
+_Dumper.add_representer(float, _represent_float)
 
 
 def format_yaml(value: object) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+    return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04X}", text)

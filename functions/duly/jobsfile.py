@@ -1,6 +1,5 @@
 """The jobs file: its shape, and how it is read and written. The API judges the jobs in it."""
 
-import json
 import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
@@ -8,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from duly import spelling
 from duly.core.errors import Invalid
 from duly.documents import Place, format_yaml, parse_json, parse_yaml, read_text
 
@@ -78,7 +78,7 @@ def dump(file: JobsFile, *, as_json: bool = False) -> str:
         for name in [name for name, value in command.items() if value in (None, {})]:
             del command[name]
     document = {name: values[name] for name in _SECTIONS if values[name] or name == "jobs"}
-    return json.dumps(document, indent=2) + "\n" if as_json else format_yaml(document)
+    return spelling.dumps(document, indent=2) + "\n" if as_json else format_yaml(document)
 
 
 def _typing(place: Place) -> type | None:

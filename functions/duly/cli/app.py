@@ -1,7 +1,8 @@
 """Assembles the commands, and turns what they raise into one line and an exit code."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +11,9 @@ from duly.cli.options import option
 from duly.cli.output import Failure, error, say
 from duly.client import DulyError
 from duly.core.errors import Refusal
+
+_SHARED_WITH_VALUE = ("--namespace", "-n", "--url", "--stack", "--profile", "--region")
+_DEEPEST_COMMAND = 2
 
 
 def _version(wanted: bool) -> None:
@@ -28,7 +32,8 @@ def _root(
     """Duly fires one-off and recurring jobs from your own AWS account. Try `duly dev --demo`."""
 
 
-def build() -> typer.Typer:
+@cache
+def root_command() -> Any:
     app = typer.Typer(
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -37,12 +42,31 @@ def build() -> typer.Typer:
     app.callback()(_root)
     for module in (jobs, preview, runs, files, moving, settings, servers, doctor):
         module.register(app)
-    return app
+    return typer.main.get_command(app)
+
+
+def _shared_options_last(arguments: Sequence[str]) -> list[str]:
+    """The options belong to each command, but `duly -n billing list` should work too."""
+    words: list[str] = []
+    shared: list[str] = []
+    rest = list(arguments)
+    while rest and len(words) < _DEEPEST_COMMAND:
+        if rest[0] in _SHARED_WITH_VALUE and len(rest) > 1:
+            shared += [rest.pop(0), rest.pop(0)]
+        elif rest[0] == "--json" or rest[0].partition("=")[0] in _SHARED_WITH_VALUE:
+            shared.append(rest.pop(0))
+        elif rest[0].startswith("-"):
+            break
+        else:
+            words.append(rest.pop(0))
+    return [*words, *shared, *rest]
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return build()(args=list(arguments), prog_name="duly", standalone_mode=False) or 0
+        return (
+            root_command()(args=_shared_options_last(arguments), prog_name="duly", standalone_mode=False) or 0
+        )
     except typer.TyperException as misuse:
         # With no arguments the help has been printed, and there is no message.
         if message := misuse.format_message():

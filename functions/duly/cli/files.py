@@ -15,7 +15,7 @@ from duly.cli.jobs import Filters, deletion_question
 from duly.cli.options import Common, DryRun, Yes, add, option
 from duly.cli.output import Failure, State, confirm, counted, error, print_json, progress, say, table, warn
 from duly.cli.plan import Plan, make_plan, problem_lines
-from duly.client import Client, DulyError
+from duly.client import Client, DulyError, InvalidRequest
 from duly.client.calls import given
 from duly.client.types import Job
 from duly.core.schedule import Schedule
@@ -53,7 +53,10 @@ def apply(
             f"{path}: managed_by: missing; --prune needs this label to know which jobs are the file's"
         )
     client = common.client.with_namespace(common.namespace or file.namespace or common.client.namespace)
-    plan = make_plan(client, file, views.clock.now(), prune=prune, allow_past=allow_past)
+    try:
+        plan = make_plan(client, file, views.clock.now(), prune=prune, allow_past=allow_past)
+    except InvalidRequest as refusal:
+        _fail(path, [str(refusal)], "nothing was applied")
     if plan.errors:
         _fail(path, plan.errors, "nothing was applied")
     if not common.as_json:

@@ -1,6 +1,5 @@
 """What the commands print. Text is never read as markup, and control characters are spelled out."""
 
-import json
 import os
 import re
 import sys
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 
 import typer
 from rich.cells import cell_len
+
+from duly import spelling
 
 # C0 and C1 controls, lone surrogates, and the marks that break a line or reverse its direction.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -64,7 +65,7 @@ def error(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    _write(json.dumps(value, indent=2))
+    _write(spelling.dumps(value, indent=2))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,11 +1,13 @@
 """The commands that listen on loopback."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from duly.cli.options import add, option
+from duly.cli.options import Common, add, option
+from duly.cli.output import say
 
 
 def _port(name: str, help: str) -> object:
@@ -41,5 +43,26 @@ def dev(
     )
 
 
+def ui(
+    common: Common,
+    port: Annotated[
+        int, _port("--port", "The console's port, 8081 unless given; 0 picks a free one.")
+    ] = 8081,
+) -> None:
+    """Serve the console for a deployment on this machine, signing with your credentials."""
+    from duly.console import serve
+
+    def ready(url: str) -> None:
+        api = common.client.url
+        say(
+            json.dumps({"url": url, "api_url": api})
+            if common.as_json
+            else f"The console for {api} is at {url}"
+        )
+
+    serve(common.client, port, ready)
+
+
 def register(app: typer.Typer) -> None:
+    add(app, "ui", ui, "duly ui --stack Duly", panel="Running Duly")
     add(app, "dev", dev, "duly dev --demo", "duly dev --port 9000 --data ~/duly-data", panel="Running Duly")

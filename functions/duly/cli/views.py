@@ -1,10 +1,10 @@
 """Jobs, runs and times as a person reads them."""
 
-import json
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from duly import spelling
 from duly.adapters.clock import SystemClock
 from duly.cli.output import State, counted, say, table
 from duly.client.types import Job, Run, Schedule, Target
@@ -96,7 +96,7 @@ def _pairs(values: Mapping[str, Any], *without: str) -> str:
 
 
 def _json(value: object) -> str | None:
-    return None if value is None else shortened(json.dumps(value, ensure_ascii=False))
+    return None if value is None else shortened(spelling.dumps(value, ensure_ascii=False))
 
 
 def job_details(job: Job) -> None:

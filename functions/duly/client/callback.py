@@ -5,7 +5,7 @@ from typing import Any, Self, cast
 from uuid import uuid4
 
 from duly.client.calls import Calls, given
-from duly.client.errors import ConfigurationError
+from duly.client.errors import ConfigurationError, Conflict
 from duly.client.transport import Transport
 from duly.client.types import Lease
 
@@ -34,17 +34,18 @@ class Callback:
 
     def start(self, worker: str | None = None) -> Lease:
         """Claims the attempt. Only the first worker wins, and it may ask again."""
-        return self._post("start", worker=worker or self._worker)
+        return cast(Lease, self._call("POST", "/start", {"worker": worker or self._worker}))
 
     def heartbeat(self, checkpoint: Any = None) -> Lease:
         """Extends the lease. The next attempt, if there is one, receives the last checkpoint."""
-        return self._post("heartbeat", checkpoint=checkpoint)
+        return cast(Lease, self._call("POST", "/heartbeat", given(checkpoint=checkpoint)))
 
-    def succeed(self, detail: str | None = None, *, exit_code: int | None = None) -> Lease:
-        return self._post("succeed", detail=detail, exit_code=exit_code)
+    def succeed(self, detail: str | None = None, *, exit_code: int | None = None) -> None:
+        self._call("POST", "/succeed", given(detail=detail, exit_code=exit_code), done_if=Conflict)
 
-    def fail(self, detail: str | None = None, *, exit_code: int | None = None, retry: bool = True) -> Lease:
-        return self._post("fail", detail=detail, exit_code=exit_code, retry=retry)
+    def fail(self, detail: str | None = None, *, exit_code: int | None = None, retry: bool = True) -> None:
+        """Ends the attempt. The run is retried under the job's policy, unless `retry` is false."""
+        self._call("POST", "/fail", given(detail=detail, exit_code=exit_code, retry=retry), done_if=Conflict)
 
     def close(self) -> None:
         self._call.transport.close()
@@ -54,6 +55,3 @@ class Callback:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _post(self, action: str, **body: Any) -> Lease:
-        return cast(Lease, self._call("POST", f"/{action}", given(**body)))

@@ -1,13 +1,13 @@
 """JSON calls, repeated only when that cannot do anything twice."""
 
-import json
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
 from time import sleep
 from typing import Any
 from urllib.parse import urlencode
 
+from duly import spelling
 from duly.client.errors import (
     ApiError,
     ConfigurationError,
@@ -29,9 +29,11 @@ Check = Callable[[], Any]
 
 def encode(value: object) -> bytes:
     try:
-        text = json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        text = spelling.dumps(
+            value, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")
+        )
         return text.encode()
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRequest(422, f"the request cannot be written as JSON: {error}") from None
 
 
@@ -40,8 +42,6 @@ def _plain(value: object) -> object:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, Mapping):
-        return dict(value)
     raise TypeError(f"JSON has no {type(value).__name__}")
 
 
@@ -64,11 +64,13 @@ class Calls:
         headers: Mapping[str, str] | None = None,
         repeatable: bool = True,
         took_effect: Check | None = None,
+        done_if: type[ApiError] | None = None,
     ) -> Any:
         """Sends a request until it has an answer.
 
-        A request that never arrived, or was throttled, is always sent again. One that may have taken
-        effect is sent again only if it is `repeatable`, and `took_effect` is asked first.
+        A request that never arrived, or that the gateway throttled, is always sent again. One that may
+        have taken effect is sent again only if it is `repeatable`, and `took_effect` is asked first.
+        `done_if` is the refusal that a repeat gets because the first try worked; the result is then None.
         """
         if query:
             path += "?" + urlencode({k: _plain(v) if isinstance(v, date) else v for k, v in query.items()})
@@ -83,9 +85,16 @@ class Calls:
                 return self.read(response)
             except (OutcomeUnknown, ServerError) as error:
                 doubt = failure = error
-            except (Unreachable, Throttled) as error:
+            except Unreachable as error:
                 failure = error
-            except ApiError:
+            except Throttled as error:
+                failure = error
+                # The gateway's 429 is a refusal. Duly's own may mean that the table's reply was lost.
+                if response and "problem+json" in response.headers.get("Content-Type", ""):
+                    doubt = error
+            except ApiError as error:
+                if doubt and type(error) is done_if:
+                    return None
                 # The lost request may have landed after the last check, and be the reason for this refusal.
                 if doubt and (reply := _ask(took_effect, doubt)) is not None:
                     return reply
@@ -99,6 +108,12 @@ class Calls:
                 # A later refused connection must not be read as "nothing was changed".
                 raise doubt or failure
             attempt += 1
+
+    def again(self) -> Iterator[None]:
+        """Yields once for each retry that is allowed, after its wait."""
+        for attempt in range(self._retries):
+            sleep(_wait(attempt, None))
+            yield
 
     def read(self, response: Response) -> Any:
         try:
@@ -133,5 +148,5 @@ def _ask(took_effect: Check | None, doubt: DulyError) -> Any:
 
 def _wait(attempt: int, response: Response | None) -> float:
     asked = response.headers.get("Retry-After", "") if response else ""
-    backoff = _FIRST_WAIT * 2.0**attempt * random.uniform(0.5, 1)
+    backoff = _FIRST_WAIT * 2.0 ** min(attempt, 10) * random.uniform(0.5, 1)
     return min(_LONGEST_WAIT, max(backoff, int(asked) if asked.isdecimal() else 0))

@@ -102,15 +102,18 @@ class Client:
         # With a condition, a repeat could not tell its own first write from somebody else's.
         headers, repeatable = _if_match(if_version), if_version is None
         return cast(
-            t.Job, self._call("PATCH", self._job(job_id), patch, headers=headers, repeatable=repeatable)
+            t.Job, self._call("PATCH", self._job(job_id), dict(patch), headers=headers, repeatable=repeatable)
         )
 
     def delete_job(self, job_id: str, *, purge: bool = False) -> t.Deletion:
         """Deletes a job. Its history stays, unless `purge`."""
-        path = self._job(job_id)
-        gone = self._gone(path, {"prevented": None, "run": None})
-        query = _flag("purge", purge)
-        return cast(t.Deletion, self._call("DELETE", path, query=query, took_effect=gone))
+        path, query = self._job(job_id), _flag("purge", purge)
+        first = last = self._call("DELETE", path, query=query, done_if=NotFound)
+        with suppress(NotFound):
+            # A long history takes several requests.
+            while last and last["purged"] is False:
+                last = self._call("DELETE", path, query=query)
+        return {"prevented": first and first["prevented"], "run": first and first["run"]}
 
     def list_jobs(
         self,
@@ -139,7 +142,7 @@ class Client:
             raise TypeError("delete takes a list of ids, not one id")
         items: list[t.BatchItem] = []
         for body in batches.split(put or {}, delete):
-            part = self._call("POST", self._path("batch"), body | {"dry_run": dry_run})["items"]
+            part = batches.send(self._call, self._path("batch"), body | {"dry_run": dry_run})
             items += part
             if progress:
                 progress(part)
@@ -177,12 +180,7 @@ class Client:
         return cast(t.Run, self._call("GET", self._job(job_id, "runs", run_id)))
 
     def cancel_run(self, job_id: str, run_id: str) -> t.Run:
-        def cancelled() -> t.Run | None:
-            run = self.get_run(job_id, run_id)
-            return run if run["state"] == "cancelled" else None
-
-        path = self._job(job_id, "runs", run_id, "cancel")
-        return cast(t.Run, self._call("POST", path, {}, took_effect=cancelled))
+        return cast(t.Run, self._call("POST", self._job(job_id, "runs", run_id, "cancel"), {}))
 
     def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
         """Gives a finished run fresh attempts. One that succeeded, or may have, needs `force`."""
@@ -248,8 +246,7 @@ class Client:
         return cast(t.Flow, self._call("GET", self._path("flows", name)))
 
     def delete_flow(self, name: str) -> None:
-        path = self._path("flows", name)
-        self._call("DELETE", path, took_effect=self._gone(path, {}))
+        self._call("DELETE", self._path("flows", name), done_if=NotFound)
 
     def list_flows(self) -> Iterator[t.Flow]:
         return self._list(self._path("flows"))
@@ -262,8 +259,7 @@ class Client:
         return cast(t.Calendar, self._call("GET", self._path("calendars", name)))
 
     def delete_calendar(self, name: str) -> None:
-        path = self._path("calendars", name)
-        self._call("DELETE", path, took_effect=self._gone(path, {}))
+        self._call("DELETE", self._path("calendars", name), done_if=NotFound)
 
     def list_calendars(self) -> Iterator[t.Calendar]:
         return self._list(self._path("calendars"))
@@ -341,16 +337,6 @@ class Client:
             if not page.get("next_cursor"):
                 return
             query["cursor"] = page["next_cursor"]
-
-    def _gone(self, path: str, reply: object) -> Callable[[], object]:
-        def check() -> object:
-            try:
-                self._call("GET", path)
-            except NotFound:
-                return reply
-            return None
-
-        return check
 
 
 def _join(*parts: str) -> str:

@@ -1,7 +1,6 @@
 """Sends one request and says whether a failure could have taken effect."""
 
 import ipaddress
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ProxyError
 
+from duly import spelling
 from duly.client.errors import ConfigurationError, OutcomeUnknown, Unreachable
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Response:
     body: bytes
 
     def json(self) -> Any:
-        return json.loads(self.body)
+        return spelling.loads(self.body)
 
 
 def is_loopback(url: str) -> bool:

@@ -1,0 +1,89 @@
+import json
+
+import boto3
+import pytest
+from botocore.stub import Stubber
+
+from duly.client import aws
+from duly.core.messages import Dispatch
+
+QUEUES = ["https://sqs.example/1/ticks-dead", "https://sqs.example/1/dispatch-dead"]
+
+
+def checks(outcome):
+    return {each["name"]: (each["status"], each["detail"]) for each in json.loads(outcome.out)["checks"]}
+
+
+@pytest.fixture
+def account(duly, monkeypatch):
+    """A deployed stack's side of AWS. botocore checks each answer against the service's model."""
+    session = boto3.Session()
+    clients = {name: session.client(name) for name in ("cloudformation", "sqs", "lambda")}
+    stubs = {name: Stubber(client) for name, client in clients.items()}
+    monkeypatch.setattr(session, "client", clients.get)
+    monkeypatch.setattr(aws, "open_session", lambda *_: session)
+    monkeypatch.setenv("DULY_URL", "http://localhost:1")
+    values = {"ApiUrl": duly.url, "DeadLetterQueues": ",".join(QUEUES), "ExecutorConcurrency": "6"}
+    outputs = [{"OutputKey": f"Scheduler{key}1A2B", "OutputValue": value} for key, value in values.items()]
+    stack = {"StackName": "Duly", "CreationTime": 0, "StackStatus": "CREATE_COMPLETE", "Outputs": outputs}
+    for _ in values:
+        stubs["cloudformation"].add_response("describe_stacks", {"Stacks": [stack]}, {"StackName": "Duly"})
+    for stub in stubs.values():
+        stub.activate()
+    return stubs
+
+
+def test_a_healthy_deployment_passes_and_the_canary_leaves_nothing_behind(duly):
+    duly.world.advance(10)
+    outcome = duly.ok("doctor --json")
+    assert [status for status, _ in checks(outcome).values()] == ["ok", "ok", "skipped", "skipped", "ok"]
+    assert checks(outcome)["canary"][1] == "started 0.00 s after it was due"
+    assert [arrival.delivery.target for arrival in duly.world.arrivals] == [{"type": "noop"}]
+    assert not [key for key in duly.world.store.rows if "doctor" in key.partition]
+
+
+def test_a_canary_that_never_starts_fails_the_check_and_is_removed(duly):
+    duly.world.advance(10)
+    duly.world.lose = lambda message: isinstance(message, Dispatch)
+    outcome = duly.run("doctor --json --timeout 10s")
+    assert (outcome.code, checks(outcome)["canary"][0]) == (1, "failed")
+    duly.world.lose = lambda message: False
+    duly.world.advance(120)
+    assert (duly.world.arrivals, duly.world.notices) == ([], [])
+    assert not [key for key in duly.world.store.rows if "doctor" in key.partition]
+
+
+def test_a_late_canary_is_a_warning(duly):
+    duly.world.advance(10)
+    duly.world.lose = lambda message: isinstance(message, Dispatch) and len(duly.world.sent) == 1
+    assert checks(duly.ok("doctor --json --timeout 2m"))["canary"][0] == "warning"
+
+
+def test_sweeps_that_have_stopped_fail_the_check(duly):
+    duly.world.advance(10)
+    duly.world.outage(600)
+    outcome = duly.run("doctor --no-canary")
+    assert (outcome.code, "shard 0 10m" in outcome.out) == (1, True)
+
+
+@pytest.mark.parametrize(("dead", "limit", "wanted"), [(0, 10, ["ok", "ok"]), (3, 9, ["failed", "warning"])])
+def test_the_stacks_queues_and_the_accounts_limit_are_checked(duly, account, dead, limit, wanted):
+    duly.world.advance(10)
+    for count in (0, dead):
+        account["sqs"].add_response(
+            "get_queue_attributes", {"Attributes": {"ApproximateNumberOfMessages": str(count)}}
+        )
+    account["lambda"].add_response(
+        "get_account_settings", {"AccountLimit": {"UnreservedConcurrentExecutions": limit}}
+    )
+    found = checks(duly.run("doctor --stack Duly --no-canary --json"))
+    assert [found[name][0] for name in ("dead-letter queues", "Lambda concurrency")] == wanted
+    assert ("3 messages in dispatch-dead" in found["dead-letter queues"][1]) == bool(dead)
+
+
+def test_a_check_that_is_not_allowed_does_not_stop_the_others(duly, account):
+    duly.world.advance(10)
+    account["sqs"].add_client_error("get_queue_attributes", "AccessDenied")
+    account["lambda"].add_client_error("get_account_settings", "AccessDeniedException")
+    found = checks(duly.run("doctor --stack Duly --json"))
+    assert [status for status, _ in found.values()] == ["ok", "ok", "failed", "failed", "ok"]

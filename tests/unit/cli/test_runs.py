@@ -1,0 +1,102 @@
+import pytest
+
+from duly.core.delivery import Result
+from tests.support.served import job
+
+REJECTED = Result("error", status=400, detail="no such\ninvoice", rejected=True)
+
+
+def pasted(duly, why):
+    """Runs the command that `why` suggests, as it was printed."""
+    return duly.ok(duly.ok(why).out.rpartition("Next: duly ")[2])
+
+
+def states(duly, name="a", namespace="default"):
+    return [run.state for run in duly.world.history(name, namespace)]
+
+
+def test_the_step_that_why_suggests_for_a_failure_works_as_pasted(duly, monkeypatch):
+    duly.client.with_namespace("billing").put_job("a", job(delay=0))
+    duly.world.answer = lambda delivery: REJECTED
+    duly.world.advance(5)
+    duly.world.answer = lambda delivery: Result("succeeded")
+    assert f"--url {duly.url}" in duly.ok(f"why a -n billing --url {duly.url}").out
+    pasted(duly, "why a -n billing")
+    duly.world.advance(5)
+    assert states(duly, namespace="billing") == ["succeeded"]
+
+
+def test_the_step_that_why_suggests_for_a_pause_works_as_pasted(duly):
+    duly.client.put_job("a", job(every=60, paused=True))
+    duly.world.advance(70)
+    duly.ok("resume a")
+    pasted(duly, "why a --at '2027-06-01 08:01'")
+    duly.world.advance(10)
+    assert duly.world.delivered("a") == [60]
+
+
+def test_a_suggested_step_stays_in_the_namespace_whatever_the_environment_says(duly, monkeypatch):
+    duly.client.put_job("a", job(every=60, paused=True))
+    duly.world.advance(70)
+    monkeypatch.setenv("DULY_NAMESPACE", "other")
+    assert duly.ok("why a -n default").out.count("--namespace default") == 1
+
+
+def test_history_shows_each_run_and_one_run_shows_its_attempts(duly):
+    duly.world.answer = lambda delivery: REJECTED
+    duly.client.put_job("a", job(every=10))
+    assert "has no runs" in duly.ok("runs a").out
+    duly.world.advance(25)
+    lines = duly.ok("runs a").out.splitlines()
+    assert [("failed (rejected)" in line, "error 400" in line) for line in lines[1:]] == [(True, True)] * 2
+    assert "  | no such\n  | invoice\n" in duly.ok("runs a", lines[1].split()[0]).out
+
+
+@pytest.mark.parametrize(("result", "code"), [(Result("succeeded"), 0), (REJECTED, 1)])
+def test_waiting_for_a_trigger_exits_with_its_result(duly, result, code):
+    duly.world.answer = lambda delivery: result
+    duly.client.put_job("a", job())
+    assert (duly.run("trigger a --wait").code, len(duly.world.arrivals)) == (code, 1)
+
+
+def test_a_cancelled_run_is_not_delivered(duly):
+    duly.client.put_job("a", job())
+    duly.ok("cancel a", duly.ok("trigger a --json").json()["id"])
+    duly.world.advance(10)
+    assert (states(duly), duly.world.arrivals) == (["cancelled"], [])
+
+
+def test_a_backfill_is_read_in_the_jobs_zone_and_a_dry_run_runs_nothing(duly):
+    duly.client.put_job("a", job() | {"schedule": {"cron": "0 9 * * *", "timezone": "Asia/Tokyo"}})
+    command = "backfill a --start '2027-05-30 09:00' --end '2027-05-31 09:00' --force"
+    assert "Would run 2 occurrences" in duly.ok(f"{command} --dry-run").out
+    assert states(duly) == []
+    assert duly.ok(f"{command} --json").json()["first_due_at"] == "2027-05-30T00:00:00Z"
+    assert "2 already run" in duly.ok(command).out
+
+
+def test_a_bulk_redrive_takes_recent_failures_and_reports_those_it_leaves(duly):
+    duly.world.answer = lambda delivery: Result("timeout") if delivery.job_id == "unsure" else REJECTED
+    once = {"max_attempts": 1}
+    duly.client.batch({"old": job(delay=0), "new": job(delay=100), "unsure": job(delay=100, retry=once)})
+    duly.world.advance(110)
+    assert {run["job_id"] for run in duly.ok("failed --since 1m --json").json()} == {"new", "unsure"}
+    assert "Would redrive 1 run" in duly.ok("redrive --since 1m --dry-run").out
+    assert duly.run("redrive").code == duly.run("redrive new").code == 1
+    assert states(duly, "new") == ["failed"]
+    outcome = duly.run("redrive --since 1m")
+    assert (outcome.code, "may have taken effect" in outcome.out) == (1, True)
+    assert [states(duly, name) for name in ("old", "new", "unsure")] == [["failed"], ["pending"], ["failed"]]
+
+
+def test_users_text_is_neither_markup_nor_an_escape_sequence(duly):
+    text = "[bold]x[/nope] :smile: \x1b]0;title\x07\x9b31m\u202e"
+    duly.world.put("a", delay=0, owner=text, description=text, tags={"t": text})
+    duly.world.answer = lambda delivery: Result("error", status=400, detail=text, rejected=True)
+    duly.world.advance(5)
+    run_id = duly.world.history("a")[0].id
+    for command in ("show a", f"runs a {run_id}", "show a --json", "export"):
+        out = duly.ok(command).out
+        assert "[bold]x[/nope] :smile: " in out
+        assert not set(out) & set("\x1b\x07\x9b\u202e")
+    assert "\x1b" not in duly.run("list", f"--{text}").err
