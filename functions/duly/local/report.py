@@ -26,6 +26,7 @@ class Report:
             return
         lines = [
             f"Duly is ready at {url}",
+            f"  Console       {url}/",
             f"  AWS emulator  {emulator_url} (us-east-1, any credentials)",
             f"  Data          {data or 'in that emulator'}",
         ]

@@ -72,6 +72,7 @@ def _report(event: str, **fields: str) -> None:
 
 
 def _api(descriptor: str, with_demo: str) -> list[Duty]:
+    from duly import console
     from duly.handlers import api
     from duly.local import demo
     from duly.local.gateway import Gateway
@@ -79,7 +80,7 @@ def _api(descriptor: str, with_demo: str) -> list[Duty]:
 
     gateway = Gateway(api.handler)
     gateway(Request("GET", "/v1/health"))  # The cold start, so that no user's request waits for it.
-    server = LoopbackServer(socket.socket(fileno=int(descriptor)), demo.with_target(gateway))
+    server = LoopbackServer(socket.socket(fileno=int(descriptor)), demo.with_target(console.mount(gateway)))
     if with_demo == "True":
         demo.create_jobs(gateway, server.url)
     threading.Thread(target=server.serve_forever, daemon=True).start()
