@@ -72,7 +72,7 @@ def import_crontab(
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise Failure(f"{file}: cannot read it: {error.strerror}") from None
-    _print(crontab.import_crontab(decode_crontab(data), api_check(now), options), common, managed_by)
+    _print(crontab.import_crontab(decode_crontab(data), api_check(), options), common, managed_by)
 
 
 def import_eventbridge(
@@ -94,7 +94,7 @@ def import_eventbridge(
         schedules = _account_schedules(common) if file is None else read_schedules(read_text(file))
     except Invalid as error:
         raise Invalid(f"{file}: {error}") from None
-    result = eventbridge.import_eventbridge(schedules, api_check(now), now=now, start=cutover)
+    result = eventbridge.import_eventbridge(schedules, api_check(), now=now, start=cutover)
     _print(result, common, managed_by)
 
 
@@ -124,7 +124,7 @@ def _cutover(text: str | None, timezone: str | None, now: float) -> int | None:
     return start
 
 
-def api_check(now: float) -> Check:
+def api_check() -> Check:
     """The API's own validation, leaving out what only a deployment knows: its namespaces and networks."""
     from duly.api.jobspec import read_spec
     from duly.targets import TargetSettings, build_targets
@@ -189,10 +189,6 @@ def work(
 
     timing = Timing(heartbeat=_seconds(heartbeat, "--heartbeat", 0.1), grace=_seconds(grace, "--grace", 0))
     jobs = jobsfile.read(file)
-    if common.namespace and jobs.namespace and common.namespace != jobs.namespace:
-        raise Failure(
-            f"{file} is for the namespace {jobs.namespace}; leave out --namespace, or edit the file"
-        )
     try:
         plan = make_plan(jobs, _namespace(common, jobs.namespace), file.absolute().parent, queue or ())
     except Invalid as error:

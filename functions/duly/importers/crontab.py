@@ -55,7 +55,10 @@ class Options:
 
 
 def import_crontab(text: str, check: Check, options: Options) -> Import:
-    """Raises `Invalid` for a bad queue. A bad line is only refused."""
+    """Raises `Invalid` for a bad queue or an empty file. A bad line is only refused."""
+    # Not read as "no jobs": that is what a failed `crontab -l` leaves, and --prune would act on it.
+    if not text.strip():
+        raise Invalid("the crontab is empty; check whose it is with `crontab -l`")
     if options.queue is not None:
         try:
             check({"schedule": {"cron": "@daily"}, **_queue_fields(options.queue, skips=False)})

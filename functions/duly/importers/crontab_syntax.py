@@ -53,7 +53,7 @@ def read_variable(line: str) -> tuple[str, str] | None:
 
 def read_entry(line: str, system: bool) -> Entry:
     # In cronie a leading dash only keeps the job out of the log.
-    line = line.removeprefix("-")
+    line = line.removeprefix("-").rstrip(" \t")
     count = 1 if line.startswith("@") else 5
     words = re.split(r"[ \t]+", line, maxsplit=count + system)
     cron, rest = " ".join(words[:count]), words[count:]
@@ -77,7 +77,7 @@ def read_entry(line: str, system: bool) -> Entry:
     command, stdin = _split_percent(re.sub(r"^(-[nq][ \t]+)+", "", rest[-1]))
     if not command.strip() or command.startswith("#"):
         raise Refused("it has no command; add one, or remove the line")
-    if (len(command) - len(command.rstrip("\\"))) % 2 and rest[-1].endswith(command[-2:]) and stdin is None:
+    if (len(line) - len(line.rstrip("\\"))) % 2:
         raise Refused("it ends in a backslash, but cron does not join lines; put the command on one line")
     return Entry(cron, rest[0] if system else None, command, stdin, tuple(_warnings(cron, rest[-1], command)))
 

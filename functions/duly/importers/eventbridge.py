@@ -139,7 +139,8 @@ def _job(entry: Fields, identity: _Identity, now: float, start: int | None) -> t
     target.finish()
     for name in ("Name", "GroupName", "Arn", "ActionAfterCompletion", "ResponseMetadata", "ClientToken"):
         entry.take(name)
-    entry.finish()
+    if names := entry.unread():
+        warnings.append(f"{names} is no field of a schedule that Duly knows, and is not carried over")
     return job, warnings
 
 

@@ -1,5 +1,7 @@
 """Typed reading of an object that came from outside, which also notices the fields that nobody read."""
 
+import re
+
 from duly.core.errors import Invalid
 from duly.core.times import LATEST, parse_instant, quoted
 from duly.importers.result import Refused
@@ -27,12 +29,15 @@ class Fields:
         return value
 
     def choice(self, name: str, default: str, *others: str) -> str:
-        if (value := self.text(name) or default) not in (default, *others):
-            raise self._wrong(name, " or ".join((default, *others)))
-        return value
+        known = {each.lower(): each for each in (default, *others)}
+        if (value := (self.text(name) or default).strip().lower()) not in known:
+            raise self._wrong(name, " or ".join(known.values()))
+        return known[value]
 
     def whole(self, name: str, low: int, high: int, default: int | None = None) -> int:
         value = self._unread.pop(name, default)
+        if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value):  # As in a CloudFormation template.
+            value = int(value)
         if isinstance(value, bool) or not isinstance(value, int | float) or value not in range(low, high + 1):
             raise self._wrong(name, f"a whole number from {low} to {high}")
         return int(value)
@@ -50,13 +55,14 @@ class Fields:
     def inner(self, name: str) -> "Fields":
         return Fields(self._unread.pop(name, {}), self._prefix + name)
 
+    def unread(self) -> str:
+        names = [name for name, value in self._unread.items() if value not in ({}, [], "")]
+        return ", ".join(quoted(self._prefix + name) for name in names)
+
     def finish(self) -> None:
-        """Refuses rather than drop a setting, which would change what the schedule does."""
-        if unread := [name for name, value in self._unread.items() if value not in ({}, [], "")]:
-            names = ", ".join(quoted(self._prefix + name) for name in unread)
-            raise Refused(
-                f"Duly has nothing like {names}; do without, or call a Lambda function that sets it"
-            )
+        """Refuses rather than drop a setting, which would change what the target is asked to do."""
+        if names := self.unread():
+            raise Refused(f"Duly has nothing like {names}; remove it, or put a Lambda function in between")
 
     def _wrong(self, name: str, wanted: str) -> Refused:
         return Refused(f"{self._prefix}{name} must be {wanted}")

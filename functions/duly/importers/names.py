@@ -26,10 +26,15 @@ def name_of_url(url: str) -> str:
 
 def name_of_command(words: list[str]) -> str:
     if words and _INTERPRETER.fullmatch(basename(words[0])):
-        words = [word for word in words[1:] if not word.startswith("-")] or words
-    if not words or words[0].startswith("$"):
+        inline = {"-c", "-e", "-r"} & set(words[1:2])
+        script = [] if inline else [word for word in words[1:] if not word.startswith("-")]
+        words = script if script and re.fullmatch(r"[\w./~$-]+", script[0]) else words[:1]
+    if not words:
         return "job"
     program = _SCRIPT_SUFFIX.sub("", basename(words[0]))
+    urls = [word for word in words if re.match(r"https?://[A-Za-z0-9.:-]+(/|$)", word)]
+    if program in ("curl", "wget") and urls:
+        return name_of_url(urls[-1])
     return _slug([program, *(word for word in words[1:2] if _WORDS.fullmatch(word))])
 
 

@@ -21,8 +21,9 @@ _WRAPPERS = {
     "env": ("iu:C:", "ignore-environment unset= chdir=", 0),
     **dict.fromkeys(("chronic", "cronic", "command", "exec", "nohup", "time"), ("ev", "", 0)),
 }
+_KEYWORDS = ("{", "!", "if", "then", "else", "do")
 _SHELLS = ("sh", "bash", "dash")
-_PREPARATION = re.compile(r"cd|\.|source|export|set|umask|ulimit|sleep|test|\[\[?|mkdir|[{}]")
+_PREPARATION = re.compile(r"cd|\.|source|export|set|umask|ulimit|sleep|test|\[\[?|mkdir|exit|for|fi|}")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 
@@ -43,7 +44,7 @@ def _unwrap(words: list[str]) -> Program:
     skips = False
     while words:
         name = basename(words[0])
-        if _ASSIGNMENT.match(words[0]) or name == "{":
+        if _ASSIGNMENT.match(words[0]) or name in _KEYWORDS:
             words = words[1:]
         elif name in _WRAPPERS:
             short, long, operands = _WRAPPERS[name]

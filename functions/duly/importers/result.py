@@ -12,7 +12,7 @@ Document = dict[str, Any]
 Check = Callable[[Document], None]
 """Raises `Invalid` for a job that the API would refuse."""
 
-LONGEST_ID, LONGEST_OWNER, LONGEST_DESCRIPTION = 128, 256, 1000
+LONGEST_ID, LONGEST_OWNER, LONGEST_DESCRIPTION = 128, 256, 2000
 LONGEST_TIMEOUT = 14 * 60
 
 
@@ -47,7 +47,7 @@ class Import:
 
 def shorten(text: str, longest: int) -> str:
     """One printable line that fits a job's field."""
-    line = " ".join(re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
+    line = " ".join(re.sub("\x1b\\[[0-9;]*m|[\0-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
     return line if len(line) <= longest else f"{line[: longest - 3]}..."
 
 

@@ -6,7 +6,7 @@ from duly.importers.request import FORM, NotPlain, Request, discarded, flags, nu
 _HARMLESS = flags(
     "quiet/q verbose/v no-verbose server-response/S inet4-only/4 no-http-keep-alive no-cookies no-hsts "
     "no-config no-proxy no-directories content-on-error retry-connrefused auth-no-challenge progress= "
-    "timeout=/T connect-timeout= read-timeout= dns-timeout= waitretry="
+    "timeout=/T connect-timeout= read-timeout= dns-timeout= wait=/w waitretry="
 )
 _OPTIONS = _HARMLESS | flags(
     "output-document=/O output-file=/o append-output=/a spider delete-after header= user-agent=/U referer= "
