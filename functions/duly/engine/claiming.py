@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from duly.core.codec import NewerFormat, Unreadable
@@ -51,7 +52,7 @@ class Claiming:
         return len(self._overdue)
 
     def claimable(self, rows: Sequence[Row]) -> list[Timer]:
-        now, timers = self._context.clock.now(), []
+        now, timers = self._context.trusted_now(), []
         for row in rows:
             try:
                 timer = Timer.from_row(row)
@@ -134,7 +135,7 @@ class Claiming:
 
     def _claim_and_send(self, ready: Sequence[tuple[Timer, Turn | None]]) -> None:
         context = self._context
-        claims = context.parallel.map(self._claim, ready)
+        claims = context.parallel.map(partial(self._claim, context.trusted_now()), ready)
         won = [(claim, turn) for claim, (_, turn) in zip(claims, ready, strict=True) if claim]
         # Of two sweeps that race, only the one that is losing stops.
         self.outrun = len(ready) - len(won) >= max(LOST_CLAIMS, len(won) + 1)
@@ -149,9 +150,9 @@ class Claiming:
             self._release, [won[position][0] for position in self._queues.send_dispatches(delayed)]
         )
 
-    def _claim(self, ready: tuple[Timer, Turn | None]) -> Timer | None:
+    def _claim(self, now: float, ready: tuple[Timer, Turn | None]) -> Timer | None:
         timer, turn = ready
-        starts = max(turn.at if turn else timer.wake, self._context.clock.now())
+        starts = max(turn.at if turn else timer.wake, now)
         claimed = replace(
             timer,
             revision=self._context.tokens.mint(),

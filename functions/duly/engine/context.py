@@ -6,6 +6,7 @@ from typing import Any, Final, TypeVar
 
 from duly.core.codec import NewerFormat, Unreadable
 from duly.core.draft import Draft
+from duly.core.errors import Refusal
 from duly.core.metrics import Metric
 from duly.core.rows import ABSENT, Key, Put
 from duly.core.sharing import Namespace
@@ -21,6 +22,7 @@ CACHE_SECONDS: Final = 2
 """How stale a quota, a signing key or the list of shards may be."""
 MAX_CACHED: Final = 10_000
 MAX_CLOCK_SKEW: Final = 2
+MAX_CLOCK_STEP: Final = 0.5
 MAX_DRAFT_AGE: Final = 10
 """An older decision is made again, so that its timers and its lease rest on a fresh reading of the clock."""
 CONFLICT_TRIES: Final = 10
@@ -55,9 +57,14 @@ class Context:
         self.clock, self.tokens, self.parallel = clock, tokens, parallel
         self.telemetry, self.settings = telemetry, settings
         self._cache: dict[Hashable, tuple[float, Any]] = {}
+        self._wall_lead = clock.now() - clock.monotonic()
 
     def trusted_now(self) -> float:
         """The time, if the store's last reply did not contradict it. Call it after a read."""
+        while abs((lead := self.clock.now() - self.clock.monotonic()) - self._wall_lead) > MAX_CLOCK_STEP:
+            # The clock has been set, perhaps since that reply. Any read brings a fresh one.
+            self.table.row(Shard.key_of(0))
+            self._wall_lead = lead
         skew = self.table.store.clock_skew()
         if abs(skew) > MAX_CLOCK_SKEW:
             self.telemetry.measure(Metric.CLOCK_SKEW, abs(skew))
@@ -101,6 +108,10 @@ class Context:
             except Conflict as conflict:
                 created = {w.key for w in draft.writes() if isinstance(w, Put) and w.expect == ABSENT}
                 taken |= {key for key in created if conflict.found.get(key, ABSENT) != ABSENT}
+            except Refusal:
+                # A wrong clock must not tell a worker that its time is up, or a user that a schedule is over.
+                self.trusted_now()
+                raise
             else:
                 return result
         raise Unavailable("the rows kept changing")

@@ -51,7 +51,7 @@ class Executor:
         if longest <= 0:
             return
         if wait > 0:
-            while (wait := dispatch.wake - clock.now()) > 0:
+            while (wait := dispatch.wake - context.trusted_now()) > 0:
                 clock.sleep(wait)
             keys = signing_keys(context, dispatch.job.namespace)
 
@@ -66,9 +66,9 @@ class Executor:
         assert run.lease is not None
         token, lease = run.attempts[-1].token, run.lease
         # After a long pause the lease is nearly spent, and past it another attempt may be in flight.
-        timeout = min(
-            attempts.delivery_timeout(leased.spec), lease.until - context.clock.now() - RECORDING_TIME
-        )
+        # Both clocks count: the wall clock can be set back, and the monotonic one stops in a suspend.
+        left = min(lease.until - context.clock.now(), leased.deadline - context.clock.monotonic())
+        timeout = min(attempts.delivery_timeout(leased.spec), left - RECORDING_TIME)
         if timeout > 0:
             result = self._targets.deliver(self._delivery(leased, keys, timeout))
         else:

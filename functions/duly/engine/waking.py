@@ -32,6 +32,8 @@ class Leased:
     job: Job
     spec: JobSpec
     run: Run
+    deadline: float
+    """When the lease ends, on the monotonic clock."""
 
 
 class Waking:
@@ -44,6 +46,7 @@ class Waking:
         self._turn = dispatch.wake if dispatch.granted else -math.inf
         self._postponed = False
         self._time_left = 0.0
+        self._drafted = 0.0
         self._lag: float | None = None
 
     def step(self, time_left: float) -> Leased | Run | None:
@@ -61,6 +64,7 @@ class Waking:
 
     def _decide(self, draft: Draft) -> Leased | Run | None:
         table, dispatch = self._context.table, self._dispatch
+        self._drafted = self._context.clock.monotonic()
         if self._leased:
             # The lease may have committed though its reply was lost, and been written over since.
             run = table.get(Run, self._leased.run.key)
@@ -174,7 +178,8 @@ class Waking:
         run = attempts.begin(draft, run, self._token, self._dispatch.sent_at, slot.key if slot else None)
         if slot:
             limits.occupy(draft, slot, run)
-        self._leased = Leased(draft.job, spec, run)
+        assert run.lease is not None
+        self._leased = Leased(draft.job, spec, run, self._drafted + run.lease.until - draft.now)
         return self._leased
 
     def _wait_for_turn(self, draft: Draft, flow: str, rate: float) -> bool:

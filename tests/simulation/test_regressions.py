@@ -1,0 +1,107 @@
+"""Faults that seeds have found, each cut down to a scenario that no change to the simulator can disturb."""
+
+from contextlib import suppress
+
+import pytest
+
+from duly.core.job import JobRef
+from duly.core.messages import Dispatch, Tick
+from duly.core.timer import Shard, Timer, bucket_of
+from duly.engine.context import ClockOff
+from tests.support.world import START, World
+
+HOUR = 3600
+JOB = JobRef("default", "job")
+
+
+def after(owner, method, then, when=lambda *_: True):
+    """Calls `then` once, as the first such call returns."""
+    real = getattr(owner, method)
+
+    def call(*arguments):
+        result = real(*arguments)
+        if when(*arguments):
+            setattr(owner, method, real)
+            then()
+        return result
+
+    setattr(owner, method, call)
+
+
+class SteppedWorld(World):
+    """Its wall clock can be set wrong, which the store reports only from its next read on."""
+
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.step = 0
+        self.clock.now = lambda: self.clock.time + self.step
+        get = self.store.get
+
+        def dated_get(key):
+            self.store.skew = self.step
+            return get(key)
+
+        self.store.get = dated_get
+
+    def set_clock(self, step):
+        self.step = step
+
+
+def test_a_clock_set_ahead_during_the_wait_fires_nothing_early():
+    world = SteppedWorld()
+    world.put(every=60)
+    world.advance(58.5)
+    world.outage(1)
+    after(world.clock, "sleep", lambda: world.set_clock(HOUR))
+    with suppress(ClockOff):
+        world.executor.execute(world.sent[0], 900)
+    assert world.step == HOUR
+    assert world.history() == []
+
+
+def test_a_clock_set_ahead_during_a_sweep_does_not_claim_for_an_hour():
+    world = SteppedWorld()
+    world.put(delay=30)
+    after(world.store, "query", lambda: world.set_clock(HOUR))
+    with suppress(ClockOff):
+        world.sweeper.sweep(Tick(shard=0, at=START))
+    assert (world.context.table.get(Timer, world.job().timer).claimed_until or 0) <= START + 60
+
+
+def test_a_clock_set_ahead_does_not_open_a_shard_in_the_future():
+    world = SteppedWorld()
+    after(world.store, "get", lambda: world.set_clock(HOUR))
+    with suppress(ClockOff):
+        world.ticker.run()
+    shard = world.context.table.get(Shard, Shard.key_of(0))
+    assert shard is None or shard.oldest_open_bucket <= bucket_of(START)
+
+
+def test_a_clock_set_back_does_not_revive_a_spent_lease():
+    world = SteppedWorld()
+    world.put(delay=10, timeout=5)
+    world.lose = lambda message: isinstance(message, Dispatch)
+    world.advance(10)
+
+    def freeze():
+        world.clock.sleep(60)
+        world.set_clock(-HOUR)
+
+    def wake_up():
+        world.set_clock(0)
+
+    after(world.store, "commit", freeze, when=lambda writes: len(writes) > 1)
+    after(world.store, "get", wake_up, when=lambda key: world.step)
+    with suppress(ClockOff):
+        world.executor.execute(world.sent[0], 900)
+    assert world.history()[0].attempt_count == 1
+    assert world.arrivals == []
+
+
+def test_a_wrong_clock_does_not_tell_a_worker_to_stop():
+    world = SteppedWorld()
+    world.put(delay=10, completion="callback", timeout=600)
+    world.advance(15)
+    world.set_clock(HOUR)
+    with pytest.raises(ClockOff):
+        world.callbacks.heartbeat(world.arrivals[0].delivery.callback_token)
