@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from duly.client import Callback, Conflict, DulyError, OutcomeUnknown, ServerError, Throttled, Unreachable
 from duly.client.types import Lease
@@ -17,6 +17,7 @@ PASSING = (Unreachable, OutcomeUnknown, ServerError, Throttled)
 
 # What the API keeps of a result.
 _DETAIL = 2000
+_T = TypeVar("_T")
 _GLANCE = 0.1
 _REVOKED = "Duly has cancelled or given up on this attempt"
 # A shell's code for a command that it cannot start.
@@ -49,7 +50,7 @@ class Host:
     draining: threading.Event = field(default_factory=threading.Event)
     aborting: threading.Event = field(default_factory=threading.Event)
 
-    def persist(self, call: Callable[[], Lease], unless: threading.Event) -> Lease:
+    def persist(self, call: Callable[[], _T], unless: threading.Event) -> _T:
         """Repeats a callback until it has an answer. Raises the last failure on giving up."""
         end = self.clock.monotonic() + self.timing.patience
         while True:
@@ -135,6 +136,8 @@ class Attempt:
         send = self._callback.fail if failed else self._callback.succeed
         try:
             self._host.persist(lambda: send(detail[-_DETAIL:] or None, exit_code=code), self._host.aborting)
+        except Conflict:
+            self._log("stopped", exit_code=code, detail="Duly had already ended this attempt")
         except DulyError as error:
             self._log("warning", exit_code=code, detail=f"the result was not recorded: {error}")
         else:
