@@ -1,11 +1,13 @@
 """Faults that seeds have found, each cut down to a scenario that no change to the simulator can disturb."""
 
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
 from duly.core.job import JobRef
 from duly.core.messages import Dispatch, Tick
+from duly.core.sharing import Flow, Namespace
 from duly.core.timer import Shard, Timer, bucket_of
 from duly.engine.context import ClockOff
 from tests.support.world import START, World
@@ -105,3 +107,17 @@ def test_a_wrong_clock_does_not_tell_a_worker_to_stop():
     world.set_clock(HOUR)
     with pytest.raises(ClockOff):
         world.callbacks.heartbeat(world.arrivals[0].delivery.callback_token)
+
+
+@pytest.mark.parametrize("before", [{"rate": 0.1, "paused": True}, {"rate": 50}, {}])
+def test_a_turn_from_before_a_flows_rate_applied_does_not_count_for_it(before):
+    world = World()
+    world.shared.put(Namespace(name="default", rate=100))
+    world.shared.put(Flow(namespace="default", name="slow", **before))
+    for id in "abc":
+        world.put(id, delay=30, flow="slow")
+    world.advance(10)
+    world.shared.put(Flow(namespace="default", name="slow", rate=0.1))
+    world.advance(100)
+    assert len(world.arrivals) == 3
+    assert all(later.at - earlier.at >= 9 for earlier, later in pairwise(world.arrivals))

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from duly.core.draft import Draft
 from duly.core.job import Job
+from duly.core.rate import Turn
 from duly.core.run import Hold, Reason, Run, RunState
 from duly.core.schedule import Timeline
 
@@ -55,11 +56,13 @@ def take_first(draft: Draft, run: Run) -> Run:
     return ending_at(run, run.due_at, run.timeline)
 
 
-def hold(draft: Draft, run: Run, by: Hold, turn: float | None = None) -> Run:
+def hold(draft: Draft, run: Run, by: Hold, turn: Turn | None = None) -> Run:
     """Files the run for its `turn`. Without one the wait doubles, and whoever frees the way ends it early."""
     wait = min(FIRST_HOLD * 2 ** min(run.holds, 10), LONGEST_HOLD) * draft.spread(0.5)
     held = replace(run, held_by=by, holds=run.holds + 1)
-    return draft.arm(held, draft.now + wait if turn is None else turn, granted=turn is not None)
+    if turn is None:
+        return draft.arm(held, draft.now + wait)
+    return draft.arm(held, turn.at, granted=True, granted_under=turn.under)
 
 
 def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None) -> Run:

@@ -7,6 +7,7 @@ from typing import Self
 from duly.core import codec
 from duly.core.job import JobRef
 from duly.core.rows import FORMAT, Key
+from duly.core.sharing import FlowRate
 from duly.core.spec import Priority
 
 
@@ -40,7 +41,7 @@ class Dispatch(Message):
     wake: float
     """The timer's wake time, or the later turn that a rate granted."""
     sent_at: float
-    granted: bool = False
+    granted_under: FlowRate | None = None
     held: float = 0
     """Seconds that a rate added to the wait."""
 

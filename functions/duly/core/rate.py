@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.sharing import Interval, Ledger
+from duly.core.sharing import FlowRate, Interval, Ledger
 
 MAX_INTERVALS: Final = 64
 """Enough for a minute of look-ahead with something due in every second."""
@@ -18,6 +18,8 @@ class Turn:
     at: float
     held_from: float
     """From when the wait is the rate's doing, and not an outage's."""
+    under: FlowRate | None = None
+    """None if only the namespace's rate granted it."""
 
 
 class Booking:
@@ -28,6 +30,7 @@ class Booking:
         # Turns at another rate say nothing about this one.
         self._taken = [span for span in ledger.taken if span.end > now and ledger.rate == rate]
         self.busy_since = min(self._taken[0].start, now) if self._taken else now
+        self.flow_rate = FlowRate(ledger.flow, rate) if ledger.flow else None
         self.used = False
 
     def first_free(self, time: float) -> float:
@@ -71,4 +74,5 @@ def take_turn(bookings: Sequence[Booking], wake: float, now: float, horizon: flo
         return None
     for booking in bookings:
         booking.take(time)
-    return Turn(time, max(wake, min(booking.busy_since for booking in bookings)))
+    under = next((booking.flow_rate for booking in bookings if booking.flow_rate), None)
+    return Turn(time, max(wake, min(booking.busy_since for booking in bookings)), under)

@@ -109,6 +109,13 @@ class Waiter(Record):
         return Key(self.all_in(self.job.namespace, self.flow).partition, self.run_id)
 
 
+class FlowRate(NamedTuple):
+    """What a turn was granted under. It is no turn in another flow, or once the rate has changed."""
+
+    flow: str
+    rate: float
+
+
 class Interval(NamedTuple):
     start: float
     end: float

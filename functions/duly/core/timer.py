@@ -6,6 +6,7 @@ from typing import Final
 from duly.core.job import JobRef
 from duly.core.record import Record
 from duly.core.rows import Key, Range
+from duly.core.sharing import FlowRate
 from duly.core.spec import PRIORITIES, Priority
 
 BUCKET_SECONDS: Final = 60
@@ -49,6 +50,7 @@ class Timer(Record):
     """False for a watchdog or a notice, which no rate applies to."""
     granted: bool = False
     """`wake` is a turn that the rates have already granted."""
+    granted_under: FlowRate | None = None
     held: float = 0
     """Seconds that a rate added to the wait, kept for a dispatch that has to be sent again."""
     claimed_until: float | None = None

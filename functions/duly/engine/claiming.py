@@ -105,7 +105,7 @@ class Claiming:
         limited = defaultdict(list)
         for timer in timers:
             if timer.granted and timer.wake > now and not timer.claims:
-                ready.append((timer, Turn(timer.wake, timer.wake)))
+                ready.append((timer, Turn(timer.wake, timer.wake, timer.granted_under)))
             elif timer.starts_attempt and not timer.claims and (rates := self._rates_for(timer)):
                 limited[timer.job.namespace].append((timer, rates))
             else:
@@ -177,7 +177,7 @@ class Claiming:
         now = self._context.clock.now()
         dispatch = replace(_dispatch(timer, turn, now), held=max(now - turn.held_from, 0))
         try:
-            Waking(self._context, dispatch).postpone(turn.at)
+            Waking(self._context, dispatch).postpone(turn)
         except (Unreadable, NewerFormat):
             self._claim_and_send([(timer, None)])
         except Unavailable:
@@ -192,7 +192,7 @@ def _dispatch(timer: Timer, turn: Turn | None, now: float) -> Dispatch:
         priority=timer.priority,
         wake=round(turn.at, 3) if turn else timer.wake,
         sent_at=round(now, 3),
-        granted=turn is not None,
+        granted_under=turn.under if turn else None,
         held=timer.held,
     )
 

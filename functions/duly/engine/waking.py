@@ -10,10 +10,11 @@ from duly.core.draft import Draft
 from duly.core.job import Job
 from duly.core.messages import Dispatch
 from duly.core.metrics import Metric
+from duly.core.rate import Turn
 from duly.core.rows import ANY
 from duly.core.run import Run
 from duly.core.schedule import is_excluded
-from duly.core.sharing import Flow, Slot
+from duly.core.sharing import Flow, FlowRate, Slot
 from duly.core.spec import JobSpec
 from duly.core.timer import Timer
 from duly.engine import limits, reads
@@ -43,7 +44,7 @@ class Waking:
         self._context, self._dispatch, self._job = context, dispatch, job
         self._token = context.tokens.mint()
         self._leased: Leased | None = None
-        self._turn = dispatch.wake if dispatch.granted else -math.inf
+        self._turn = Turn(dispatch.wake, dispatch.wake, dispatch.granted_under)
         self._postponed = False
         self._time_left = 0.0
         self._drafted = 0.0
@@ -57,7 +58,7 @@ class Waking:
             self._context.telemetry.measure(Metric.SCHEDULE_LAG, max(self._lag, 0))
         return step
 
-    def postpone(self, turn: float) -> None:
+    def postpone(self, turn: Turn) -> None:
         """Takes the same step, but files a run that could start for its `turn`."""
         self._turn, self._postponed = turn, True
         self.step(math.inf)
@@ -168,7 +169,7 @@ class Waking:
             if flow.paused or (flow.concurrency and not (slot := limits.free_slot(context, draft, flow))):
                 limits.wait_for(draft, flow, lifecycle.hold(draft, run, "flow"))
                 return None
-            if flow.rate and self._wait_for_turn(draft, flow.name, flow.rate):
+            if flow.rate and self._wait_for_turn(draft, FlowRate(flow.name, flow.rate)):
                 lifecycle.hold(draft, run, "rate", self._turn)
                 return None
 
@@ -182,12 +183,12 @@ class Waking:
         self._leased = Leased(draft.job, spec, run, self._drafted + run.lease.until - draft.now)
         return self._leased
 
-    def _wait_for_turn(self, draft: Draft, flow: str, rate: float) -> bool:
+    def _wait_for_turn(self, draft: Draft, limit: FlowRate) -> bool:
         clock = self._context.clock
-        if clock.now() - self._turn > TURN_TOLERANCE:
+        if self._turn.under != limit or clock.now() - self._turn.at > TURN_TOLERANCE:
             (turn,) = limits.grant_turns(
-                self._context, draft.job.namespace, [(draft.now, {flow: rate})], math.inf
+                self._context, draft.job.namespace, [(draft.now, {limit.flow: limit.rate})], math.inf
             )
             assert turn is not None
-            self._turn = turn.at
-        return round(self._turn, 3) > round(clock.now(), 3)
+            self._turn = turn
+        return round(self._turn.at, 3) > round(clock.now(), 3)
