@@ -107,8 +107,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         else:
             parameters.append(parameter)
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    for each in reversed(members.values()):
-        parameters += each.values()
+    parameters += [parameter for each in members.values() for parameter in each.values()]
 
     @wraps(command)
     def flat(**values: Any) -> None:

@@ -1,5 +1,6 @@
 """Starting, reading, explaining, cancelling and redriving runs."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -130,7 +131,7 @@ class FailedFilters:
     def __post_init__(self) -> None:
         if "" in (self.prefix, self.since):
             raise Failure("a filter is empty, and would match every failed run; give it a value")
-        if self.since is not None and ":" not in self.since and not self.since[:4].isdecimal():
+        if self.since is not None and not re.match(r"\d{4}-|\d{8}[T ]", self.since):
             try:
                 ago = parse_duration(self.since.removesuffix(" ago"))
             except Invalid as error:

@@ -18,6 +18,7 @@ def leaves(command, path=()):
         yield from leaves(child, (*path, name)) if hasattr(child, "commands") else [((*path, name), child)]
 
 
+DOCS = Path(__file__).parents[3] / "docs"
 COMMANDS = dict(leaves(app.root_command()))
 
 
@@ -112,15 +113,27 @@ def test_every_command_takes_json_and_has_examples():
 
 
 def test_every_example_in_the_help_and_the_manual_parses():
-    docs = Path(__file__).parents[3] / "docs"
     texts = [command.epilog for command in COMMANDS.values()]
-    texts += [(docs / name).read_text().replace("\\\n", "") for name in ("cli.md", "jobs-file.md")]
+    texts += [
+        (DOCS / name).read_text(encoding="utf-8").replace("\\\n", "") for name in ("cli.md", "jobs-file.md")
+    ]
     examples = re.findall(r"^(?:\$ )?duly ([^-].*?)(?: [>|#].*)?$", "\n".join(texts), re.MULTILINE)
     assert len(examples) > len(COMMANDS)
     for example in examples:
         words = shlex.split(example)
         (path,) = [path for path in COMMANDS if tuple(words[: len(path)]) == path]
         COMMANDS[path].make_context(path[-1], words[len(path) :])
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_manuals_jobs_file_applies_and_its_client_example_runs(duly, tmp_path):
+    (tmp_path / "jobs.yaml").write_text(blocks("jobs-file.md", "yaml")[0])
+    assert "billing: 4 created" in duly.ok("apply", tmp_path / "jobs.yaml").out
+    exec(blocks("client.md", "python")[0], {})
+    assert [run.origin for run in duly.world.history("invoices", "billing")] == ["trigger"]
 
 
 def test_the_shell_can_complete_commands():

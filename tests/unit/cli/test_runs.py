@@ -80,7 +80,8 @@ def test_a_bulk_redrive_takes_recent_failures_and_reports_those_it_leaves(duly):
     once = {"max_attempts": 1}
     duly.client.batch({"old": job(delay=0), "new": job(delay=100), "unsure": job(delay=100, retry=once)})
     duly.world.advance(110)
-    assert {run["job_id"] for run in duly.ok("failed --since 1m --json").json()} == {"new", "unsure"}
+    for since in ("1m", "0060", "2027-06-01T08:01Z"):
+        assert {run["job_id"] for run in duly.ok("failed --json --since", since).json()} == {"new", "unsure"}
     assert "Would redrive 1 run" in duly.ok("redrive --since 1m --dry-run").out
     assert duly.run("redrive").code == duly.run("redrive new").code == 1
     assert states(duly, "new") == ["failed"]
