@@ -1,0 +1,114 @@
+"""Called by CloudFormation for each job that a CDK app declares. It goes through the API's own code."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+from urllib.parse import quote
+
+import urllib3
+
+from duly.core.errors import Refusal
+from duly.handlers import api, wiring
+
+_TRIES: Final = 5
+_LONGEST_REASON: Final = 500
+"""CloudFormation takes a reply of 4 KB, and JSON may spell a character in six bytes."""
+
+Serve = Callable[[dict[str, Any]], Mapping[str, Any]]
+
+
+@wiring.flushing()
+def handler(event: Mapping[str, Any], context: Any) -> None:
+    properties = event["ResourceProperties"]
+    reply = {
+        **{name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")},
+        "PhysicalResourceId": f"{properties['Namespace']}/{properties['Id']}",
+        "Status": "SUCCESS",
+    }
+    # Whatever goes wrong, CloudFormation must hear of it, or the deploy hangs until its timeout.
+    try:
+        _apply(event, _Job(event, lambda request: api.handler(request, context)))
+    except Refusal as refusal:
+        reply |= {"Status": "FAILED", "Reason": str(refusal)[:_LONGEST_REASON]}
+    except Exception as error:
+        # Never the error's text, which could quote a payload.
+        reply |= {"Status": "FAILED", "Reason": f"The job could not be applied ({type(error).__name__})."}
+    answer = urllib3.request(
+        "PUT",
+        event["ResponseURL"],
+        body=json.dumps(reply).encode(),
+        timeout=10,
+        retries=urllib3.Retry(_TRIES, backoff_factor=0.5, status_forcelist=(500, 502, 503, 504)),
+    )
+    if answer.status >= 300:
+        raise RuntimeError(f"CloudFormation refused the reply with {answer.status}")
+
+
+def _apply(event: Mapping[str, Any], job: "_Job") -> None:
+    stored = job.call("GET")
+    ours = stored is not None and stored.get("managed_by") == job.owner
+    # The condition closes the gap between that read and the write.
+    unchanged = {"if-match": f'"{stored["version"]}"'} if stored else {"if-none-match": "*"}
+    if event["RequestType"] == "Delete":
+        # A failed Create is followed by a Delete, which must not take the job that was in the way.
+        if ours:
+            job.call("DELETE", headers=unchanged)
+    elif stored and not ours and event["RequestType"] == "Create":
+        raise Refusal(
+            f"The job {stored['namespace']}/{stored['id']} exists already, managed by "
+            f"{stored.get('managed_by') or 'no stack'}. Delete it, or declare this one under another id."
+        )
+    else:
+        job.call("PUT", {**_document(event["ResourceProperties"]), "managed_by": job.owner}, unchanged)
+
+
+def _document(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """The job, with the values that were tokens at synth put in their places."""
+    document: dict[str, Any] = json.loads(properties["Job"])
+    for late in properties.get("Resolved", ()):
+        *path, last = json.loads(late["Path"])
+        holder = document
+        for step in path:
+            holder = holder[step]
+        # CloudFormation turns every number into text.
+        holder[last] = json.loads(late["Number"]) if "Number" in late else late["Value"]
+    return document
+
+
+class _Job:
+    def __init__(self, event: Mapping[str, Any], serve: Serve) -> None:
+        properties = event["ResourceProperties"]
+        self._path = f"/v1/namespaces/{quote(properties['Namespace'])}/jobs/{quote(properties['Id'])}"
+        self._stack, self._request_id, self._serve = event["StackId"], event["RequestId"], serve
+        self.owner = f"cdk:{self._stack.split('/')[1]}/{event['LogicalResourceId']}"
+
+    def call(
+        self, method: str, body: object = None, headers: Mapping[str, str] | None = None
+    ) -> dict[str, Any] | None:
+        """None if there is no such job."""
+        request = {
+            "version": "2.0",
+            "routeKey": "ANY /{proxy+}",
+            "rawPath": self._path,
+            "rawQueryString": "",
+            "headers": {"content-type": "application/json", **(headers or {})},
+            "requestContext": {
+                "stage": "$default",
+                "requestId": self._request_id,
+                "http": {"method": method, "path": self._path},
+                "authorizer": {"iam": {"userArn": self._stack}},
+            },
+            "body": None if body is None else json.dumps(body),
+            "isBase64Encoded": False,
+        }
+        for tries in range(1, _TRIES + 1):
+            reply = self._serve(request)
+            if reply["statusCode"] != 429 or tries == _TRIES:
+                break
+            wiring.context().clock.sleep(tries)
+        document: dict[str, Any] = json.loads(reply["body"])
+        if reply["statusCode"] == 404 and method != "PUT":
+            return None
+        if reply["statusCode"] >= 300:
+            raise Refusal(document["detail"])
+        return document

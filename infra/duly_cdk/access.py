@@ -1,0 +1,140 @@
+"""Names a job's target and secrets, and grants a namespace what it needs to reach them."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Final, NamedTuple
+
+from aws_cdk import Stack, Token
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+from aws_cdk import aws_stepfunctions as stepfunctions
+
+from duly.core.errors import Invalid
+
+Resource = sqs.IQueue | sns.ITopic | lambda_.IFunction | events.IEventBus | stepfunctions.IStateMachine
+
+
+class Kind(NamedTuple):
+    service: str
+    action: str
+    arn_attribute: str
+    grant_method: str | None
+    """The construct's own, where that is needed to cover its key."""
+    example: str
+
+
+KINDS: Final = {
+    "sqs": Kind("sqs", "sqs:SendMessage", "queue_arn", "grant_send_messages", "queue"),
+    "sns": Kind("sns", "sns:Publish", "topic_arn", "grant_publish", "topic"),
+    "lambda": Kind("lambda", "lambda:InvokeFunction", "function_arn", None, "function:name"),
+    "eventbridge": Kind("events", "events:PutEvents", "event_bus_arn", None, "event-bus/name"),
+    "stepfunctions": Kind("states", "states:StartExecution", "state_machine_arn", None, "stateMachine:name"),
+}
+_ACTIONS: Final = {
+    **{kind.service: [kind.action] for kind in KINDS.values()},
+    "secretsmanager": ["secretsmanager:GetSecretValue"],
+    "kms": ["kms:Decrypt", "kms:GenerateDataKey"],
+}
+
+
+class Target(NamedTuple):
+    document: dict[str, Any]
+    """As the API takes it."""
+    stand_in: str
+    """A well-formed address, for validation while the real one is a token."""
+    grant: Callable[[iam.Role], None]
+
+
+def read_target(target: Resource | str | Mapping[str, Any], options: Mapping[str, Any]) -> Target:
+    """Takes a construct, a URL, an ARN, or a target as the API takes it."""
+    resource: Any = None
+    if isinstance(target, Mapping):
+        document = {**target, **options}
+    elif isinstance(target, str):
+        document = {**_from_text(target), **options}
+    else:
+        resource, document = target, {**_from_construct(target), **options}
+    secrets = document.get("secret_headers")
+    secrets = secrets if isinstance(secrets, Mapping) else {}
+    if secrets:
+        document["secret_headers"] = {
+            name: getattr(each, "secret_arn", each) for name, each in secrets.items()
+        }
+    kind = KINDS.get(str(document.get("type")))
+
+    def grant(role: iam.Role) -> None:
+        if kind and kind.grant_method and resource is not None:
+            getattr(resource, kind.grant_method)(role)
+        elif kind:
+            _allow(role, [kind.action], _arn_of(document))
+        for secret in secrets.values():
+            _grant_secret(role, secret)
+
+    if kind is None:
+        return Target(document, "https://example.com/", grant)
+    # Of a queue or topic that is named only by a token, the group is all that tells.
+    fifo = ".fifo" if getattr(resource, "fifo", "message_group_id" in document) else ""
+    return Target(document, f"arn:aws:{kind.service}:us-east-1:123456789012:{kind.example}{fifo}", grant)
+
+
+def grant_arn(role: iam.Role, arn: str) -> None:
+    """Lets the role use a target, a secret or a key."""
+    service = arn.split(":")[2] if arn.startswith("arn:") and arn.count(":") >= 5 else None
+    if service not in _ACTIONS:
+        raise Invalid(
+            f"{arn!r} is not the ARN of a queue, topic, function, bus, state machine, secret or key."
+        )
+    _allow(role, _ACTIONS[service], arn)
+
+
+def _from_text(text: str) -> dict[str, Any]:
+    if not text.startswith("arn:"):
+        if re.fullmatch(r"\$\{Token\[[^]]*]}", text):
+            raise Invalid(
+                'is a token, so it could be a URL or an ARN. Pass a construct, or {"type": "http", ...}.',
+                "target",
+            )
+        return {"type": "http", "url": text}
+    for name, kind in KINDS.items():
+        if text.split(":")[2:3] == [kind.service]:
+            return {"type": name, "arn": text}
+    raise Invalid(f"{text} is not the ARN of a queue, topic, function, bus or state machine.", "target")
+
+
+def _from_construct(resource: object) -> dict[str, Any]:
+    # By attribute, because jsii's interfaces do not support isinstance.
+    for name, kind in KINDS.items():
+        if hasattr(resource, kind.arn_attribute):
+            return {"type": name, "arn": getattr(resource, kind.arn_attribute)}
+    raise Invalid(
+        f"a {type(resource).__name__} cannot be a target. Give a queue, topic, function, event bus, state "
+        "machine, URL or ARN.",
+        "target",
+    )
+
+
+def _arn_of(document: Mapping[str, Any]) -> str:
+    address: str = document.get("arn") or document["url"]
+    if document.get("url") is None and "://" not in address:
+        return address
+    raise Invalid("a queue's URL cannot be granted. Give the queue, or its ARN as arn.", "target")
+
+
+def _grant_secret(role: iam.Role, secret: Any) -> None:
+    if not isinstance(secret, str):
+        secret.grant_read(role)
+    elif secret.startswith("arn:"):
+        _allow(role, _ACTIONS["secretsmanager"], secret)
+    elif Token.is_unresolved(secret):
+        raise Invalid("a token could be a name or an ARN. Pass the secret itself.", "target.secret_headers")
+    else:
+        # Secrets Manager ends each ARN with six characters of its own.
+        arn = Stack.of(role).format_arn(service="secretsmanager", resource=f"secret:{secret}-??????")
+        _allow(role, _ACTIONS["secretsmanager"], arn)
+
+
+def _allow(role: iam.Role, actions: list[str], arn: str) -> None:
+    role.add_to_policy(iam.PolicyStatement(actions=actions, resources=[arn]))

@@ -1,0 +1,120 @@
+"""Builds the functions' zip file without Docker: pinned wheels, and what of `duly` runs on Lambda."""
+
+import hashlib
+import os
+import py_compile
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from uv import find_uv_bin
+
+import duly
+
+
+@dataclass(frozen=True)
+class Platform:
+    python: str
+    system: str | None
+    """As uv names it. None is this machine's."""
+
+
+LAMBDA = Platform("3.13", "aarch64-manylinux_2_28")
+REQUIREMENTS: Final = Path(__file__).with_name("requirements.txt")
+PACKAGES: Final = ("adapters", "api", "core", "engine", "handlers", "targets")
+SERVICES: Final = ("dynamodb", "events", "lambda", "secretsmanager", "sns", "sqs", "stepfunctions", "sts")
+"""The models to keep of botocore's several hundred, which are most of its size."""
+
+
+class BundleFailed(Exception):
+    """The dependencies could not be installed."""
+
+
+def build(folder: Path, platform: Platform) -> Path:
+    """The same inputs give the same bytes, so that a deploy without changes updates no function."""
+    bundle = folder / "duly-functions.zip"
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(_dependencies(platform), bundle)
+    source = Path(duly.__file__).parent
+    files = [source / "__init__.py", source / "ports.py"]
+    files += [file for package in PACKAGES for file in (source / package).rglob("*.py")]
+    _add(bundle, source.parent, files, platform)
+    return bundle
+
+
+def _dependencies(platform: Platform) -> Path:
+    recipe = REQUIREMENTS.read_bytes() + Path(__file__).read_bytes()
+    digest = hashlib.sha256(recipe + repr((platform, _can_compile(platform))).encode()).hexdigest()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duly"
+    cached = cache / f"dependencies-{digest[:24]}.zip"
+    if not cached.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            site, archive = Path(scratch, "site"), Path(scratch, "dependencies.zip")
+            _install(site, platform)
+            files = [file for file in site.rglob("*") if file.is_file() and _needed(file.relative_to(site))]
+            _add(archive, site, files, platform)
+            # A rename, so that a synth beside this one never sees half a file.
+            archive.replace(cached)
+    return cached
+
+
+def _install(site: Path, platform: Platform) -> None:
+    command = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--require-hashes"]
+    command += ["--only-binary", ":all:", "--python", sys.executable, "--python-version", platform.python]
+    command += ["--python-platform", platform.system] if platform.system else []
+    command += ["--target", str(site), "--requirements", str(REQUIREMENTS)]
+    # Run elsewhere, so that the overrides of the user's own project do not apply.
+    result = subprocess.run(command, cwd=site.parent, capture_output=True, text=True)
+    if result.returncode:
+        raise BundleFailed(
+            "Duly could not download its functions' dependencies. The first synth needs a Python package "
+            f"index; set UV_DEFAULT_INDEX to use a mirror. uv said:\n{result.stderr}"
+        )
+
+
+def _needed(path: Path) -> bool:
+    match path.parts:
+        # Scripts and their records hold this machine's paths.
+        case ("bin", *_) | (".lock",) | (_, "RECORD") | ("boto3", "examples", *_):
+            return False
+        case ("botocore" | "boto3", "data", service, _, *_):
+            return service in SERVICES
+        case _:
+            return "__pycache__" not in path.parts
+
+
+def _can_compile(platform: Platform) -> bool:
+    return sys.implementation.cache_tag == f"cpython-{platform.python.replace('.', '')}"
+
+
+def _add(archive: Path, root: Path, files: Iterable[Path], platform: Platform) -> None:
+    with zipfile.ZipFile(archive, "a") as zipped, tempfile.TemporaryDirectory() as scratch:
+        for file in sorted(files):
+            name = file.relative_to(root)
+            _write(zipped, name, file.read_bytes())
+            # Lambda cannot save bytecode, so without this it compiles every import at each cold start.
+            if file.suffix == ".py" and _can_compile(platform):
+                compiled = Path(scratch, "module.pyc")
+                py_compile.compile(
+                    str(file),
+                    str(compiled),
+                    name.as_posix(),
+                    doraise=True,
+                    invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+                )
+                cache_name = f"{name.stem}.{sys.implementation.cache_tag}.pyc"
+                _write(zipped, name.parent / "__pycache__" / cache_name, compiled.read_bytes())
+
+
+def _write(zipped: zipfile.ZipFile, name: Path, content: bytes) -> None:
+    entry = zipfile.ZipInfo(name.as_posix())
+    entry.create_system = 3  # Unix, so that the mode below counts wherever the zip was made.
+    entry.external_attr = 0o100644 << 16
+    zipped.writestr(entry, content, zipfile.ZIP_DEFLATED)

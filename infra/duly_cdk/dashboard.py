@@ -1,0 +1,116 @@
+"""The dashboard. From the top: is it on time, is anything failing, is it keeping up."""
+
+from collections.abc import Sequence
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from constructs import Construct
+
+from duly.core.metrics import Metric
+from duly_cdk.alarms import PROMISED_LAG_SECONDS
+from duly_cdk.signals import Signals
+from duly_cdk.sizing import Sizing
+
+
+class Dashboard(Construct):
+    def __init__(
+        self, scope: Construct, id: str, signals: Signals, sizing: Sizing, alarms: Sequence[cloudwatch.IAlarm]
+    ) -> None:
+        super().__init__(scope, id)
+        dashboard = cloudwatch.Dashboard(self, "Dashboard", default_interval=Duration.hours(3))
+        dashboard.add_widgets(cloudwatch.AlarmStatusWidget(alarms=alarms, title="Alarms", width=24, height=4))
+        for question, graphs in (
+            ("Is it on time?", _on_time(signals)),
+            ("Is anything failing?", _failing(signals)),
+            ("Is it keeping up?", _keeping_up(signals, sizing)),
+        ):
+            dashboard.add_widgets(cloudwatch.TextWidget(markdown=f"## {question}", width=24, height=1))
+            dashboard.add_widgets(*graphs)
+        region = Stack.of(self).region
+        self.url = (
+            f"https://console.aws.amazon.com/cloudwatch/home?region={region}"
+            f"#dashboards/dashboard/{dashboard.dashboard_name}"
+        )
+
+
+def _on_time(signals: Signals) -> list[cloudwatch.GraphWidget]:
+    return [
+        _graph(
+            "Schedule lag (s)",
+            _spread(signals, Metric.SCHEDULE_LAG),
+            line=("Promised at p99", PROMISED_LAG_SECONDS),
+        ),
+        _graph(
+            "Overdue timers, and the oldest one's age",
+            [signals.own(Metric.OVERDUE_TIMERS, "Maximum", "Most in one sweep")],
+            [signals.own(Metric.OLDEST_OVERDUE_AGE, "Maximum", "Oldest (s)")],
+        ),
+        _graph(
+            "Sweep heartbeats (5 or 6 a minute per shard), and the stalest shard",
+            [signals.own(Metric.SWEEPS)],
+            [signals.own(Metric.STALEST_SWEEP_AGE, "Maximum", "Stalest (s)")],
+        ),
+    ]
+
+
+def _failing(signals: Signals) -> list[cloudwatch.GraphWidget]:
+    trouble = (Metric.RUNS_FAILED, Metric.RUNS_MISSED, Metric.RETRIES)
+    ends = (Metric.RUNS_SUCCEEDED, Metric.RUNS_FAILED, Metric.RUNS_SKIPPED, Metric.RUNS_CANCELLED)
+    faults = (Metric.UNREADABLE_ROWS, Metric.AUDITOR_REPAIRS, Metric.STORE_FAILURES)
+    return [
+        _graph("Runs by outcome", [signals.own(metric) for metric in ends]),
+        _graph("Failed, missed and retried", [signals.own(metric) for metric in trouble]),
+        _graph("Function errors", signals.each_function("Errors")),
+        _graph("Dead letters", signals.dead_letters()),
+        _graph(
+            "Duly's own faults",
+            [signals.own(metric) for metric in faults],
+            [signals.own(Metric.CLOCK_SKEW, "Maximum", "Clock skew (s)")],
+        ),
+        _graph("API requests", [signals.api(name) for name in ("Count", "4xx", "5xx")]),
+    ]
+
+
+def _keeping_up(signals: Signals, sizing: Sizing) -> list[cloudwatch.GraphWidget]:
+    return [
+        _graph(
+            "Executors in use",
+            [signals.function(signals.functions.executor, "ConcurrentExecutions", "Maximum")],
+            line=(
+                "Cap: " + ", ".join(f"{each.concurrency} {name}" for name, each in sizing.intakes.items()),
+                sizing.executors,
+            ),
+        ),
+        _graph("Queue depth", signals.each_dispatch_queue("ApproximateNumberOfMessagesVisible")),
+        _graph(
+            "Queue age (s; runs are queued up to 60 s early)",
+            signals.each_dispatch_queue("ApproximateAgeOfOldestMessage"),
+        ),
+        _graph("Attempt duration (s)", _spread(signals, Metric.ATTEMPT_DURATION)),
+        _graph("Function throttles", signals.each_function("Throttles")),
+        _graph(
+            "Table throttles", [signals.table(name) for name in ("ReadThrottleEvents", "WriteThrottleEvents")]
+        ),
+    ]
+
+
+def _spread(signals: Signals, metric: Metric) -> list[cloudwatch.Metric]:
+    return [signals.own(metric, statistic, statistic) for statistic in ("p50", "p99", "Maximum")]
+
+
+def _graph(
+    title: str,
+    left: Sequence[cloudwatch.IMetric],
+    right: Sequence[cloudwatch.IMetric] = (),
+    line: tuple[str, float] | None = None,
+) -> cloudwatch.GraphWidget:
+    axis = cloudwatch.YAxisProps(min=0, show_units=False)
+    return cloudwatch.GraphWidget(
+        title=title,
+        left=list(left),
+        right=list(right),
+        left_y_axis=axis,
+        right_y_axis=axis,
+        left_annotations=[cloudwatch.HorizontalAnnotation(label=line[0], value=line[1])] if line else None,
+        width=8,
+    )

@@ -1,0 +1,199 @@
+"""The functions, what triggers each, and the rights that each has."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Final
+
+from aws_cdk import Duration, Stage
+from aws_cdk import aws_events as events
+from aws_cdk import aws_events_targets as event_targets
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from duly_cdk import bundle
+from duly_cdk.findings import acknowledge
+from duly_cdk.logs import Logs
+from duly_cdk.messaging import Messaging
+from duly_cdk.props import SchedulerProps
+from duly_cdk.sizing import Intake, Sizing
+from duly_cdk.table import COMMIT, READ, Store
+
+_NETWORK_INTERFACE_ACTIONS: Final = [
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:CreateNetworkInterface",
+    "ec2:DeleteNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSubnets",
+    "ec2:UnassignPrivateIpAddresses",
+]
+
+
+class Worker(Construct):
+    """A function with a role and a log group of its own. It reserves no concurrency: a new account has none
+    to spare, and would refuse the deploy."""
+
+    def __init__(self, scope: Construct, id: str, logs: Logs, module: str, **options: Any) -> None:
+        super().__init__(scope, id)
+        self.log_group = logs.group(id)
+        self.role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
+        self.log_group.grant_write(self.role)
+        self.function = lambda_.Function(
+            self,
+            "Function",
+            runtime=lambda_.Runtime.PYTHON_3_13,
+            architecture=lambda_.Architecture.ARM_64,
+            handler=f"duly.handlers.{module}.handler",
+            role=self.role,
+            log_group=self.log_group,
+            **options,
+        )
+        acknowledge(self.function, "L1", "The bundle's wheels are built for this version of Python.")
+
+
+class Functions(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        props: SchedulerProps,
+        sizing: Sizing,
+        store: Store,
+        messaging: Messaging,
+        logs: Logs,
+        environment: Mapping[str, str],
+        target_environment: Mapping[str, str],
+    ) -> None:
+        """`target_environment` is for the functions that check or reach targets."""
+        super().__init__(scope, id)
+        self._store, self._messaging, self._logs = store, messaging, logs
+        self._environment, self._target_environment = environment, target_environment
+        stage = Stage.of(self)
+        assert stage is not None
+        self._code = lambda_.Code.from_asset(str(bundle.build(Path(stage.outdir), bundle.LAMBDA)))
+
+        self.api = self._api_worker("Api", "api", "Serves the API", seconds=29)
+        self.ticker = self._ticker()
+        self.sweeper = self._sweeper()
+        self.executor = self._executor(props, sizing)
+        self.auditor = self._auditor()
+
+    @property
+    def standing(self) -> list[Worker]:
+        """Those that every scheduler has."""
+        return [self.api, self.ticker, self.sweeper, self.executor, self.auditor]
+
+    @cached_property
+    def declared_jobs(self) -> Worker:
+        """Made when the first job is declared."""
+        return self._api_worker("DeclaredJobs", "declared_job", "Applies jobs declared in CDK", seconds=120)
+
+    def _api_worker(self, id: str, module: str, purpose: str, seconds: int) -> Worker:
+        worker = self._worker(id, module, purpose, seconds, self._target_environment, memory=1024)
+        self._store.grant(worker.role, *READ, *COMMIT, signing_keys=True, index=True)
+        return worker
+
+    def _ticker(self) -> Worker:
+        environment = {"DULY_TICK_QUEUE": self._messaging.ticks.queue_url}
+        ticker = self._worker("Ticker", "ticker", "Queues the ticks that start sweeps", 30, environment)
+        self._store.grant(ticker.role, *READ, "PutItem")
+        self._messaging.grant_tick(ticker.role)
+        _run_every(ticker, Duration.minutes(1))
+        return ticker
+
+    def _sweeper(self) -> Worker:
+        queues = self._messaging.dispatch
+        environment = {
+            f"DULY_QUEUE_{priority.upper()}": queue.queue_url for priority, queue in queues.items()
+        }
+        sweeper = self._worker("Sweeper", "sweeper", "Claims due timers and queues them", 30, environment)
+        self._store.grant(sweeper.role, *READ, *COMMIT)
+        self._messaging.grant_dispatch(sweeper.role)
+        # One tick at a time, so that shards are swept side by side.
+        self._consume(sweeper, self._messaging.ticks, batch_size=1)
+        return sweeper
+
+    def _executor(self, props: SchedulerProps, sizing: Sizing) -> Worker:
+        executor = self._worker(
+            "Executor",
+            "executor",
+            "Delivers runs to their targets",
+            900,
+            {**self._target_environment, "DULY_NOTICE_TOPIC": self._messaging.notices.topic_arn},
+            memory=1024,
+            vpc=props.get("vpc"),
+            vpc_subnets=props.get("vpc_subnets"),
+            security_groups=list(props.get("security_groups") or ()) or None,
+        )
+        self._store.grant(executor.role, *READ, *COMMIT, signing_keys=True)
+        self._messaging.grant_notify(executor.role)
+        if props.get("vpc"):
+            executor.role.add_to_policy(
+                iam.PolicyStatement(actions=_NETWORK_INTERFACE_ACTIONS, resources=["*"])
+            )
+            acknowledge(
+                executor.role, "IAM5[Resource::*]", "Lambda needs these on every resource to join a VPC."
+            )
+        for priority, queue in self._messaging.dispatch.items():
+            self._consume(executor, queue, batch_size=10, intake=sizing.intakes[priority])
+        return executor
+
+    def _auditor(self) -> Worker:
+        auditor = self._worker("Auditor", "auditor", "Checks that all unfinished work has a timer", 60, {})
+        self._store.grant(auditor.role, *READ, *COMMIT, "Scan")
+        _run_every(auditor, Duration.minutes(5))
+        return auditor
+
+    def _worker(
+        self,
+        id: str,
+        module: str,
+        purpose: str,
+        seconds: int,
+        environment: Mapping[str, str],
+        memory: int = 512,
+        **options: Any,
+    ) -> Worker:
+        return Worker(
+            self,
+            id,
+            self._logs,
+            module,
+            code=self._code,
+            description=f"Duly: {purpose}",
+            timeout=Duration.seconds(seconds),
+            memory_size=memory,
+            # The system's zone files would otherwise win over the bundled, newer ones.
+            environment={**self._environment, **environment, "PYTHONTZPATH": ""},
+            **options,
+        )
+
+    def _consume(
+        self, worker: Worker, queue: sqs.IQueue, batch_size: int, intake: Intake | None = None
+    ) -> None:
+        self._messaging.grant_consume(worker.role, queue)
+        pollers = intake.pollers if intake else None
+        # No batching window: any at all can hold a quiet queue's message for 20 s.
+        worker.function.add_event_source_mapping(
+            queue.node.id,
+            event_source_arn=queue.queue_arn,
+            batch_size=batch_size,
+            report_batch_item_failures=True,
+            max_concurrency=intake.concurrency if intake and not pollers else None,
+            provisioned_poller_config=lambda_.ProvisionedPollerConfig(
+                minimum_pollers=pollers, maximum_pollers=pollers
+            )
+            if pollers
+            else None,
+        )
+
+
+def _run_every(worker: Worker, period: Duration) -> None:
+    # The next trigger does a failed one's work, and Lambda would otherwise retry for up to six hours.
+    age = Duration.seconds(60)
+    worker.function.configure_async_invoke(retry_attempts=0, max_event_age=age)
+    target = event_targets.LambdaFunction(worker.function, max_event_age=age)
+    events.Rule(worker, "Trigger", schedule=events.Schedule.rate(period), targets=[target])

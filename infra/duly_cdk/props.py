@@ -1,0 +1,140 @@
+"""The properties of `Scheduler`, and the checks that refuse bad ones at synth."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Final, TypedDict
+
+from aws_cdk import Duration, Token
+from aws_cdk import aws_apigatewayv2 as apigateway
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_sns as sns
+
+from duly.core.errors import Invalid
+from duly.core.times import parse_time
+from duly_cdk.sizing import MIN_EXECUTORS
+
+DEFAULT_PEAK: Final = 10
+DEFAULT_HISTORY_DAYS: Final = 30
+DEFAULT_LOG_RETENTION: Final = logs.RetentionDays.ONE_MONTH
+
+MAX_PEAK: Final = 2_000
+"""Its warm throughput just fits DynamoDB's default quota of 40,000 write units."""
+_WHOLE_NUMBERS: Final = {
+    "shards": (1, 64),
+    "executor_concurrency": (MIN_EXECUTORS, 2_000),
+    "api_requests_per_second": (1, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class RestoredTable:
+    """A table restored from a backup, which the scheduler uses in place of its own."""
+
+    name: str
+    at: str
+    """An ISO 8601 time with an offset. Nothing that was due or opened before it starts."""
+
+
+class SchedulerProps(TypedDict, total=False):
+    peak_runs_per_second: float
+    """Sizes the next three, warm throughput and provisioned pollers. Default: 10."""
+    shards: int | None
+    executor_concurrency: int | None
+    """The most executors at once, over all three priorities."""
+    api_requests_per_second: int | None
+    history_retention: Duration
+    """How long a finished run is kept. Default: 30 days."""
+    log_retention: logs.RetentionDays
+    """Default: one month."""
+    vpc: ec2.IVpc | None
+    """Where the executor runs. The other functions call only AWS, and stay outside."""
+    vpc_subnets: ec2.SubnetSelection | None
+    security_groups: Sequence[ec2.ISecurityGroup] | None
+    allowed_ranges: Sequence[str]
+    """Non-public address ranges, as CIDRs, that HTTP targets may resolve to."""
+    encryption_key: kms.IKey | None
+    """For the table, the queues, the notice topic and the logs. Default: AWS's own keys."""
+    alarm_topic: sns.ITopic | None
+    alarm_email: str | None
+    authorizer: apigateway.IHttpRouteAuthorizer | None
+    """Replaces IAM on every route but the callbacks."""
+    restored_table: RestoredTable | None
+
+
+def check(props: SchedulerProps) -> None:
+    """Raises `Invalid`, naming the property."""
+    known = sorted(SchedulerProps.__optional_keys__)
+    for name in props.keys() - set(known):
+        raise Invalid(f"there is no such property. {suggest(name, known)}", name)
+    _check_sizes(props)
+    _check_retention(props)
+    _check_network(props)
+    email = props.get("alarm_email")
+    if email is not None and not (Token.is_unresolved(email) or re.fullmatch(r"[^@\s,]+@[^@\s,]+", email)):
+        raise Invalid(f"{email!r} is not one email address. Write it like oncall@example.com.", "alarm_email")
+    if (restored := props.get("restored_table")) is not None:
+        _check_restored(restored)
+
+
+def suggest(name: str, known: Sequence[str]) -> str:
+    nearest = get_close_matches(name, known, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Use one of: {', '.join(known)}."
+
+
+def _check_sizes(props: SchedulerProps) -> None:
+    peak = props.get("peak_runs_per_second", DEFAULT_PEAK)
+    if type(peak) not in (int, float) or not 0 < peak <= MAX_PEAK:
+        raise Invalid(
+            f"must be a number above 0 and at most {MAX_PEAK}, known at synth, not {peak!r}.",
+            "peak_runs_per_second",
+        )
+    for name, (low, high) in _WHOLE_NUMBERS.items():
+        value = props.get(name)
+        if value is not None and not (type(value) is int and low <= value <= high):
+            raise Invalid(
+                f"must be a whole number from {low} to {high}, known at synth, not {value!r}.", name
+            )
+
+
+def _check_retention(props: SchedulerProps) -> None:
+    history = props.get("history_retention", Duration.days(DEFAULT_HISTORY_DAYS))
+    if not isinstance(history, Duration) or not 1 <= history.to_days(integral=False) <= 3650:
+        raise Invalid("must be from 1 to 3650 days, such as Duration.days(30).", "history_retention")
+    retention = props.get("log_retention", DEFAULT_LOG_RETENTION)
+    if not isinstance(retention, logs.RetentionDays) or retention is logs.RetentionDays.INFINITE:
+        raise Invalid("must be a period that ends, such as RetentionDays.ONE_MONTH.", "log_retention")
+
+
+def _check_network(props: SchedulerProps) -> None:
+    for name in ("vpc_subnets", "security_groups"):
+        if props.get(name) is not None and props.get("vpc") is None:
+            raise Invalid("applies only inside a VPC. Set vpc too.", name)
+    ranges = props.get("allowed_ranges", ())
+    if isinstance(ranges, str):
+        raise Invalid(f"must be a list. Write [{ranges!r}].", "allowed_ranges")
+    for cidr in ranges:
+        if Token.is_unresolved(cidr):
+            continue
+        try:
+            ipaddress.ip_network(cidr)
+        except ValueError as error:
+            raise Invalid(f"{error}. Write a range like 10.0.0.0/16.", "allowed_ranges") from None
+
+
+def _check_restored(restored: RestoredTable) -> None:
+    if not isinstance(restored, RestoredTable):
+        raise Invalid("must be a RestoredTable(name=..., at=...).", "restored_table")
+    if not re.fullmatch(r"[\w.-]{3,255}", restored.name, re.ASCII):
+        raise Invalid(f"{restored.name!r} is not a table's name. Give the name alone.", "restored_table.name")
+    try:
+        parse_time(restored.at)
+    except Invalid:
+        raise Invalid(
+            f"{restored.at!r} is not a time with an offset. Write it like 2027-03-01T14:30:00Z.",
+            "restored_table.at",
+        ) from None

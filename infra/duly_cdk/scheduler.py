@@ -1,0 +1,181 @@
+"""The `Scheduler` construct, which joins the units."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from typing import Final, Unpack
+
+import jsii
+from aws_cdk import CfnOutput, Duration, IStableStringProducer, Lazy, Stack
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from duly.core.errors import Invalid
+from duly_cdk import props as properties
+from duly_cdk import routes
+from duly_cdk.alarms import Alarms
+from duly_cdk.dashboard import Dashboard
+from duly_cdk.functions import Functions
+from duly_cdk.gateway import Gateway
+from duly_cdk.logs import Logs
+from duly_cdk.messaging import Messaging
+from duly_cdk.namespace import Namespace
+from duly_cdk.props import SchedulerProps
+from duly_cdk.signals import Signals
+from duly_cdk.sizing import size_for
+from duly_cdk.table import Store
+
+_NAMES_LIMIT: Final = 1_800
+"""What is left for the namespaces' names of the 4 KB that Lambda allows an environment."""
+
+
+class Scheduler(Construct):
+    """A whole Duly deployment. Its id and place in the stack name its table, so never change either."""
+
+    def __init__(self, scope: Construct, id: str, **props: Unpack[SchedulerProps]) -> None:
+        properties.check(props)
+        super().__init__(scope, id)
+        stack = Stack.of(self)
+        key = props.get("encryption_key")
+        self.name = _name_of(self)
+        """The value of the metrics' `Scheduler` dimension, and the start of each alarm's name."""
+        self.sizing = size_for(
+            props.get("peak_runs_per_second", properties.DEFAULT_PEAK),
+            shards=props.get("shards"),
+            executor_concurrency=props.get("executor_concurrency"),
+            api_requests_per_second=props.get("api_requests_per_second"),
+        )
+        self._props = props
+        self._namespaces: dict[str, Namespace] = {}
+        # Role names are global, so the Region is part of them. With a namespace's name this fits IAM's 64.
+        self._role_prefix = f"duly-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}-{stack.region}-"
+
+        store = Store(self, "Store", self.sizing, key, props.get("restored_table"))
+        messaging = Messaging(self, "Messaging", key)
+        logs = Logs(self, "Logs", props.get("log_retention", properties.DEFAULT_LOG_RETENTION), key)
+        self._functions = Functions(
+            self,
+            "Functions",
+            props=props,
+            sizing=self.sizing,
+            store=store,
+            messaging=messaging,
+            logs=logs,
+            environment=self._environment(store),
+            target_environment=self._target_environment(messaging),
+        )
+        self._gateway = Gateway(
+            self,
+            "Gateway",
+            name=self.name,
+            function=self._functions.api.function,
+            authorizer=props.get("authorizer"),
+            requests_per_second=self.sizing.api_requests_per_second,
+            access_log=logs.group("Access"),
+        )
+        self._functions.executor.function.add_environment("DULY_API_URL", self._gateway.api.api_endpoint)
+
+        logs.save_queries(self.name, [worker.log_group for worker in self._functions.standing])
+        signals = Signals(self.name, store, messaging, self._functions, self._gateway)
+        alarms = Alarms(self, "Alarms", signals, props.get("alarm_topic"), props.get("alarm_email"))
+        dashboard = Dashboard(self, "Dashboard", signals, self.sizing, alarms.all)
+
+        self.api = self._gateway.api
+        self.api_url = self.api.api_endpoint
+        self.table = store.table
+        self.executor = self._functions.executor.function
+        self.notice_topic = messaging.notices
+        self.alarm_topic = alarms.topic
+        self.alarms = alarms.all
+        values = {
+            "ApiUrl": self.api_url,
+            "DashboardUrl": dashboard.url,
+            "NoticeTopicArn": self.notice_topic.topic_arn,
+            "AlarmTopicArn": self.alarm_topic.topic_arn,
+            "TableName": self.table.table_name,
+            "ExecutorConcurrency": str(self.sizing.executors),
+            "DeadLetterQueues": ",".join(queue.queue_url for queue in messaging.dead_letters.values()),
+        }
+        self.outputs = [CfnOutput(self, name, value=value) for name, value in values.items()]
+
+    def namespace(self, name: str, *, scope: Construct | None = None) -> Namespace:
+        """Declares a namespace, or returns the one already declared.
+
+        Its role and jobs go in `scope`, by default here. Give a team's own stack, so that the scheduler's
+        stack never refers to that team's resources.
+        """
+        if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9-]{1,32}", name):
+            raise Invalid(f"{name!r} is not a name. Use 1 to 32 of a-z, 0-9 and -.", "namespace")
+        if declared := self._namespaces.get(name):
+            if scope is not None and scope is not declared.node.scope:
+                raise Invalid(
+                    f"{name} is already declared at {declared.node.path}. Give scope in the first call.",
+                    "namespace",
+                )
+            return declared
+        if len(",".join([*self._namespaces, name])) > _NAMES_LIMIT:
+            raise Invalid(
+                f"the declared names pass {_NAMES_LIMIT} characters in all, which is more than a function's "
+                "environment holds. Declare only those that need AWS targets, or add a second Scheduler.",
+                "namespace",
+            )
+        self._namespaces[name] = Namespace(
+            scope or self,
+            f"Namespace-{name}" if scope in (None, self) else f"{self.node.id}-{name}",
+            name=name,
+            role_name=self._role_prefix + name,
+            functions=self._functions,
+            gateway=self._gateway,
+            table=self.table,
+            allowed_ranges=self._props.get("allowed_ranges", ()),
+        )
+        # By name, because a reference to the role could tie this stack to the one that holds it.
+        self._functions.executor.role.add_to_policy(
+            iam.PolicyStatement(actions=["sts:AssumeRole"], resources=[self._role_arn(name)])
+        )
+        return self._namespaces[name]
+
+    def grant_admin(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Every route: all namespaces, and their quotas."""
+        return self._gateway.grant(grantee, routes.to_administer())
+
+    def _role_arn(self, name: str) -> str:
+        return Stack.of(self).format_arn(
+            service="iam", region="", resource="role", resource_name=self._role_prefix + name
+        )
+
+    def _environment(self, store: Store) -> dict[str, str]:
+        history = self._props.get("history_retention", Duration.days(properties.DEFAULT_HISTORY_DAYS))
+        restored = self._props.get("restored_table")
+        return {
+            "DULY_SCHEDULER": self.name,
+            "DULY_TABLE": store.table.table_name,
+            "DULY_SHARDS": str(self.sizing.shards),
+            "DULY_RETENTION": str(round(history.to_seconds(integral=False))),
+            **({"DULY_RESTORED_AT": restored.at} if restored else {}),
+        }
+
+    def _target_environment(self, messaging: Messaging) -> dict[str, str]:
+        return {
+            "DULY_ALLOWED_RANGES": ",".join(self._props.get("allowed_ranges", ())),
+            "DULY_NAMESPACES": Lazy.string(_CommaList(self._namespaces)),
+            "DULY_NAMESPACE_ROLE_PREFIX": self._role_arn(""),
+            "DULY_OWN_ARNS": ",".join(messaging.arns),
+        }
+
+
+@jsii.implements(IStableStringProducer)
+class _CommaList:
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+
+    def produce(self) -> str:
+        return ",".join(sorted(self._names))
+
+
+def _name_of(scheduler: Construct) -> str:
+    """The stack's name and the path below it, which no other scheduler in the Region can share."""
+    stack = Stack.of(scheduler)
+    while stack.nested_stack_parent:
+        stack = stack.nested_stack_parent
+    return stack.stack_name + scheduler.node.path.removeprefix(stack.node.path)

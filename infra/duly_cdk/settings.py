@@ -1,0 +1,87 @@
+"""The stand-alone app's settings, read from the `duly:` keys of CDK context."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Final
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from duly.core.errors import Invalid
+from duly_cdk.props import suggest
+
+PREFIX: Final = "duly:"
+
+
+def _arn(service: str) -> Any:
+    return Field(pattern=rf"^arn:aws[a-z-]*:{service}:[a-z0-9-]+:\d{{12}}:.+$")
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Vpc(_Model):
+    id: str = Field(pattern=r"^vpc-\w+$")
+    subnet_ids: list[Annotated[str, Field(pattern=r"^subnet-\w+$")]] = Field(min_length=1)
+    security_group_ids: list[Annotated[str, Field(pattern=r"^sg-\w+$")]] = []
+
+
+class JwtAuthorizer(_Model):
+    issuer: str = Field(pattern=r"^https://")
+    audience: list[str] = Field(min_length=1)
+
+
+class Restored(_Model):
+    name: str
+    at: str
+
+
+class NamespaceSettings(_Model):
+    grants: list[str] = []
+    managers: list[str] = []
+    readers: list[str] = []
+    jobs: dict[str, dict[str, Any]] = {}
+
+
+class Settings(_Model):
+    stack_name: str = Field("Duly", pattern=r"^[A-Za-z][A-Za-z0-9-]{0,127}$")
+    peak_runs_per_second: float | None = None
+    shards: int | None = None
+    executor_concurrency: int | None = None
+    api_requests_per_second: int | None = None
+    history_retention: str | int | None = None
+    log_retention: str | int | None = None
+    vpc: Vpc | None = None
+    allowed_ranges: list[str] | None = None
+    encryption_key: Annotated[str, _arn("kms")] | None = None
+    alarm_topic: Annotated[str, _arn("sns")] | None = None
+    alarm_email: str | None = None
+    jwt_authorizer: JwtAuthorizer | None = None
+    lambda_authorizer: Annotated[str, _arn("lambda")] | None = None
+    restored_table: Restored | None = None
+    admins: list[str] = []
+    namespaces: dict[str, NamespaceSettings] = {}
+
+
+def read_settings(context: Mapping[str, Any]) -> Settings:
+    """Raises `Invalid`, whose field is the key without its prefix."""
+    known = list(Settings.model_fields)
+    for name in context.keys() & {*known}:
+        raise Invalid(f"would be ignored without its prefix. Write {PREFIX}{name}, not {name}.", name)
+    values = {key.removeprefix(PREFIX): _decoded(context[key]) for key in context if key.startswith(PREFIX)}
+    for name in values.keys() - {*known}:
+        raise Invalid(f"there is no such setting. {suggest(name, known)}", name)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        cause = "there is no such setting" if error["type"] == "extra_forbidden" else error["msg"]
+        raise Invalid(f"{cause}. See docs/deploy.md.", ".".join(map(str, error["loc"]))) from None
+
+
+def _decoded(value: Any) -> Any:
+    """`cdk --context` can give only text, so numbers, lists and objects arrive as JSON."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value

@@ -1,0 +1,73 @@
+"""The metrics that the dashboard and the alarms share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aws_cdk import Duration
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_sqs as sqs
+
+from duly.core.metrics import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+from duly_cdk.functions import Functions, Worker
+from duly_cdk.gateway import Gateway
+from duly_cdk.messaging import Messaging
+from duly_cdk.table import Store
+
+
+@dataclass(frozen=True)
+class Signals:
+    scheduler: str
+    store: Store
+    messaging: Messaging
+    functions: Functions
+    gateway: Gateway
+
+    def own(self, metric: Metric, statistic: str = "Sum", label: str | None = None) -> cloudwatch.Metric:
+        return _metric(
+            METRIC_NAMESPACE, metric.metric_name, METRIC_DIMENSION, self.scheduler, statistic, label
+        )
+
+    def function(self, worker: Worker, name: str, statistic: str = "Sum") -> cloudwatch.Metric:
+        return _metric(
+            "AWS/Lambda", name, "FunctionName", worker.function.function_name, statistic, worker.node.id
+        )
+
+    def each_function(self, name: str) -> list[cloudwatch.Metric]:
+        return [self.function(worker, name) for worker in self.functions.standing]
+
+    def each_dispatch_queue(self, name: str) -> list[cloudwatch.Metric]:
+        return [_queue(queue, name) for queue in self.messaging.dispatch.values()]
+
+    def dead_letters(self) -> list[cloudwatch.Metric]:
+        queues = self.messaging.dead_letters.values()
+        return [_queue(queue, "ApproximateNumberOfMessagesVisible") for queue in queues]
+
+    def table(self, name: str) -> cloudwatch.Metric:
+        return _metric("AWS/DynamoDB", name, "TableName", self.store.table.table_name, "Sum")
+
+    def api(self, name: str) -> cloudwatch.Metric:
+        return _metric("AWS/ApiGateway", name, "ApiId", self.gateway.api.api_id, "Sum")
+
+
+def total(metrics: Sequence[cloudwatch.Metric], label: str) -> cloudwatch.MathExpression:
+    terms = {f"m{number}": metric for number, metric in enumerate(metrics)}
+    return cloudwatch.MathExpression(
+        expression=f"SUM([{','.join(terms)}])", using_metrics=terms, label=label, period=Duration.minutes(1)
+    )
+
+
+def _queue(queue: sqs.Queue, name: str) -> cloudwatch.Metric:
+    return _metric("AWS/SQS", name, "QueueName", queue.queue_name, "Maximum", queue.node.id)
+
+
+def _metric(
+    namespace: str, name: str, dimension: str, value: str, statistic: str, label: str | None = None
+) -> cloudwatch.Metric:
+    return cloudwatch.Metric(
+        namespace=namespace,
+        metric_name=name,
+        dimensions_map={dimension: value},
+        statistic=statistic,
+        period=Duration.minutes(1),
+        label=label,
+    )

@@ -1,0 +1,79 @@
+"""The one table, and each function's rights on it."""
+
+from typing import Final
+
+from aws_cdk import RemovalPolicy
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from constructs import Construct
+
+from duly_cdk.props import RestoredTable
+from duly_cdk.sizing import Sizing
+
+INDEX: Final = "lists"
+READ: Final = ("GetItem", "Query")
+COMMIT: Final = ("PutItem", "DeleteItem", "ConditionCheckItem")
+
+
+class Store(Construct):
+    def __init__(
+        self, scope: Construct, id: str, sizing: Sizing, key: kms.IKey | None, restored: RestoredTable | None
+    ) -> None:
+        super().__init__(scope, id)
+        self._key = key
+        warm = None
+        if sizing.warm_write_units or sizing.warm_read_units:
+            warm = dynamodb.WarmThroughput(
+                write_units_per_second=sizing.warm_write_units, read_units_per_second=sizing.warm_read_units
+            )
+        own = dynamodb.Table(
+            self,
+            "Table",
+            partition_key=_text("pk"),
+            sort_key=_text("sk"),
+            billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+            warm_throughput=warm,
+            time_to_live_attribute="ttl",
+            encryption_key=key,
+            point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
+                point_in_time_recovery_enabled=True
+            ),
+            deletion_protection=True,
+            removal_policy=RemovalPolicy.RETAIN,
+        )
+        own.add_global_secondary_index(
+            index_name=INDEX,
+            partition_key=_text("ipk"),
+            sort_key=_text("isk"),
+            projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+        )
+        # The stack keeps its own table beside a restored one, so that the switch can be undone.
+        self.table: dynamodb.ITable = (
+            dynamodb.Table.from_table_name(self, "Restored", restored.name) if restored else own
+        )
+
+    def grant(self, role: iam.Role, *actions: str, signing_keys: bool = False, index: bool = False) -> None:
+        arn = self.table.table_arn
+        role.add_to_policy(
+            iam.PolicyStatement(actions=[f"dynamodb:{action}" for action in actions], resources=[arn])
+        )
+        if index:
+            role.add_to_policy(
+                iam.PolicyStatement(actions=["dynamodb:Query"], resources=[f"{arn}/index/{INDEX}"])
+            )
+        if not signing_keys:
+            role.add_to_policy(
+                iam.PolicyStatement(
+                    effect=iam.Effect.DENY,
+                    actions=[f"dynamodb:{action}" for action in (*READ, *COMMIT)],
+                    resources=[arn],
+                    conditions={"ForAnyValue:StringLike": {"dynamodb:LeadingKeys": ["keys#*"]}},
+                )
+            )
+        if self._key:
+            self._key.grant(role, "kms:Decrypt")
+
+
+def _text(name: str) -> dynamodb.Attribute:
+    return dynamodb.Attribute(name=name, type=dynamodb.AttributeType.STRING)
