@@ -1,0 +1,135 @@
+// Everything that changes a job or a run, but for creating one.
+
+import { call, path } from "./api.js";
+import { ask, toast } from "./dialogs.js";
+import { h } from "./dom.js";
+import { unfinished } from "./runs.js";
+import { runLink } from "./routes.js";
+import { count, localText } from "./time.js";
+import { button } from "./widgets.js";
+
+const toJob = (job, verb, options) => call("POST", path(job.namespace, "jobs", job.id, verb), options);
+const toRun = (run, verb, body = {}) =>
+  call("POST", path(run.namespace, "jobs", run.job_id, "runs", run.id, verb), { body });
+const named = (run) => `the ${localText(run.due_at)} run of ${run.job_id}`;
+
+/** A click handler that ignores a second click until the first is answered, and shows a failure. */
+export function once(work) {
+  return async ({ currentTarget, detail: clicks }) => {
+    // By the second half of a double click, another row's button may have moved under the pointer.
+    if (currentTarget.working || clicks > 1) return;
+    currentTarget.working = true;
+    try {
+      await work();
+    } catch (error) {
+      toast(error.message, "bad");
+    } finally {
+      currentTarget.working = false;
+    }
+  };
+}
+
+export function jobButtons(view, job) {
+  const [label, verb, symbol] =
+    job.state === "paused" ? ["Resume", "resume", "play"] : ["Pause", "pause", "pause"];
+  return [
+    job.state !== "done" && button(label, () => toggle(view, job, label, verb), { symbol, key: "toggle" }),
+    button("Run now", () => trigger(view, job), { symbol: "play", kind: "primary" }),
+  ];
+}
+
+function toggle(view, job, label, verb) {
+  const note = h("input", { autofocus: true, placeholder: "Kept in the job's changes" });
+  const effect = {
+    pause: "No run starts from its schedule until it is resumed.",
+    resume:
+      "A recurring job goes on from its next occurrence. A one-off that came due follows its missed policy.",
+  };
+  ask({
+    title: `${label} ${job.id}?`,
+    content: [h("p", effect[verb]), h("label.field", h("span", "Note (optional)"), note)],
+    yes: label,
+    async act() {
+      await toJob(job, verb, { body: { note: note.value.trim() || undefined } });
+      toast(`${label}d ${job.id}.`);
+      view.changed();
+    },
+  });
+}
+
+function trigger(view, job) {
+  // One key for the question, so that a second try after a lost reply makes no second run.
+  const headers = { "Idempotency-Key": crypto.randomUUID() };
+  ask({
+    title: `Run ${job.id} now?`,
+    content: h("p", "This adds one run and leaves the schedule as it is."),
+    yes: "Run now",
+    async act() {
+      const run = await toJob(job, "trigger", { headers });
+      toast(`Triggered ${job.id}.`);
+      if (!view.signal.aborted) location.hash = runLink(run);
+    },
+  });
+}
+
+export function runButton(view, run, name) {
+  const key = `action ${run.id}`;
+  if (unfinished(run)) return button("Cancel run", () => cancel(view, run), { symbol: "cross", key });
+  return button(
+    "Redrive",
+    once(() => offerRedrive(view, run)),
+    { symbol: "retry", key, name },
+  );
+}
+
+function cancel(view, run) {
+  ask({
+    title: "Cancel this run?",
+    content: h(
+      "p",
+      `No more attempts will start for ${named(run)}. One that was already sent may still take effect.`,
+    ),
+    yes: "Cancel run",
+    danger: true,
+    async act() {
+      await toRun(run, "cancel");
+      toast(`Cancelled ${named(run)}.`);
+      view.changed();
+    },
+  });
+}
+
+async function offerRedrive(view, run) {
+  if (run.count === 1) return redrive(view, run);
+  ask({
+    title: `Redrive ${count(run.count, "run")}?`,
+    content: h(
+      "p",
+      `Each occurrence from ${localText(run.due_at)} to ${localText(run.last_due_at)} will run.`,
+    ),
+    yes: "Redrive",
+    act: () => redrive(view, run),
+  });
+}
+
+/** Always tried without force first: the API is the judge of whether the run may have taken effect. */
+async function redrive(view, run, force = false) {
+  try {
+    await toRun(run, "redrive", { force });
+  } catch (error) {
+    if (force || error.status !== 409 || !/\bforce\b/.test(error.message)) throw error;
+    const doubt = run.state === "succeeded" ? "succeeded" : "may already have taken effect";
+    return ask({
+      title: "This could do the work twice",
+      content: [
+        h("p", `Duly will send ${named(run)} again, although it ${doubt}.`),
+        h("p", "It keeps its run id, so a target that checks for repeats can ignore it."),
+      ],
+      yes: "Force redrive",
+      danger: true,
+      act: () => redrive(view, run, true),
+    });
+  }
+  toast(`Redriving ${named(run)}.`);
+  view.changed();
+}

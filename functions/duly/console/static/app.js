@@ -1,0 +1,138 @@
+// Starts the console: the frame around every page, and the page that the address names.
+
+import { NAME, NAMESPACE, call, settings } from "./api.js";
+import { h, paint } from "./dom.js";
+import { View } from "./live.js";
+import { createPage } from "./pages/create.js";
+import { failedPage } from "./pages/failed.js";
+import { healthPage, readHealth } from "./pages/health.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { current, link } from "./routes.js";
+import { ZONE, keepRelativeTimesCurrent } from "./time.js";
+import { badge, button, empty, notice } from "./widgets.js";
+
+const SECTIONS = new Map([
+  ["jobs", ["Jobs", jobsPage]],
+  ["failed", ["Dead letters", failedPage]],
+  ["health", ["Health", healthPage]],
+  ["new", ["New job", createPage]],
+]);
+const TABS = ["jobs", "failed", "health"];
+
+const main = document.querySelector("main");
+const tabs = h("nav.tabs", { "aria-label": "Sections" });
+const pulse = h("a.pulse");
+const namespaceField = h("input", {
+  list: "namespaces",
+  required: true,
+  pattern: "[a-z0-9\\-]{1,32}",
+  spellcheck: "false",
+});
+let view, place;
+
+function choose({ namespace, section, id }) {
+  if (NAMESPACE.test(namespace)) {
+    if (section === "jobs" && NAME.test(id)) return [id, jobPage];
+    if (!id && SECTIONS.has(section)) return SECTIONS.get(section);
+  }
+  const home = h("a.button", { href: "#/" }, "Go to the jobs");
+  return [
+    "No such page",
+    () => h("section.card", empty("No such page", h("p", "The link may have been cut short."), home)),
+  ];
+}
+
+function show() {
+  const route = current();
+  if (!route.namespace) return location.replace(link(settings.namespace, "jobs"));
+  const arriving = [route.namespace, route.section, route.id].join("/");
+  if (arriving === place) return view.changed();
+
+  const [title, page] = choose(route);
+  const namespace = NAMESPACE.test(route.namespace) ? route.namespace : settings.namespace;
+  const tab = (section) => {
+    const attributes = {
+      href: link(namespace, section),
+      "aria-current": section === route.section && "page",
+    };
+    return h("a", attributes, SECTIONS.get(section)[0]);
+  };
+  paint(tabs, TABS.map(tab));
+  namespaceField.value = namespace;
+  pulse.href = link(namespace, "health");
+  document.title = `${title} · ${namespace} · Duly`;
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+
+  view?.close();
+  view = new View(route);
+  main.replaceChildren(h("div", page(view)));
+  if (place) main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  place = arriving;
+}
+
+function namespaceForm() {
+  const known = h("datalist", { id: "namespaces" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const { section } = current();
+    location.hash = link(namespaceField.value, TABS.includes(section) ? section : "jobs");
+  };
+  // Only administrators may list the namespaces. Anyone can type one.
+  const suggest = async () => {
+    const reply = await call("GET", "/v1/admin/namespaces", { query: { limit: 100 } }).catch(() => null);
+    paint(
+      known,
+      reply?.items.map(({ name }) => new Option(name)),
+    );
+  };
+  namespaceField.title = "Lower-case letters, digits and hyphens. Enter switches to it.";
+  namespaceField.addEventListener("focus", suggest, { once: true });
+  namespaceField.onchange = () => namespaceField.form.requestSubmit();
+  return h("form", { onsubmit }, h("label.line", h("span.minor", "Namespace"), namespaceField), known);
+}
+
+async function watchHealth() {
+  if (!document.hidden) {
+    const status = (await readHealth().catch(() => null))?.status;
+    const label = { ok: "Healthy", degraded: "Degraded" }[status];
+    paint(pulse, label ? badge(status, label) : badge("expired", "Health unknown"));
+  }
+  setTimeout(watchHealth, 30_000);
+}
+
+function focusSearch(event) {
+  const search = main.querySelector("[type=search]");
+  if (event.key !== "/" || !search || event.target.closest("input, textarea, select, dialog")) return;
+  event.preventDefault();
+  search.focus();
+}
+
+async function start() {
+  Object.assign(settings, await call("GET", "/console.json"));
+  const skip = button("Skip to the content", () => main.focus(), { kind: "skip" });
+  const brand = h("span.brand", h("img", { src: "/icon.svg", alt: "", width: 24, height: 24 }), "Duly");
+  paint(document.querySelector(".top"), h("div", skip, brand, tabs, pulse, namespaceForm()));
+  paint(
+    document.querySelector("footer"),
+    h("span", `Times are in ${ZONE} unless another zone is named.`),
+    h("span", settings.api_url),
+  );
+  addEventListener("hashchange", show);
+  addEventListener("keydown", focusSearch);
+  keepRelativeTimesCurrent();
+  watchHealth();
+  show();
+}
+
+start().catch((error) =>
+  paint(
+    main,
+    notice(
+      "bad",
+      h("p", error.message),
+      button("Try again", () => location.reload()),
+    ),
+  ),
+);

@@ -1,0 +1,154 @@
+// One job: what became of its latest run or a chosen one, its history, its spec and its changes.
+
+import { jobButtons } from "../actions.js";
+import { call, orMissing, path, readPage } from "../api.js";
+import { h, paint } from "../dom.js";
+import { live } from "../live.js";
+import { here, link } from "../routes.js";
+import { marks, remarks, tookText, unfinished } from "../runs.js";
+import { address, scheduleText, tags } from "../specs.js";
+import { count, duration, local, relative } from "../time.js";
+import { badge, capitalized, facts, heading, output, pager, table } from "../widgets.js";
+import { whyCard } from "./why.js";
+
+const CHANGES_SHOWN = 10;
+
+export function jobPage(view) {
+  const url = path(view.namespace, "jobs", view.id);
+  const top = h("div", heading(view.id));
+  const describe = describer(view);
+
+  const about = live(view, h("aside.stack"), {
+    every: () => 15,
+    async load(signal) {
+      const [job, changes] = await Promise.all([
+        call("GET", url, { signal }).catch(orMissing),
+        call("GET", `${url}/changes`, { query: { limit: CHANGES_SHOWN }, signal }).catch(orMissing),
+      ]);
+      return { job, changes, inWords: job && (await describe(job)) };
+    },
+    draw({ job, changes, inWords }) {
+      const state = job
+        ? badge(job.state)
+        : badge("deleted", changes?.items.length ? "Deleted" : "Not found");
+      paint(top, heading([view.id, " ", state], job?.description, job && jobButtons(view, job)));
+      return [job && specCard(job, inWords), changes?.items.length > 0 && changesCard(changes)];
+    },
+  });
+
+  const history = live(view, h("div"), {
+    reads: ["page"],
+    every: (runs) => (runs?.items.some(unfinished) ? 3 : 10),
+    load: async (signal) =>
+      (await readPage(`${url}/runs`, { page: view.query.page, signal }).catch(orMissing)) ?? { items: [] },
+    draw: ({ items, page, next }) => [runsOf(items, view.query.run), pager({ page, next })],
+  });
+
+  const runs = h("section.card", h("header", h("h2", "Runs")), history.element);
+  return [
+    h("a.back", { href: link(view.namespace, "jobs") }, "← All jobs"),
+    top,
+    h("div.columns", h("div.stack", whyCard(view), runs), about.element),
+  ];
+}
+
+/** Asks for a schedule in words once, and does without if the reader may not call the preview. */
+function describer(view) {
+  const known = new Map();
+  return ({ schedule }) => {
+    const key = JSON.stringify(schedule);
+    if (!known.has(key)) {
+      const body = { schedule, count: 1, namespace: view.namespace };
+      const preview = call("POST", "/v1/preview", { body, signal: view.signal });
+      known.set(
+        key,
+        preview.then((reply) => reply.description).catch(() => null),
+      );
+    }
+    return known.get(key);
+  };
+}
+
+function runsOf(runs, chosen) {
+  if (!runs.length) return h("p.padded.minor", "No runs yet.");
+  const row = (run) =>
+    h(
+      "tr",
+      { "data-key": run.id, "aria-current": run.id === chosen && "true" },
+      h("td", h("a", { href: here({ run: run.id, at: null }) }, local(run.due_at))),
+      h("td", badge(run.state)),
+      h("td.wide.minor", remarks(run)),
+      h("td.minor", tookText(run)),
+      h("td.minor", relative(run.due_at)),
+    );
+  const scale = h(
+    "figcaption.minor",
+    relative(runs.at(-1).due_at),
+    "Taller runs took longer",
+    relative(runs[0].due_at),
+  );
+  return [
+    runs.length > 1 &&
+      h(
+        "figure.timeline",
+        { "aria-label": "Timeline" },
+        h("div", marks(runs, { scaled: true, chosen })),
+        scale,
+      ),
+    table("Runs", ["Due", "State", "Notes", "Took", "_Age"], runs.map(row)),
+  ];
+}
+
+function specCard(job, inWords) {
+  const { schedule, target, retry, payload } = job;
+  const overlap = {
+    allow: "Allow",
+    skip: "Skip the new run",
+    queue: "Queue",
+    replace: "Replace the earlier run",
+  };
+  const missed = { skip: "Skip", once: "Run the latest", all: "Run them all" };
+  const spec = facts({
+    Schedule: [
+      h("div", inWords ?? schedule.timezone),
+      (schedule.cron || !inWords) && h("div.minor", scheduleText(schedule)),
+    ],
+    "Next run": job.next_due_at && [
+      h("div", local(job.next_due_at)),
+      h("div.minor", relative(job.next_due_at)),
+    ],
+    Target: [
+      h("div", h("code", address(target))),
+      h("div.minor", [target.type, target.method].filter(Boolean).join(" · ")),
+    ],
+    Owner: job.owner,
+    Tags: Object.keys(job.tags).length > 0 && tags(job),
+    Timeout: duration(job.timeout) + (job.completion === "callback" ? ", by callback" : ""),
+    Retry: `Up to ${count(retry.max_attempts, "attempt")}`,
+    Overlap: overlap[job.overlap],
+    Missed: `${missed[job.missed]}, after ${duration(job.grace)}`,
+    Priority: job.priority !== "normal" && capitalized(job.priority),
+    Flow: job.flow,
+    "Managed by": job.managed_by,
+  });
+  const text = typeof payload === "string" ? payload : JSON.stringify(payload ?? undefined, null, 2);
+  const body = h("div.padded", spec, text && [h("h3", "Payload"), output("Payload", text)]);
+  return h("section.card", h("header", h("h2", "Job"), h("span.minor", `Version ${job.version}`)), body);
+}
+
+function changesCard({ items, next_cursor: more }) {
+  const item = (change) =>
+    h(
+      "li",
+      h("div.line", h("strong", capitalized(change.action)), h("span.minor.last", relative(change.at))),
+      change.fields?.length > 0 && h("div", change.fields.join(", ")),
+      change.note && h("blockquote", change.note),
+      change.by && h("div.minor", "by ", h("bdi", change.by)),
+    );
+  const rest = more && h("p.minor", h("code", "duly changes"), " lists the earlier ones.");
+  return h(
+    "section.card",
+    h("header", h("h2", "Changes")),
+    h("div.padded", h("ol.changes", items.map(item)), rest),
+  );
+}

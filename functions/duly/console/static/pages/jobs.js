@@ -1,0 +1,157 @@
+// The jobs of a namespace, with each one's next run and recent outcomes.
+
+import { NAME, call, path, readPage } from "../api.js";
+import { h } from "../dom.js";
+import { live } from "../live.js";
+import { jobLink, link, runLink } from "../routes.js";
+import { marks, unfinished } from "../runs.js";
+import { address, scheduleText } from "../specs.js";
+import { local, relative } from "../time.js";
+import { badge, bound, empty, heading, icon, pager, searchBox, table } from "../widgets.js";
+
+const RECENT_RUNS = 12;
+const AT_ONCE = 3;
+const RENEWED_PER_REFRESH = 8;
+const FRESH_FOR = 60_000;
+
+export function jobsPage(view) {
+  const outcomes = new Outcomes();
+  const list = live(view, h("section.card"), {
+    reads: ["q", "state", "page"],
+    every: () => (view.query.q ? 60 : 10),
+    async load(signal) {
+      const found = await search(view, signal);
+      outcomes.renew(found.items, signal, () => list.redraw());
+      return found;
+    },
+    draw: ({ items, page, next }) => [
+      items.length ? jobsTable(items, outcomes) : nothing(view, next),
+      pager({ page, next }),
+    ],
+  });
+  const states = { "": "All states", active: "Active", paused: "Paused", done: "Done" };
+  const options = Object.entries(states).map(([value, label]) => new Option(label, value));
+  return [
+    heading("Jobs", null, newJob(view)),
+    h(
+      "div.toolbar",
+      { role: "search" },
+      searchBox(view, "q", "Search jobs", "Search by id, description, owner, tag or target"),
+      bound(view, "state", h("select", { "aria-label": "State" }, options)),
+    ),
+    list.element,
+  ];
+}
+
+/** The API filters by prefix, owner and tag. Any other text is looked for here, a few hundred jobs at a time. */
+async function search(view, signal) {
+  const { q = "", state, page } = view.query;
+  const url = path(view.namespace, "jobs");
+  const [, filter, value] = /^(prefix|owner|tag):\s*(.*)$/.exec(q) ?? [];
+  if (filter || !q)
+    return readPage(url, { query: { state, ...(filter && { [filter]: value }) }, page, signal });
+
+  const found = await readPage(url, { query: { state }, page, keep: (job) => mentions(job, q), signal });
+  if (found.next && !page && NAME.test(q)) {
+    // An id pasted from an alert is found at once, however far down the list it lies.
+    const { items } = await readPage(url, { query: { state, prefix: q }, signal });
+    found.items = [...new Map([...items, ...found.items].map((job) => [job.id, job])).values()];
+  }
+  return found;
+}
+
+function mentions(job, words) {
+  const tags = Object.entries(job.tags).map((pair) => pair.join("="));
+  const text = [job.id, job.description, job.owner, address(job.target), ...tags].join("\n").toLowerCase();
+  return words
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
+}
+
+/** Each job's latest runs. They cost a request a job, so a refresh renews only the few that need it most. */
+class Outcomes {
+  #known = new Map();
+
+  /** Undefined until they are read, and null if they could not be. */
+  of(job) {
+    return this.#known.get(job.id)?.runs;
+  }
+
+  renew(jobs, signal, redraw) {
+    const stale = jobs.filter((job) => this.#known.has(job.id) && this.#stale(job));
+    stale.sort((a, b) => this.#known.get(a.id).at - this.#known.get(b.id).at);
+    const queue = [...jobs.filter((job) => !this.#known.has(job.id)), ...stale.slice(0, RENEWED_PER_REFRESH)];
+    const work = async () => {
+      while (queue.length) {
+        const job = queue.shift();
+        const url = path(job.namespace, "jobs", job.id, "runs");
+        const reply = await call("GET", url, { query: { limit: RECENT_RUNS }, signal }).catch(() => null);
+        if (signal.aborted) return;
+        this.#known.set(job.id, { runs: reply?.items ?? null, at: Date.now(), next: job.next_due_at });
+        redraw();
+      }
+    };
+    for (let worker = 0; worker < AT_ONCE; worker++) work();
+  }
+
+  #stale(job) {
+    const { runs, at, next } = this.#known.get(job.id);
+    return !runs || runs.some(unfinished) || next !== job.next_due_at || Date.now() - at > FRESH_FOR;
+  }
+}
+
+function jobsTable(jobs, outcomes) {
+  const row = (job) => {
+    const { cron, timezone } = job.schedule;
+    const about = job.description || address(job.target);
+    return h(
+      "tr",
+      { "data-key": job.id },
+      h(
+        "td.wide",
+        h("a.name", { href: jobLink(job) }, job.id),
+        h("div.minor.clipped", { title: about }, about),
+      ),
+      h("td", h("div", scheduleText(job.schedule)), cron && h("div.minor", timezone)),
+      h("td", nextRun(job)),
+      recent(outcomes.of(job)),
+    );
+  };
+  return table("Jobs", ["Job", "Schedule", "Next run", "Last run", "Recent outcomes"], jobs.map(row));
+}
+
+function nextRun({ next_due_at: due, state }) {
+  return due ? [h("div", relative(due)), h("div.minor", local(due))] : badge(state);
+}
+
+function recent(runs) {
+  const [last] = runs ?? [];
+  const absent = runs === undefined ? "Loading…" : runs === null ? "Could not be loaded" : "No runs yet";
+  if (!last) return [h("td", h("span.minor", absent)), h("td", h("div.strip"))];
+  return [
+    h(
+      "td",
+      h("a.outcome", { href: runLink(last) }, badge(last.state), h("span.minor", relative(last.due_at))),
+    ),
+    h("td", h("div.strip", marks(runs))),
+  ];
+}
+
+function nothing(view, next) {
+  const { q = "", state, page } = view.query;
+  if (next) return empty("No match so far", h("p", "There are more jobs to search. Next goes on from here."));
+  if (!q && !state && !page) {
+    const text = `The namespace ${view.namespace} is empty. Create a job here, or bring yours in with `;
+    return empty("No jobs yet", h("p", text, h("code", "duly import"), "."), newJob(view));
+  }
+  const history = h("a", { href: link(view.namespace, `jobs/${q}`) }, `see the history of ${q}`);
+  return empty(
+    "No job matches",
+    h("p", "Try fewer words, or another state or namespace."),
+    NAME.test(q) && h("p", "If the job was deleted, ", history, "."),
+  );
+}
+
+const newJob = (view) =>
+  h("a.button.primary", { href: link(view.namespace, "new") }, icon("plus"), "New job");

@@ -1,0 +1,22 @@
+// Addresses are `#/namespace/section/job?query`. They say only what to show: none changes anything.
+
+export function link(namespace, place, query = {}) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  return `#/${namespace}/${place}${search.size ? `?${search}` : ""}`;
+}
+
+export const jobLink = (job, query) => link(job.namespace, `jobs/${job.id}`, query);
+export const runLink = (run) => link(run.namespace, `jobs/${run.job_id}`, { run: run.id });
+
+export function current() {
+  const [, place, search] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash);
+  const [namespace, section, ...rest] = place.split("/");
+  const query = Object.fromEntries(new URLSearchParams(search));
+  return { namespace, section: section || "jobs", id: rest.join("/"), query };
+}
+
+/** This page's address, with some of its query changed. */
+export function here(changes) {
+  const { namespace, section, id, query } = current();
+  return link(namespace, id ? `${section}/${id}` : section, { ...query, ...changes });
+}

@@ -1,0 +1,74 @@
+// How runs and their attempts are shown.
+
+import { h } from "./dom.js";
+import { runLink } from "./routes.js";
+import { count, duration, local, localText, secondsBetween } from "./time.js";
+import { badge, look, output, words } from "./widgets.js";
+
+const BAR_LEVELS = 8;
+
+export const unfinished = (run) => ["pending", "running", "retrying"].includes(run.state);
+
+/** Of a run or an attempt; null until it has ended. */
+export const took = (each) =>
+  each.started_at && each.ended_at ? secondsBetween(each.started_at, each.ended_at) : null;
+export const tookText = (each) => (took(each) === null ? "" : duration(took(each), 2));
+
+export function answer(attempt) {
+  if (Number.isInteger(attempt.exit_code)) return `exit code ${attempt.exit_code}`;
+  return attempt.status ? `status ${attempt.status}` : "";
+}
+
+/** What sets a run apart from one that simply ran on schedule. */
+export function remarks(run) {
+  const attempts = run.attempts.at(-1)?.number ?? 0;
+  const parts = [
+    run.count > 1 && count(run.count, "occurrence"),
+    run.reason && words(run.reason),
+    run.held_by && `held by ${run.held_by}`,
+    attempts > 1 && count(attempts, "attempt"),
+    run.origin !== "schedule" && run.origin,
+    run.redrives > 0 && count(run.redrives, "redrive"),
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** A mark for each run, oldest first. With `scaled`, a longer run is taller, on a scale that one outlier cannot flatten. */
+export function marks(runs, { scaled = false, chosen } = {}) {
+  const longest = Math.max(...runs.map(took)) || 1;
+  return runs.toReversed().map((run) => {
+    const label = `${localText(run.due_at)}: ${[run.state, remarks(run), tookText(run)].filter(Boolean).join(" · ")}`;
+    return h(`a.mark.${look(run.state).tone}`, {
+      href: runLink(run),
+      title: label,
+      tabindex: -1, // The table of runs has the same links, once.
+      "aria-label": label,
+      "aria-current": run.id === chosen && "true",
+      "data-key": run.id,
+      "data-level": scaled && Math.max(1, Math.ceil(Math.sqrt(took(run) / longest) * BAR_LEVELS)),
+    });
+  });
+}
+
+/** Newest first, since the last attempt is the one that decided the run. */
+export function attempts(run) {
+  const item = (attempt) => {
+    const notes = [answer(attempt), tookText(attempt), `job version ${attempt.job_version}`].filter(Boolean);
+    return h(
+      "li",
+      { "data-key": attempt.number },
+      h(
+        "div.line",
+        h("strong", `Attempt ${attempt.number}`),
+        badge(attempt.outcome ?? "running"),
+        h("span.minor", notes.join(" · ")),
+        h("span.minor.last", local(attempt.started_at)),
+      ),
+      attempt.detail && output(`Reply to attempt ${attempt.number}`, attempt.detail),
+    );
+  };
+  return (
+    run.attempts.length > 0 &&
+    h("ol.attempts", { "aria-label": "Attempts" }, run.attempts.toReversed().map(item))
+  );
+}

@@ -1,0 +1,20 @@
+// A job's spec in a few words.
+
+import { h } from "./dom.js";
+import { link } from "./routes.js";
+import { duration } from "./time.js";
+
+export function scheduleText({ cron, every }) {
+  return cron ? h("code", cron) : every ? `Every ${duration(every)}` : "Once";
+}
+
+/** Never a link: the address is a user's text, and visiting it could run the job. */
+export const address = (target) => target.url ?? target.arn ?? "";
+
+export function tags(job) {
+  const chip = ([key, value]) => {
+    const tag = value ? `${key}=${value}` : key;
+    return h("a.chip", { href: link(job.namespace, "jobs", { q: `tag:${tag}` }) }, tag);
+  };
+  return Object.entries(job.tags).map(chip);
+}

@@ -1,0 +1,393 @@
+"""The console as on-call uses it, in headless Chromium. The engine starts at 10:00 in the browser's zone."""
+
+import re
+import threading
+
+from playwright.sync_api import expect
+
+from duly.loopback import Response, problem
+from tests.console.kit import BUSY, REJECTED, TIMEOUT, serving
+from tests.support.dev import wait_until
+
+ONCE = {"delay": 5}
+YEARLY = {"cron": "0 0 1 1 *"}
+
+
+def rows(page, table):
+    return page.get_by_role("table", name=table).locator("tbody tr")
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, name):
+    press(page.get_by_role("dialog"), name)
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def why(page):
+    return page.get_by_role("region", name="Why")
+
+
+def test_one_click_from_the_list_says_why_a_run_failed(site, page, visit):
+    site.put("report", {"cron": "* * * * *", "timezone": "Europe/Berlin"}, description="Sends the report.")
+    site.advance(130)
+    site.answers["report"] = REJECTED
+    site.advance(60)
+    visit()
+
+    row = rows(page, "Jobs")
+    expect(row).to_contain_text(re.compile(r"Sends the report.*in \d\d s.*Tue 1 Jun, 10:04:00.*Failed"))
+    expect(row.locator(".mark")).to_have_class(["mark good", "mark good", "mark bad"])
+    follow(page, "report")
+    expect(why(page)).to_contain_text("The 10:03 Europe/Berlin run failed because the target rejected it")
+    expect(why(page)).to_contain_text("Safe to run again")
+    expect(page.get_by_role("list", name="Attempts")).to_contain_text(
+        re.compile("status 404.*No such report")
+    )
+    expect(rows(page, "Runs")).to_contain_text(["Failed", "Succeeded", "Succeeded"])
+    press(page, "Copy the command")
+    expect(page.locator(".toast")).to_contain_text("Copied")
+    command = f"duly redrive report {site.runs('report')[0]['id']} --url {site.url}"
+    assert page.evaluate("navigator.clipboard.readText()") == command
+
+
+def test_any_run_or_time_is_explained_at_a_link_that_can_be_shared(site, page, visit):
+    site.put("sync", answer=BUSY, namespace="billing", overlap="skip", retry={"backoff": "10m"})
+    site.advance(190)
+    visit("billing/jobs/sync")
+
+    page.get_by_role("figure", name="Timeline").get_by_role("link", name="10:02:00: skipped").click()
+    page.reload()
+    expect(why(page)).to_contain_text("Skipped at 08:02 UTC because the 08:01 run was still going")
+    page.get_by_label("Time to explain").fill("2027-06-01T10:01")
+    press(page, "Explain")
+    expect(why(page)).to_contain_text("The 08:01 UTC run will be tried again")
+    assert page.url.endswith("#/billing/jobs/sync?at=2027-06-01T08%3A01%3A00Z")
+    press(page, "Cancel run")
+    confirm(page, "Cancel run")
+    expect(why(page)).to_contain_text("was cancelled")
+    follow(page, "Show the latest")
+    expect(why(page)).to_contain_text("Skipped at 08:03")
+
+
+def test_a_run_is_not_explained_by_another_that_was_due_in_the_same_second(site, page, visit):
+    site.put("twice")
+    site.advance(60)
+    site.answers["twice"] = REJECTED
+    triggered = site.call("POST", "jobs/twice/trigger")
+    site.advance(10)
+    assert len({run["due_at"] for run in site.runs("twice")}) == 1
+    visit(f"default/jobs/twice?run={triggered['id']}")
+    expect(why(page)).to_contain_text(re.compile(f"failed.*No such report.*{triggered['id']}"))
+
+
+def test_search_filters_and_namespaces_narrow_the_list(site, page, visit):
+    site.put("daily-invoices", owner="billing", tags={"tier": "gold"})
+    site.put("export", description="Copies INVOICES away.", paused=True)
+    site.put("purge")
+    site.put("elsewhere", namespace="other")
+    visit()
+    names = page.locator("a.name")
+    expect(names).to_have_count(3)
+
+    page.keyboard.type("/invoices")
+    expect(names).to_have_text(["daily-invoices", "export"])
+    page.get_by_label("State").select_option("Paused")
+    expect(names).to_have_text(["export"])
+    for query in ["tag:tier=gold", "owner:billing", "prefix:da"]:
+        visit("default/jobs?q=purged")
+        expect(page.get_by_text("No job matches")).to_be_visible()
+        visit(f"default/jobs?q={query}")
+        expect(names).to_have_text(["daily-invoices"])
+        expect(page.get_by_label("Search jobs")).to_have_value(query)
+    page.get_by_label("Namespace").fill("other")
+    page.keyboard.press("Enter")
+    expect(names).to_have_text(["elsewhere"])
+
+
+def test_a_long_list_is_paged_and_searched_with_a_bounded_number_of_requests(site, page, visit):
+    for number in range(530):
+        site.world.put(f"job-{number:03}", cron="0 0 1 1 *")
+    ids = [f"job-{number:03}" for number in range(530)]
+    names = page.locator("a.name")
+    visit()
+    expect(page.get_by_text("No runs yet")).to_have_count(25)
+    assert len(site.asked("/runs")) == 25
+    page.clock.fast_forward(70_000)
+    wait_until(lambda: page.title() and len(site.asked("/runs")) >= 33, every=0.02)
+    follow(page, "Health")
+    assert len(site.asked("/runs")) == 33
+
+    visit("default/jobs?q=b-0")
+    expect(names).to_have_text(ids[:25])
+    follow(page, "Next")
+    expect(names).to_have_text(ids[25:50])
+    follow(page, "Previous")
+    expect(names).to_have_text(ids[:25])
+    visit("default/jobs?q=job-529")
+    expect(names).to_have_text(["job-529"])
+    visit("default/jobs?q=-528")
+    expect(page.get_by_text("No match so far")).to_be_visible()
+    follow(page, "Next")
+    expect(names).to_have_text(["job-528"])
+
+
+def test_polling_brings_news_without_disturbing_typing_or_focus(site, page, visit):
+    site.put("tick")
+    site.advance(70)
+    visit("default/jobs/tick")
+    rows(page, "Runs").get_by_role("link").focus()
+    site.advance(60)
+    page.clock.fast_forward(60_000)
+    expect(rows(page, "Runs")).to_have_count(2)
+    expect(page.locator(":focus")).to_contain_text("10:01:00")
+
+    press(page, "Pause")
+    page.keyboard.type("Half a ")
+    site.advance(60)
+    page.clock.fast_forward(60_000)
+    expect(page.locator("tbody tr")).to_have_count(3)
+    page.keyboard.type("thought\n")
+    expect(page.get_by_role("heading", level=1)).to_have_text("tick Paused")
+    expect(page.locator("blockquote")).to_have_text("Half a thought")
+    press(page, "Resume")
+    confirm(page, "Resume")
+    expect(page.get_by_role("heading", level=1)).to_have_text("tick Active")
+    assert site.call("GET", "jobs/tick")["state"] == "active"
+
+
+def test_a_trigger_repeated_after_a_lost_reply_makes_one_run(site, page, visit):
+    def lose_the_first_reply(request):
+        if request.path.endswith("/trigger") and len(site.asked("/trigger", "POST")) == 1:
+            site.answer(request)
+            return problem(502, "no reply")
+        return None
+
+    site.put("rare", YEARLY)
+    site.intercept = lose_the_first_reply
+    visit("default/jobs/rare")
+    press(page, "Run now")
+    confirm(page, "Run now")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text("no reply")
+    confirm(page, "Run now")
+    expect(why(page)).to_contain_text("Chosen run")
+    assert [run["origin"] for run in site.runs("rare")] == ["trigger"]
+
+
+def test_a_dead_letter_that_may_have_taken_effect_is_redriven_only_after_a_confirmation(site, page, visit):
+    site.put("safe", ONCE, REJECTED)
+    site.put("doubtful", ONCE, TIMEOUT, retry={"max_attempts": 1})
+    site.advance(10)
+    visit("default/failed")
+
+    page.get_by_role("button", name="Redrive safe").click()
+    expect(page.locator("a.name")).to_have_text(["doubtful"])
+    page.get_by_role("button", name="Redrive doubtful").click()
+    expect(page.get_by_role("dialog")).to_contain_text("could do the work twice")
+    page.keyboard.press("Enter")  # The harmless button has the focus.
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert [site.runs(id)[0]["redrives"] for id in ("safe", "doubtful")] == [1, 0]
+
+    page.get_by_role("button", name="Redrive doubtful").click()
+    confirm(page, "Force redrive")
+    expect(page.get_by_text("No dead letters")).to_be_visible()
+    assert site.runs("doubtful")[0]["redrives"] == 1
+
+
+def test_redrive_all_takes_every_page_that_matches_and_forces_none(site, page, visit):
+    site.put("a-often", {"every": 5, "end": "2027-06-01T08:08:45Z"}, REJECTED)
+    site.put("a-doubtful", ONCE, TIMEOUT, retry={"max_attempts": 1})
+    site.put("b-other", ONCE, REJECTED)
+    site.advance(530)
+    visit("default/failed?prefix=a-&within=hour")
+    expect(rows(page, "Dead letters")).to_have_count(25)
+    expect(rows(page, "Dead letters").first).to_contain_text("10:08:45")
+    follow(page, "Next")
+    expect(rows(page, "Dead letters").first).to_contain_text("10:06:40")
+
+    press(page, "Redrive all")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Redrive 105 runs.*1 run will be left"))
+    assert len(site.call("GET", "failed-runs?limit=200")["items"]) == 107
+    confirm(page, "Redrive")
+    expect(page.locator(".toast")).to_contain_text("Redriving 105 runs; 1 left.")
+    assert {run["job_id"] for run in site.call("GET", "failed-runs")["items"]} == {"a-doubtful", "b-other"}
+
+
+def test_the_form_previews_a_schedule_and_shows_each_refusal_at_its_field(site, page, visit):
+    taken = site.put("taken", YEARLY)
+    visit("default/new")
+    preview, address, id = (page.get_by_label(name, exact=True) for name in ("Preview", "URL", "Id"))
+    page.get_by_label("Cron expression").fill("0 25 * * *")
+    expect(preview.locator(".notice")).to_contain_text("25")
+    page.get_by_label("Cron expression").fill("0 9 * * MON-FRI")
+    page.get_by_label("Time zone").fill("America/New_York")
+    expect(preview).to_contain_text("At 09:00 on Monday to Friday (America/New_York)")
+    expect(preview.get_by_role("listitem").first).to_contain_text(
+        re.compile("Tue 2027-06-01 09:00.*15:00:00")
+    )
+
+    page.get_by_label("Payload (optional)").fill("{oops")
+    press(page, "Create job")
+    expect(page.locator("[aria-invalid]")).to_have_count(3)
+    expect(id).to_be_focused()
+    id.fill("taken")
+    address.fill("ftp://example.com/")
+    page.get_by_label("Payload (optional)").fill('{"order": 12345678901234567891}')
+    press(page, "Create job")
+    expect(address).to_have_accessible_description(re.compile("http"))
+    address.fill("https://example.com/orders")
+    press(page, "Create job")
+    expect(id).to_have_accessible_description(re.compile("already exists"))
+    assert site.call("GET", "jobs/taken")["schedule"] == taken["schedule"]
+
+    id.fill("orders")
+    press(page, "Create job")
+    expect(page.get_by_label("Payload", exact=True)).to_contain_text('"order": 12345678901234567891')
+    job = site.call("GET", "jobs/orders")
+    assert (job["next_due_at"], job["target"]["url"]) == (
+        "2027-06-01T13:00:00Z",
+        "https://example.com/orders",
+    )
+    assert job["payload"] == {"order": 12345678901234567891}
+
+
+def test_the_form_creates_an_aws_job_with_policies(site, page, visit):
+    arn = "arn:aws:lambda:us-east-1:123456789012:function:resize"
+    visit("default/new")
+    page.get_by_text("Retries and policies").click()
+    choices = {"Kind": "Interval", "Type": "Lambda function", "Invocation": "async", "Overlap": "Skip"}
+    for label, choice in (choices | {"Starts": "Paused"}).items():
+        page.get_by_label(label, exact=True).select_option(choice)
+    for label, text in {"Id": "resize", "Every": "90", "Function ARN": arn, "Most attempts": "3"}.items():
+        page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("resize Paused")
+    job = site.call("GET", "jobs/resize")
+    assert job["target"] == {"type": "lambda", "arn": arn, "invocation": "async"}
+    assert (job["schedule"]["every"], job["retry"]["max_attempts"], job["overlap"]) == (90, 3, "skip")
+
+
+def test_health_shows_a_shard_that_has_gone_silent_and_a_hidden_tab_asks_nothing(site, page, visit):
+    site.advance(20)
+    visit("default/health")
+    expect(rows(page, "Shards")).to_contain_text("Being swept")
+    site.world.outage(300)
+    page.clock.fast_forward(300_000)
+    expect(rows(page, "Shards")).to_contain_text(re.compile("Silent.*5 min"))
+    expect(page.get_by_role("banner")).to_contain_text("Degraded")
+
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
+    asked = len(site.requests)
+    page.clock.fast_forward(600_000)
+    site.advance(20)
+    page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
+    expect(rows(page, "Shards")).to_contain_text("Being swept")
+    assert len(site.requests) == asked + 1
+
+
+def test_loading_failure_and_emptiness_are_told_apart(site, page, visit):
+    released, forbidden = threading.Event(), Response(403, {}, b'{"message": "Forbidden"}')
+    site.intercept = lambda request: released.wait(30) and forbidden
+    visit()
+    expect(page.get_by_role("status")).to_have_text("Loading")
+    released.set()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("could not be loaded.*AWS credentials"))
+    site.intercept = lambda request: None
+    press(page, "Try again")
+    expect(page.get_by_text("No jobs yet")).to_be_visible()
+
+    site.put("kept")
+    page.clock.fast_forward(10_000)
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    site.intercept = lambda request: problem(429, "the store is busy")
+    page.clock.fast_forward(10_000)
+    expect(page.get_by_role("alert")).to_contain_text("out of date. the store is busy")
+    expect(page.locator("a.name")).to_have_text("kept")
+
+
+def test_a_deleted_job_keeps_its_page_and_a_wrong_link_says_so(site, page, visit):
+    site.put("gone")
+    site.advance(70)
+    site.call("DELETE", "jobs/gone")
+    visit("default/jobs/gone")
+    expect(why(page)).to_contain_text("deleted the job")
+    expect(rows(page, "Runs")).to_contain_text("Succeeded")
+    expect(page.get_by_role("heading", level=1)).to_have_text("gone Deleted")
+    visit("default/jobs/never")
+    expect(why(page)).to_contain_text("There is no job never")
+    visit("default/jobs/gone?run=../../../signing-key")
+    expect(page.get_by_role("alert")).to_contain_text("run id")
+    for place in ["default/jobs/../signing-key", "../admin", "default/constructor", "default/jobs/%"]:
+        visit(place)
+        expect(page.get_by_text("No such page")).to_be_visible()
+    assert not site.asked("signing-key")
+
+
+def test_hostile_text_in_every_user_field_stays_text(site, page, visit):
+    def hostile(name):
+        return f"""{name}"'></pre><img src=x onerror=alert(1)><script>alert(1)</script>&amp;"""
+
+    fields = {name: hostile(name) for name in ("description", "owner", "managed_by", "payload")}
+    target = {"type": "http", "url": "https://example.com/?q='onclick=alert(1)&lt;img"}
+    site.put("job", ONCE, tags={"<img>key": hostile("value")}, target=target, completion="callback", **fields)
+    site.advance(10)
+    token = site.world.arrivals[0].delivery.callback_token
+    site.report("heartbeat", token, {"checkpoint": "<img src=checkpoint>"})
+    site.report("fail", token, {"detail": hostile("detail"), "retry": False})
+    site.caller = hostile("caller")
+    site.call("PATCH", "jobs/job", {"schedule": YEARLY})
+    site.call("POST", "jobs/job/pause", {"note": hostile("note")})
+
+    def shows(*texts):
+        for text in texts:
+            expect(page.locator("main")).to_contain_text(text)
+        expect(
+            page.locator("main :is(img, script, [onerror], [onclick], a:not([href^='#/']))")
+        ).to_have_count(0)
+
+    visit("default/jobs/job")
+    shows(*fields.values(), *map(hostile, ["value", "detail", "note", "caller"]))
+    shows(target["url"], "<img>key", "<img src=checkpoint>")
+    page.locator(".chip").click()
+    expect(page.get_by_label("Search jobs")).to_have_value(f"tag:<img>key={hostile('value')}")
+    visit("default/jobs")
+    shows(hostile("description"))
+    visit("default/failed")
+    shows(hostile("detail"))
+    visit("default/jobs/job?at=<img src=at>")
+    shows("<img src=at>")
+    visit("default/new")
+    page.get_by_label("Cron expression").fill("<IMG> * * * *")
+    shows("<IMG>")
+
+
+def test_another_sites_page_can_link_to_the_console_but_not_drive_read_or_frame_it(site, page):
+    site.put("job", YEARLY)
+    api = f"{site.url}/v1/namespaces/default/jobs/job"
+    html = f"""
+        <img src="{api}"><script src="{api}"></script>
+        <iframe name="console" src="{site.url}/"></iframe><iframe name="sink"></iframe>
+        <form method="post" action="{api}/trigger" target="sink" enctype="text/plain"></form>
+        <a href="{site.url}/#/default/jobs/job">A shared link</a>"""
+    attack = """async (api) => {
+        const sent = new Promise((resolve) => document.querySelector("[name=sink]").onload = resolve);
+        document.forms[0].submit();
+        const tries = [[api + "/pause", {method: "POST", mode: "no-cors"}], [api, {method: "DELETE"}], [api]];
+        const results = await Promise.allSettled([...tries.map((each) => fetch(...each)), sent]);
+        return results.slice(0, -1).map((each) => each.value?.type ?? "blocked");
+    }"""
+    with serving(lambda request: Response(200, {"Content-Type": "text/html"}, html.encode())) as other:
+        # Another port of the same host is "same-site"; another name is "cross-site".
+        for url in (other, other.replace("127.0.0.1", "localhost")):
+            page.goto(url)
+            assert page.evaluate(attack, api) == ["opaque", "blocked", "blocked"]
+            assert page.frame_locator("[name=console]").locator("main").count() == 0
+        assert site.requests == []
+        follow(page, "A shared link")
+        expect(page.get_by_role("heading", level=1)).to_have_text("job Active")
