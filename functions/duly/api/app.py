@@ -23,6 +23,7 @@ from duly.engine.shared import Shared
 from duly.ports import Targets
 
 GROUPS: Final = (jobs.routes, batch.routes, runs.routes, shared.routes, callbacks.routes, service.routes)
+_OPERATIONS: Final = {route.handler.__name__ for group in GROUPS for route in group.all}
 _HEADERS_OF: Final = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -81,23 +82,22 @@ def _document() -> str:
 def _refuse_strays(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Reply:
     """A `dry_run` that is misspelt, or is in the wrong part of the request, must not be a real run."""
     route = app.context["_route"]
-    if route.operation_id in _HANDLERS:
-        known = [name for model in route.dependant.query_params for name in model.type_.model_fields]
-        for name in app.current_event.query_string_parameters:
-            if name not in known:
-                in_body = any(
-                    name in getattr(body.type_, "model_fields", ()) for body in route.dependant.body_params
-                )
-                fix = "put it in the body" if in_body else suggestion(name, known)
-                raise Invalid(f"is not a query parameter of this route; {fix}", exactjson.place_of(name))
-        if not route.dependant.body_params:
-            for name in app.current_event.json_body:
-                fix = "put it in the query" if name in known else "remove it"
-                raise Invalid(f"is in the body, and this route takes none; {fix}", exactjson.place_of(name))
+    if route.operation_id not in _OPERATIONS:
+        return next_middleware(app)
+    in_query, in_body = _names(route.dependant.query_params), _names(route.dependant.body_params)
+    for name in app.current_event.query_string_parameters:
+        if name not in in_query:
+            fix = "put it in the body" if name in in_body else suggestion(name, in_query)
+            raise Invalid(f"is not a query parameter of this route; {fix}", exactjson.place_of(name))
+    if not route.dependant.body_params:
+        for name in app.current_event.json_body:
+            fix = "put it in the query" if name in in_query else "remove it"
+            raise Invalid(f"is in the body, and this route takes none; {fix}", exactjson.place_of(name))
     return next_middleware(app)
 
 
-_HANDLERS: Final = {route.handler.__name__ for group in GROUPS for route in group.all}
+def _names(parameters: list[Any]) -> list[str]:
+    return [name for each in parameters for name in getattr(each.type_, "model_fields", ())]
 
 
 def _answer_error(error: Exception) -> Reply:

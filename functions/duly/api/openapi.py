@@ -1,9 +1,10 @@
 """The OpenAPI document: Powertools describes the requests, and the routes' own types the replies."""
 
+import json
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any, Final
+from typing import Any, Final, get_type_hints
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from pydantic import TypeAdapter
@@ -37,18 +38,50 @@ def document(app: APIGatewayHttpResolver, groups: Sequence[Routes]) -> dict[str,
     )
     schema_of = {shape: schema for (shape, _), schema in references.items()}
 
+    schemas = described["components"]["schemas"]
     for route in routes:
         operation = described["paths"][re.sub(r"<(\w+)>", r"{\1}", route.path)][route.method.lower()]
+        _complete_request(operation, route, schemas)
         operation["responses"] = _responses(route, schema_of)
-        if "/callbacks/" in route.path:
-            operation["security"] = [{"callback": []}]
-        parameters = operation.get("parameters", [])
-        parameters[:] = [each for each in parameters if each["name"] != "authorization"]
 
-    schemas = described["components"]["schemas"]
-    del schemas["HTTPValidationError"], schemas["ValidationError"]
-    described["components"] = {"schemas": schemas | definitions["$defs"], "securitySchemes": _SECURITY}
+    # Powertools also lists the models of queries, and of its own error replies.
+    schemas |= definitions["$defs"]
+    used = _referred_to(described["paths"], schemas)
+    described["components"] = {
+        "schemas": {name: schemas[name] for name in sorted(used)},
+        "securitySchemes": _SECURITY,
+    }
     return described | {"security": [{"iam": []}]}
+
+
+def _complete_request(operation: dict[str, Any], route: Route, schemas: dict[str, Any]) -> None:
+    """Adds what Powertools leaves out: a query's limits, that a body is optional, and who may call."""
+    models = get_type_hints(route.handler)
+    for parameter in list(operation.get("parameters", ())):
+        if parameter["name"] == "authorization":
+            operation["parameters"].remove(parameter)
+            operation["security"] = [{"callback": []}]
+        elif parameter["in"] != "path":
+            is_query = parameter["in"] == "query"
+            schema = (
+                schemas[models["query"].__name__]["properties"][parameter["name"]]
+                if is_query
+                else parameter["schema"]
+            )
+            # Only JSON has a null.
+            parameter["schema"] = schema["anyOf"][0] | {k: v for k, v in schema.items() if k != "anyOf"}
+    if body := operation.get("requestBody"):
+        model = schemas.get(models["body"].__name__)
+        body["required"] = model is None or "required" in model
+
+
+def _referred_to(root: object, schemas: dict[str, Any]) -> set[str]:
+    found, waiting = set[str](), [root]
+    while waiting:
+        names = set(re.findall(rf'"{_SCHEMAS}(\w+)"', json.dumps(waiting.pop()))) - found
+        found |= names
+        waiting += [schemas[name] for name in names]
+    return found
 
 
 def _responses(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:

@@ -125,7 +125,8 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
     call, ref = CALL.get(), JobRef(namespace, id)
     timezone = require_job(call.context, ref).spec.schedule.timezone
     start = inside("start", parse_time, body.start, timezone)
-    end = math.floor(inside("end", parse_instant, body.end, timezone))
+    # A start rounds up and an end down, but one time given as both means the due time that it rounds up to.
+    end = start if body.end == body.start else math.floor(inside("end", parse_instant, body.end, timezone))
     plan = call.runs.backfill(ref, start, end, force=body.force, dry_run=body.dry_run)
     return reply(
         Backfill(

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.api import Service
+
+
+@pytest.fixture
+def api():
+    return Service()
