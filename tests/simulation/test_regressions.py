@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from duly.core.delivery import Result
 from duly.core.job import JobRef
 from duly.core.messages import Dispatch, Tick
 from duly.core.sharing import Flow, Namespace
@@ -121,3 +122,21 @@ def test_a_turn_from_before_a_flows_rate_applied_does_not_count_for_it(before):
     world.advance(100)
     assert len(world.arrivals) == 3
     assert all(later.at - earlier.at >= 9 for earlier, later in pairwise(world.arrivals))
+
+
+@pytest.mark.parametrize("redrive_succeeds", [True, False])
+def test_a_redrive_does_not_silence_the_failures_that_its_run_was_to_speak_for(redrive_succeeds):
+    world = World()
+    world.answer = lambda delivery: Result("error", status=404, rejected=True)
+    world.put(every=10, end=START + 40)
+    world.advance(60)
+    _, speaker, _, last = world.history()
+    if redrive_succeeds:
+        world.answer = lambda delivery: Result("succeeded")
+    world.runs.redrive(JOB, speaker.id)
+    world.advance(2000)
+    _, notice = world.notices
+    expected = (last.id, 1) if redrive_succeeds else (speaker.id, 2)
+    assert (notice.run_id, notice.others) == expected
+    assert notice.state == "failed"
+    assert world.timers() == []

@@ -179,6 +179,8 @@ class NoticeGate(Record):
     """The run whose notice goes next."""
     folded: int = 0
     """Further runs that the next notice speaks for."""
+    stand_ins: tuple[str, ...] = ()
+    """The latest of them, in case the run that was to speak is redriven and succeeds."""
 
     @property
     def key(self) -> Key:

@@ -74,8 +74,9 @@ def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None
         holds=0,
         # What a restored table does not know of may have run.
         uncertain=run.uncertain or reason == "restored",
-        owes_notice=state == "failed" or reason == "missed",
     )
+    if run.deserves_notice:
+        run = replace(run, owes_notice=True)
     # The notice has a timer like any other unfinished thing, so a crash cannot lose it.
     return draft.report(draft.arm(run, draft.now) if run.owes_notice else draft.disarm(run))
 
@@ -103,7 +104,6 @@ def reopen(draft: Draft, run: Run, wake: float, **changes: Any) -> Run:
         blocker=None,
         spent_attempts=run.attempt_count,
         round_started_at=None,
-        owes_notice=False,
         **changes,
     )
     return draft.report(draft.arm(reopened, wake))

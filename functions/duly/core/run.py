@@ -130,6 +130,7 @@ class Run(Record):
     uncertain: bool = False
     """Some attempt took effect, or may have. Kept here because old attempts drop out of the list."""
     owes_notice: bool = False
+    """Outlasts a redrive, because the notice may speak for other runs too."""
 
     @staticmethod
     def key_of(job: JobRef, id: str) -> Key:
@@ -155,6 +156,10 @@ class Run(Record):
     @property
     def unfinished(self) -> bool:
         return self.state in UNFINISHED
+
+    @property
+    def deserves_notice(self) -> bool:
+        return self.state == "failed" or self.reason == "missed"
 
     @property
     def attempt_count(self) -> int:

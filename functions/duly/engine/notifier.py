@@ -13,6 +13,7 @@ from duly.engine.context import Context
 from duly.ports import Notices
 
 QUIET_PERIOD: Final = 900
+STAND_INS: Final = 10
 
 
 class Notifier:
@@ -32,11 +33,15 @@ class Notifier:
         run, gate = self._read(draft, woken)
         if run is None:
             return None
+        if not run.deserves_notice:
+            self._hand_over(draft, run, gate)
+            return None
         if gate.next_run_id not in (None, run.id):
             speaker = self._context.table.get(Run, Run.key_of(run.job, gate.next_run_id or ""))
-            if speaker and speaker.owes_notice:
+            if speaker and speaker.owes_notice and speaker.deserves_notice:
                 draft.check(speaker.key, speaker)
-                draft.put(replace(gate, folded=gate.folded + run.count))
+                stand_ins = (run.id, *gate.stand_ins)[:STAND_INS]
+                draft.put(replace(gate, folded=gate.folded + run.count, stand_ins=stand_ins))
                 draft.disarm(replace(run, owes_notice=False))
                 return None
         draft.put(replace(gate, next_run_id=run.id, expires_at=None))
@@ -58,6 +63,21 @@ class Notifier:
             others=gate.folded,
         )
 
+    def _hand_over(self, draft: Draft, run: Run, gate: NoticeGate) -> None:
+        """The run was reopened and has ended well. If it was to speak for others, one of them now does."""
+        draft.disarm(replace(run, owes_notice=False))
+        if gate.next_run_id != run.id:
+            draft.check(gate.key, gate)
+            return
+        for position, id in enumerate(gate.stand_ins):
+            other = self._context.table.get(Run, Run.key_of(run.job, id))
+            if other and other.deserves_notice:
+                folded, stand_ins = max(gate.folded - other.count, 0), gate.stand_ins[position + 1 :]
+                draft.put(replace(gate, next_run_id=id, folded=folded, stand_ins=stand_ins))
+                draft.arm(replace(other, owes_notice=True), draft.now)
+                return
+        draft.put(_with_nothing_to_say(gate, gate.quiet_until, draft.now))
+
     def _strike_off(self, draft: Draft, woken: Run, notice: Notice) -> None:
         run, gate = self._read(draft, woken)
         if run is None:
@@ -68,9 +88,7 @@ class Notifier:
             draft.put(replace(gate, quiet_until=until, folded=unspoken))
             draft.arm(run, until)
         else:
-            draft.put(
-                replace(gate, quiet_until=until, folded=0, next_run_id=None, expires_at=int(until) + DAY)
-            )
+            draft.put(_with_nothing_to_say(gate, until, draft.now))
             draft.disarm(replace(run, owes_notice=False))
 
     def _read(self, draft: Draft, woken: Run) -> tuple[Run | None, NoticeGate]:
@@ -79,3 +97,9 @@ class Notifier:
         run = table.get(Run, woken.key)
         owing = run if run and run.owes_notice and run.timer == woken.timer else None
         return owing, table.refresh(NoticeGate(job=woken.job))
+
+
+def _with_nothing_to_say(gate: NoticeGate, quiet_until: float, now: float) -> NoticeGate:
+    return NoticeGate(
+        job=gate.job, revision=gate.revision, quiet_until=quiet_until, expires_at=int(now) + DAY
+    )
