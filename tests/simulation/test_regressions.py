@@ -101,6 +101,16 @@ def test_a_clock_set_back_does_not_revive_a_spent_lease():
     assert world.arrivals == []
 
 
+def test_a_reply_to_a_call_from_before_the_clock_was_set_does_not_vouch_for_it():
+    world = SteppedWorld()
+    world.set_clock(HOUR)
+    for _ in range(2):
+        # What another thread's reply shows when its call was under way at the step.
+        world.store.skew = 0
+        with pytest.raises(ClockOff):
+            world.context.trusted_now()
+
+
 def test_a_wrong_clock_does_not_tell_a_worker_to_stop():
     world = SteppedWorld()
     world.put(delay=10, completion="callback", timeout=600)

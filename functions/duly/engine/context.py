@@ -62,14 +62,11 @@ class Context:
     def trusted_now(self) -> float:
         """The time, if the store's last reply did not contradict it. Call it after a read."""
         while abs((lead := self.clock.now() - self.clock.monotonic()) - self._wall_lead) > MAX_CLOCK_STEP:
-            # The clock has been set, perhaps since that reply. Any read brings a fresh one.
+            # The clock has been set, and only a call made since then can vouch for it. Any read will do.
             self.table.row(Shard.key_of(0))
+            self._check_skew()
             self._wall_lead = lead
-        skew = self.table.store.clock_skew()
-        if abs(skew) > MAX_CLOCK_SKEW:
-            self.telemetry.measure(Metric.CLOCK_SKEW, abs(skew))
-            self.telemetry.warn("clock_off", seconds=round(skew, 1))
-            raise ClockOff(f"this machine's clock is {abs(skew):.0f} s {'ahead' if skew > 0 else 'behind'}")
+        self._check_skew()
         return self.clock.now()
 
     def cached(self, key: Hashable, load: Callable[[], T]) -> T:
@@ -135,6 +132,13 @@ class Context:
     def open_shard(self, number: int) -> None:
         # One bucket back, for a writer whose clock is a moment behind this one.
         self.table.replace(Shard(number=number, oldest_open_bucket=bucket_of(self.trusted_now()) - 1))
+
+    def _check_skew(self) -> None:
+        skew = self.table.store.clock_skew()
+        if abs(skew) > MAX_CLOCK_SKEW:
+            self.telemetry.measure(Metric.CLOCK_SKEW, abs(skew))
+            self.telemetry.warn("clock_off", seconds=round(skew, 1))
+            raise ClockOff(f"this machine's clock is {abs(skew):.0f} s {'ahead' if skew > 0 else 'behind'}")
 
     def _writable_shards(self) -> list[int]:
         """Only shards that are being swept, so that one added by a deploy gets no timer too soon."""
