@@ -1,7 +1,7 @@
 // A part of a page that loads itself, keeps itself current, and says when it cannot.
 
 import { h, paint } from "./dom.js";
-import { here } from "./routes.js";
+import { current, here } from "./routes.js";
 import { button, notice } from "./widgets.js";
 
 const LONGEST_WAIT = 120;
