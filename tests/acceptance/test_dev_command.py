@@ -99,13 +99,18 @@ class TestOneNode:
         assert serve(port=0, data=data) == 1
         assert f"The data folder {data} is in use by another duly dev" in capsys.readouterr().err
 
-    def test_after_sigkill_no_process_is_left_and_no_job_is_lost(self, dev):
-        dev.client().put_job("kept", FAR_OFF)
-        family = dev.pids()
+    def test_after_sigkill_no_process_is_left_and_nothing_is_lost(self, dev):
+        with Receiver() as receiver:
+            dev.client().put_job("kept", FAR_OFF)
+            family = dev.pids()
+            answer_when_orphaned = receiver.target(lambda _: dev.process.wait(30) and None)
+            dev.client().put_job("in-flight", one_off(soon(0), answer_when_orphaned))
+            receiver.wait("in-flight")
+            dev.stop(signal.SIGKILL)
         assert len(family) >= 6
-        dev.stop(signal.SIGKILL)
         assert not alive(family)
         assert dev.start().client().get_job("kept")["state"] == "active"
+        assert [run["state"] for run in dev.client().list_runs("in-flight")] == ["succeeded"]
 
     def test_if_the_emulator_is_killed_it_says_so_and_the_last_save_is_kept(self, dev, data):
         dev.client().put_job("saved-meanwhile", FAR_OFF)

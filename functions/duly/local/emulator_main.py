@@ -7,8 +7,9 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 from duly import loopback
 from duly.local import children
@@ -20,13 +21,8 @@ _SAVING_SHARE: Final = 0.05
 
 def main() -> None:
     stopping = children.become_child()
-    try:
-        asyncio.run(_serve(int(sys.argv[1]), stopping))
-    finally:
-        # This process leads its own group, whose other members are the workers of emulated Lambdas.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        if os.getpgrp() == os.getpid():
-            os.killpg(0, signal.SIGTERM)
+    warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)  # Its hazard is handled where we fork.
+    asyncio.run(_serve(int(sys.argv[1]), stopping))
 
 
 async def _serve(listener: int, stopping: threading.Event) -> None:
@@ -53,6 +49,10 @@ async def _serve(listener: int, stopping: threading.Event) -> None:
             began = time.monotonic()
             await _save_in_background(ministack, stopping)
             pause = max(_SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
+        # What ministack does at an ASGI shutdown, but at once: the server would first wait for its
+        # clients, and one of those may be in a long poll. No request is answered after this save.
+        _save(ministack)
+        _exit_with_group()
 
     config = Config()
     config.bind = [f"fd://{listener}"]
@@ -61,13 +61,23 @@ async def _serve(listener: int, stopping: threading.Event) -> None:
     config.include_date_header = False  # ministack sends its own.
     config.keep_alive_timeout = 3600
     config.keep_alive_max_requests = sys.maxsize
-    config.graceful_timeout = 1
-    config.startup_timeout = config.shutdown_timeout = 600
+    config.startup_timeout = 600
     try:
-        # Returning from the trigger is a clean ASGI shutdown, at which ministack saves.
         await serve(guarded, config, shutdown_trigger=save_until_stopped)
     finally:
-        stopping.set()
+        stopping.set()  # After a failure, so that the thread that waits for it lets the process end.
+
+
+def _save(ministack: Any) -> None:
+    ministack.save_all(ministack._build_persistence_save_dict())
+
+
+def _exit_with_group() -> NoReturn:
+    """This process leads its own group, whose other members are the workers of emulated Lambdas."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGTERM)
+    os._exit(0)
 
 
 def _refuse_damaged_table(ministack: Any) -> None:
@@ -92,7 +102,7 @@ async def _save_in_background(ministack: Any, stopping: threading.Event) -> None
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(600)  # A lock that another thread held at the fork is never released.
             os.nice(10)
-            ministack.save_all(ministack._build_persistence_save_dict())
+            _save(ministack)
         finally:
             os._exit(0)
     with contextlib.suppress(ChildProcessError):

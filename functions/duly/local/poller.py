@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Final
 
@@ -13,19 +13,37 @@ from duly.local.invocation import Invocation
 
 Handler = Callable[[dict[str, Any], Invocation], dict[str, Any]]
 
-_BUSY: Final = 50
-"""Messages that are worked on at once. More would only slow each other down, and leave none for the other
-processes."""
-_WAITING_AFTER: Final = 1.5
-"""Seconds after which a batch is taken to be waiting for a slow target, and no longer counts as busy."""
+_BUSY: Final = 30
+"""Messages that are worked on at once while the table is the limit. More would only slow each other down
+until their calls time out."""
+_TABLE_BUSY: Final = 10
+"""Unanswered calls from which the table counts as the limit. Below it, the messages in hand are waiting for
+their fire time or for a slow target, and must not keep others out."""
+_SETTLE_SECONDS: Final = 0.05
+"""A new batch is given this long to make its first calls."""
 _MOST_BATCHES: Final = 500
 
 
+class TableCalls:
+    """Counts this process's unanswered calls to the table."""
+
+    def __init__(self) -> None:
+        self._threads: set[int] = set()
+        events = aws.client("dynamodb").meta.events
+        events.register("provide-client-params", lambda **_: self._threads.add(threading.get_ident()))
+        for end in ("after-call", "after-call-error"):
+            events.register(end, lambda **_: self._threads.discard(threading.get_ident()))
+
+    def __len__(self) -> int:
+        return len(self._threads)
+
+
 class Poller:
-    def __init__(self, queue_url: str, handler: Handler) -> None:
+    def __init__(self, queue_url: str, handler: Handler, table_calls: Sized) -> None:
         self._sqs = aws.client("sqs")
         self._url = queue_url
         self._handler = handler
+        self._table_calls = table_calls
 
     def run(self, stopping: threading.Event) -> None:
         """Returns once `stopping` is set and the batches in hand are done."""
@@ -35,12 +53,17 @@ class Poller:
                 for done in [batch for batch in in_hand if batch.done()]:
                     del in_hand[done]
                     done.result()  # Only a misconfigured handler raises, and that stops the node.
-                recent = time.monotonic() - _WAITING_AFTER
-                busy = sum(size for began, size in in_hand.values() if began > recent)
-                if busy + BATCH_SIZE > _BUSY or len(in_hand) >= _MOST_BATCHES:
+                if not self._has_room(list(in_hand.values())):
                     stopping.wait(0.01)
                 elif messages := self._receive(stopping):
                     in_hand[pool.submit(self._invoke, messages)] = (time.monotonic(), len(messages))
+
+    def _has_room(self, batches: list[tuple[float, int]]) -> bool:
+        """Takes when each batch in hand began, and its size, oldest first."""
+        if sum(size for _, size in batches) + BATCH_SIZE <= _BUSY:
+            return True
+        settled = time.monotonic() - batches[-1][0] >= _SETTLE_SECONDS
+        return settled and len(self._table_calls) < _TABLE_BUSY and len(batches) < _MOST_BATCHES
 
     def _receive(self, stopping: threading.Event) -> list[dict[str, Any]]:
         try:

@@ -91,7 +91,7 @@ def _scheduler() -> list[Duty]:
     from duly.core.messages import Tick
     from duly.handlers import auditor, sweeper, ticker, wiring
     from duly.local.invocation import Invocation
-    from duly.local.poller import Poller
+    from duly.local.poller import Poller, TableCalls
     from duly.local.resources import SHARDS
 
     # Before the ticker runs: finding no recent sweep, it would queue ticks beside the saved ones.
@@ -103,7 +103,7 @@ def _scheduler() -> list[Duty]:
     return [
         partial(_repeat, lambda: ticker.handler({}, Invocation()), 0, _TICKER_EVERY),
         partial(_repeat, lambda: auditor.handler({}, Invocation()), _AUDITOR_EVERY, _AUDITOR_EVERY),
-        Poller(os.environ["DULY_TICK_QUEUE"], sweeper.handler).run,
+        Poller(os.environ["DULY_TICK_QUEUE"], sweeper.handler, TableCalls()).run,
     ]
 
 
@@ -111,14 +111,14 @@ def _executors() -> list[Duty]:
     from duly.core.spec import PRIORITIES
     from duly.handlers import executor
     from duly.local.invocation import Invocation
-    from duly.local.poller import Poller
+    from duly.local.poller import Poller, TableCalls
 
     executor.handler(
         {"Records": []}, Invocation()
     )  # The cold start, before several threads could race for it.
-    return [
-        Poller(os.environ[f"DULY_QUEUE_{priority.upper()}"], executor.handler).run for priority in PRIORITIES
-    ]
+    calls = TableCalls()
+    urls = [os.environ[f"DULY_QUEUE_{priority.upper()}"] for priority in PRIORITIES]
+    return [Poller(url, executor.handler, calls).run for url in urls]
 
 
 def _repeat(invoke: Callable[[], None], first: float, every: float, stopping: threading.Event) -> None:
