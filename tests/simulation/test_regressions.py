@@ -134,6 +134,19 @@ def test_a_turn_from_before_a_flows_rate_applied_does_not_count_for_it(before):
     assert all(later.at - earlier.at >= 9 for earlier, later in pairwise(world.arrivals))
 
 
+@pytest.mark.parametrize("lag", [3, 20])
+def test_a_queue_that_is_always_late_does_not_starve_a_flow(lag):
+    world = World()
+    send = world.send_dispatches
+    world.send_dispatches = lambda messages: send([(message, delay + lag) for message, delay in messages])
+    world.shared.put(Flow(namespace="default", name="slow", rate=0.5))
+    for number in range(30):
+        world.put(f"job{number}", delay=30, flow="slow")
+    world.advance(600)
+    assert len(world.arrivals) == 30
+    assert all(later.at - earlier.at >= 1 for earlier, later in pairwise(world.arrivals))
+
+
 @pytest.mark.parametrize("redrive_succeeds", [True, False])
 def test_a_redrive_does_not_silence_the_failures_that_its_run_was_to_speak_for(redrive_succeeds):
     world = World()

@@ -194,7 +194,7 @@ def _place_payload(draft: Draft, payload: Payload | None) -> None:
     if payload is None or size <= WRITE_UNIT:
         draft.update_job(spec=inline.spec, payload_id=None)
     else:
-        draft.put(StoredPayload(job=job.ref, id=draft.token, payload=payload))
+        draft.put(StoredPayload.of(job.ref, draft.token, payload))
         draft.update_job(spec=replace(job.spec, payload=None), payload_id=draft.token)
 
 

@@ -1,10 +1,13 @@
 """The job row, and the rows that live beside it in its partition."""
 
+import base64
 import hashlib
 import time
+import zlib
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from duly.core.codec import Unreadable
 from duly.core.jitter import fire_time
 from duly.core.record import Record
 from duly.core.rows import Key, Range
@@ -115,7 +118,21 @@ class StoredPayload(Record):
 
     job: JobRef
     id: str
-    payload: Payload
+    packed: str
+    """Compressed, in base64. As a JSON string, 240 KiB of quotes would pass DynamoDB's 400 KB."""
+    is_json: bool = True
+
+    @classmethod
+    def of(cls, job: JobRef, id: str, payload: Payload) -> "StoredPayload":
+        packed = base64.b64encode(zlib.compress(payload.text.encode())).decode()
+        return cls(job=job, id=id, packed=packed, is_json=payload.is_json)
+
+    @property
+    def payload(self) -> Payload:
+        try:
+            return Payload(zlib.decompress(base64.b64decode(self.packed)).decode(), self.is_json)
+        except (ValueError, zlib.error):
+            raise Unreadable("a payload cannot be unpacked") from None
 
     @staticmethod
     def key_of(job: JobRef, id: str) -> Key:

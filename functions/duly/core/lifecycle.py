@@ -62,7 +62,7 @@ def hold(draft: Draft, run: Run, by: Hold, turn: Turn | None = None) -> Run:
     held = replace(run, held_by=by, holds=run.holds + 1)
     if turn is None:
         return draft.arm(held, draft.now + wait)
-    return draft.arm(held, turn.at, granted=True, granted_under=turn.under)
+    return draft.arm(held, turn.at, granted=True, granted_under=turn.under, lead=turn.lead)
 
 
 def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None) -> Run:

@@ -42,6 +42,7 @@ class Dispatch(Message):
     """The timer's wake time, or the later turn that a rate granted."""
     sent_at: float
     granted_under: FlowRate | None = None
+    lead: float = 0
     held: float = 0
     """Seconds that a rate added to the wait."""
 

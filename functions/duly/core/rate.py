@@ -11,6 +11,8 @@ MAX_INTERVALS: Final = 64
 """Enough for a minute of look-ahead with something due in every second."""
 _SLACK: Final = 1e-5
 """Larger than the rounding of a stored time."""
+LONGEST_LEAD: Final = 50
+"""Within the sweep's look-ahead."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Turn:
     """From when the wait is the rate's doing, and not an outage's."""
     under: FlowRate | None = None
     """None if only the namespace's rate granted it."""
+    lead: float = 0
+    """Seconds by which its dispatch is sent ahead, because the last one came too late for its turn."""
 
 
 class Booking:
@@ -63,6 +67,11 @@ class Booking:
     def _join(self, at: int) -> None:
         earlier, later = self._taken[at - 1 : at + 1]
         self._taken[at - 1 : at + 1] = [Interval(earlier.start, max(earlier.end, later.end))]
+
+
+def lead_after(lead: float, late: float) -> float:
+    """Enough to be in time if the queue stays as slow. It grows by steps, as an executor waits it out."""
+    return round(min(lead + late + 1, 2 * lead + 4, LONGEST_LEAD), 3)
 
 
 def take_turn(bookings: Sequence[Booking], wake: float, now: float, horizon: float) -> Turn | None:

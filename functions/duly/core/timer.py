@@ -51,6 +51,8 @@ class Timer(Record):
     granted: bool = False
     """`wake` is a turn that the rates have already granted."""
     granted_under: FlowRate | None = None
+    lead: float = 0
+    """Seconds by which the dispatch is sent ahead of its turn."""
     held: float = 0
     """Seconds that a rate added to the wait, kept for a dispatch that has to be sent again."""
     claimed_until: float | None = None

@@ -116,7 +116,7 @@ class Claiming:
             # One namespace's contended or damaged ledger must not hold up the others.
             with suppress(Unavailable, Unreadable, NewerFormat):
                 turns = limits.grant_turns(
-                    context, namespace, [(t.wake, rates) for t, rates in waiting], now + within
+                    context, namespace, [(t.wake, rates) for t, rates in waiting], within
                 )
             for (timer, _), turn in zip(waiting, turns, strict=False):
                 if turn:
@@ -144,7 +144,8 @@ class Claiming:
         now = context.clock.now()
         dispatches = [_dispatch(timer, turn, now) for timer, turn in won]
         delayed = [
-            (dispatch, max(math.floor(dispatch.wake - now - EARLY_ARRIVAL), 0)) for dispatch in dispatches
+            (dispatch, max(math.floor(dispatch.wake - dispatch.lead - now - EARLY_ARRIVAL), 0))
+            for dispatch in dispatches
         ]
         context.parallel.map(
             self._release, [won[position][0] for position in self._queues.send_dispatches(delayed)]
@@ -193,6 +194,7 @@ def _dispatch(timer: Timer, turn: Turn | None, now: float) -> Dispatch:
         wake=round(turn.at, 3) if turn else timer.wake,
         sent_at=round(now, 3),
         granted_under=turn.under if turn else None,
+        lead=timer.lead,
         held=timer.held,
     )
 

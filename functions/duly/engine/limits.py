@@ -33,9 +33,9 @@ def rates_for(context: Context, namespace: str, flow: str | None) -> dict[str | 
 
 
 def grant_turns(
-    context: Context, namespace: str, wanted: Sequence[tuple[float, dict[str | None, float]]], horizon: float
+    context: Context, namespace: str, wanted: Sequence[tuple[float, dict[str | None, float]]], within: float
 ) -> list[Turn | None]:
-    """A turn for each wake time under its rates, all in one commit."""
+    """A turn for each wake time under its rates, all in one commit. None if it is not that soon."""
     rates = {name: rate for _, applying in wanted for name, rate in applying.items()}
 
     def decide(draft: Draft) -> list[Turn | None]:
@@ -43,6 +43,7 @@ def grant_turns(
             name: Booking(context.table.refresh(Ledger(namespace=namespace, flow=name)), rate, draft.now)
             for name, rate in rates.items()
         }
+        horizon = draft.now + within
         turns = [take_turn([bookings[n] for n in names], wake, draft.now, horizon) for wake, names in wanted]
         for booking in bookings.values():
             if booking.used:

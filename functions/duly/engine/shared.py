@@ -1,5 +1,6 @@
 """What callers do to the rows that jobs share: namespaces' quotas, flows and calendars."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final, TypeVar
 
@@ -23,20 +24,23 @@ class Shared:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def put(self, record: Settable) -> bool:
-        """Creates or replaces it, and says whether it is new."""
+    def put(
+        self, record: Settable, *, keep: Sequence[str] = (), dry_run: bool = False
+    ) -> tuple[Settable, bool]:
+        """Creates or replaces it, but for the fields in `keep`. Returns it as stored, and whether it is new."""
         context = self._context
 
-        def decide(draft: Draft) -> bool:
-            revision = context.table.refresh(record).revision
-            draft.put(replace(record, revision=revision))
-            return not revision
+        def decide(draft: Draft) -> tuple[Settable, bool]:
+            old = context.table.refresh(record)
+            kept = {name: getattr(old, name) for name in ("revision", *keep)}
+            return draft.put(replace(record, **kept)), not old.revision
 
-        created = context.transact(record.name if isinstance(record, Namespace) else record.namespace, decide)
+        namespace = record.name if isinstance(record, Namespace) else record.namespace
+        stored, created = context.transact(namespace, decide, dry_run=dry_run)
         context.forget(record.key)
-        if isinstance(record, Flow) and not record.paused:
-            self._wake_waiters(record)
-        return created
+        if isinstance(stored, Flow) and not stored.paused and not dry_run:
+            self._wake_waiters(stored)
+        return stored, created
 
     def get(self, kind: type[Named], namespace: str, name: str) -> Named:
         if record := self._context.table.get(kind, kind(namespace=namespace, name=name).key):

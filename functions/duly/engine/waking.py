@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Final
 
 from duly.core import attempts, lifecycle, occurrence, overlap
@@ -10,13 +11,13 @@ from duly.core.draft import Draft
 from duly.core.job import Job
 from duly.core.messages import Dispatch
 from duly.core.metrics import Metric
-from duly.core.rate import Turn
+from duly.core.rate import Turn, lead_after
 from duly.core.rows import ANY
 from duly.core.run import Run
 from duly.core.schedule import is_excluded
 from duly.core.sharing import Flow, FlowRate, Slot
 from duly.core.spec import JobSpec
-from duly.core.timer import Timer
+from duly.core.timer import TICK_SECONDS, Timer
 from duly.engine import limits, reads
 from duly.engine.context import Context
 
@@ -184,11 +185,21 @@ class Waking:
         return self._leased
 
     def _wait_for_turn(self, draft: Draft, limit: FlowRate) -> bool:
-        clock = self._context.clock
-        if self._turn.under != limit or clock.now() - self._turn.at > TURN_TOLERANCE:
-            (turn,) = limits.grant_turns(
-                self._context, draft.job.namespace, [(draft.now, {limit.flow: limit.rate})], math.inf
-            )
-            assert turn is not None
-            self._turn = turn
+        clock, lead = self._context.clock, self._dispatch.lead
+        late = clock.now() - self._turn.at
+        if self._turn.under != limit:
+            self._turn = self._new_turn(draft, limit, lead)
+        elif late > TURN_TOLERANCE:
+            # Without a lead, a queue that is always a little late would void every turn for ever.
+            self._turn = self._new_turn(draft, limit, lead_after(lead, late))
         return round(self._turn.at, 3) > round(clock.now(), 3)
+
+    def _new_turn(self, draft: Draft, limit: FlowRate, lead: float) -> Turn:
+        """This moment if it is free, or else one that a new dispatch can be in time for."""
+        grant = partial(limits.grant_turns, self._context, draft.job.namespace)
+        rates: dict[str | None, float] = {limit.flow: limit.rate}
+        (turn,) = grant([(draft.now, rates)], 0)
+        if turn is None:
+            (turn,) = grant([(self._context.clock.now() + TICK_SECONDS + lead, rates)], math.inf)
+        assert turn is not None
+        return replace(turn, lead=lead)
