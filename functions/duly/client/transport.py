@@ -66,7 +66,9 @@ class Transport:
         self._session = session
         self._token = token
         self._signs = token is None and (session is not None or not local)
-        self._pool = _pool(self.url, local, urllib3.Timeout(min(_CONNECT_TIMEOUT, timeout), read=timeout))
+        self._pool = _pool(
+            self.url, local, urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout)
+        )
 
     @cached_property
     def _signer(self) -> "Signer":

@@ -1,12 +1,15 @@
 """Whatever the network loses, nothing is done twice and no success is reported as a failure."""
 
+import threading
+import time
+
 import pytest
 
 from duly import Callback, Client
 from duly.client import NotFound, OutcomeUnknown, ServerError, Throttled, Unreachable
 from duly.core.delivery import Result
 from duly.engine.jobs import Jobs
-from duly.loopback import Response, problem
+from duly.loopback import LoopbackServer, Response, listen, problem
 from duly.ports import Unavailable
 from tests.support.served import closed_url, job
 
@@ -157,3 +160,18 @@ def test_a_request_in_doubt_is_never_reported_as_one_that_changed_nothing(duly):
 def test_a_refused_connection_is_unreachable():
     with pytest.raises(Unreachable, match="Connection refused"):
         Client(closed_url(), retries=0).put_job("a", job())
+
+
+def test_a_reply_may_take_the_whole_timeout_and_not_only_the_time_to_connect(monkeypatch):
+    def slow(request):
+        time.sleep(0.5)
+        return Response(200, {}, b"{}")
+
+    monkeypatch.setattr("duly.client.transport._CONNECT_TIMEOUT", 0.2)
+    server = LoopbackServer(listen(0), slow)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        assert Client(server.url, timeout=30).request("GET", "/v1/health").status == 200
+    finally:
+        server.shutdown()
+        server.server_close()
