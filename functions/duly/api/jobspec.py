@@ -10,7 +10,6 @@ from duly.api.exactjson import Verbatim
 from duly.api.faults import refusal_of
 from duly.api.fields import FLAG, ID, TIME, Rule, Shape, choice, duration, inside, mapping, number, text
 from duly.api.targetspec import TargetDocument, stored_target
-from duly.core import codec
 from duly.core.errors import Invalid, TooLarge
 from duly.core.schedule import Schedule, check_form
 from duly.core.spec import JobSpec, Payload, Retry
@@ -57,11 +56,6 @@ def _payload(value: object) -> Payload:
         raise TooLarge(
             f"is {size:,} bytes, and the limit is {limits.PAYLOAD_BYTES:,} "
             f"({limits.PAYLOAD_BYTES // limits.KIB} KiB); store the data elsewhere and send a reference"
-        )
-    if (size := len(codec.dumps(payload).encode())) > limits.STORED_PAYLOAD_BYTES:
-        raise TooLarge(
-            f"has so many quotes, backslashes or control characters that it is {size:,} bytes when escaped "
-            f"for storage, and the limit is {limits.STORED_PAYLOAD_BYTES:,}; shorten it, or use base64"
         )
     exactjson.check_depth(value, limits.PAYLOAD_DEPTH)
     return payload

@@ -14,8 +14,6 @@ BATCH_BYTES: Final = 4 * MIB
 PAGE_BYTES: Final = 4 * MIB
 """As escaped inside Lambda's 6 MB reply."""
 PAYLOAD_BYTES: Final = 240 * KIB
-STORED_PAYLOAD_BYTES: Final = 390 * KIB
-"""A row holds its payload as a JSON string, which escapes it, and DynamoDB's limit on an item is 400 KB."""
 CHECKPOINT_BYTES: Final = 2 * KIB
 BODY_DEPTH: Final = 100
 PAYLOAD_DEPTH: Final = 64

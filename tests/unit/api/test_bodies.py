@@ -1,4 +1,6 @@
 import json
+import random
+import string
 
 import pytest
 from hypothesis import given, settings
@@ -90,12 +92,16 @@ def test_a_payload_is_limited_to_240_kib_of_utf8(api, filler):
     assert "240 KiB" in api.refused(413, "payload", "PUT", "jobs/b", job(payload=most + "x"))
 
 
-@pytest.mark.parametrize(("filler", "escaped"), [('"', 2), ("\x01", 6)])
-def test_a_payload_that_escaping_would_push_past_dynamodbs_item_limit_is_refused(api, filler, escaped):
-    assert api.put("jobs/a", job(payload=filler * (389 * KIB // escaped))).status == 201
-    assert max(len(row.data.encode()) for row in api.world.store.rows.values()) < 399 * KIB
-    too_much = job(payload=filler * (400 * KIB // escaped))
-    assert "escaped" in api.refused(413, "payload", "PUT", "jobs/b", too_much)
+@pytest.mark.parametrize(
+    ("alphabet", "size"),
+    [('"', 240), ("\x01", 150), (string.printable, 240)],
+    ids=["quotes", "controls", "noise"],
+)
+def test_a_payload_that_grows_when_escaped_still_fits_a_dynamodb_item(api, alphabet, size):
+    payload = "".join(random.Random(0).choices(alphabet, k=size * KIB))
+    assert api.put("jobs/a", job(payload=payload)).status == 201
+    assert api.get("jobs/a")["payload"] == payload
+    assert max(len(row.data.encode()) for row in api.world.store.rows.values()) < 390_000
 
 
 def test_a_patch_cannot_grow_a_payload_past_the_limit(api):
