@@ -16,7 +16,8 @@ _READABLE: Final = ("jobs", "jobs/*", "failed-runs", "flows", "flows/*", "calend
 
 
 def to_read(namespace: str) -> list[str]:
-    return [*(f"GET/v1/namespaces/{namespace}/{path}" for path in _READABLE), *_SHARED]
+    base = f"/v1/namespaces/{namespace}"
+    return [*(f"GET{base}/{path}" for path in _READABLE), f"POST{base}/preview", *_SHARED]
 
 
 def to_manage(namespace: str) -> list[str]:

@@ -301,9 +301,8 @@ class Client:
     def preview(
         self, schedule: t.ScheduleSpec | t.Schedule, *, after: t.Time | None = None, count: int | None = None
     ) -> t.Preview:
-        namespace = self.namespace if schedule.get("exclude") else None
-        body = given(schedule=schedule, after=after, count=count, namespace=namespace)
-        return cast(t.Preview, self._call("POST", _join("preview"), body))
+        path = self._path("preview") if schedule.get("exclude") else _join("preview")
+        return cast(t.Preview, self._call("POST", path, given(schedule=schedule, after=after, count=count)))
 
     def health(self) -> t.Health:
         """A degraded deployment is an answer, not an error."""

@@ -96,10 +96,14 @@ def test_a_preview_gives_times_in_utc_and_in_the_zone_across_a_clock_change(api)
 
 def test_a_preview_starts_now_and_leaves_out_a_calendars_dates(api):
     api.put("calendars/c", {"dates": ["2027-06-02"]})
-    times = api.post(PREVIEW, {"schedule": {"cron": "0 9 * * *", "exclude": "c"}, "namespace": "default"})[
-        "times"
-    ]
+    times = api.post("preview", {"schedule": {"cron": "0 9 * * *", "exclude": "c"}})["times"]
     assert [time[8:10] for time in times] == ["01", "03", "04", "05", "06"]
+
+
+@pytest.mark.parametrize("path", [PREVIEW, "/v1/namespaces/other/preview"])
+def test_a_preview_sees_only_the_calendars_of_the_namespace_in_its_path(api, path):
+    api.put("calendars/c", {"dates": ["2027-06-02"]})
+    api.refused(422, "schedule.exclude", "POST", path, {"schedule": {"every": 60, "exclude": "c"}})
 
 
 def test_a_preview_of_a_schedule_that_has_ended_warns(api):
@@ -114,8 +118,6 @@ def test_a_preview_of_a_schedule_that_has_ended_warns(api):
         ({"count": 0}, "count"),
         ({"after": "2027-01-01T00:00"}, "after"),
         ({"schedule": {"every": 1}}, "schedule.every"),
-        ({"schedule": {"every": 60, "exclude": "c"}}, "namespace"),
-        ({"schedule": {"every": 60, "exclude": "c"}, "namespace": "default"}, "schedule.exclude"),
     ],
 )
 def test_a_bad_preview_is_refused(api, body, field):

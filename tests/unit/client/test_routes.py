@@ -45,6 +45,8 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     has_shape(client.put_quotas(min_interval="10s"), types.Quotas)
     assert list(client.list_namespaces()) == [client.get_quotas()]
     has_shape(client.preview({"cron": "@daily"}), types.Preview)
+    client.put_calendar("closed", ["2027-06-02"])
+    assert client.preview({"cron": "@daily", "exclude": "closed"})["times"][0] == "2027-06-03T00:00:00Z"
 
     has_shape(client.create_job(job()), types.Job)
     has_shape(client.batch({"b": job()})[0], types.BatchItem)

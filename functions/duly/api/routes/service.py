@@ -1,14 +1,13 @@
-"""Routes that belong to no namespace: preview, health and the OpenAPI document."""
+"""Routes that store nothing: preview, health and the OpenAPI document."""
 
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from duly.api.exactjson import Verbatim
-from duly.api.fields import NAMESPACE_PATTERN, TIME, Shape, inside, matching, number
+from duly.api.fields import TIME, Shape, inside, number
 from duly.api.jobspec import ScheduleDocument
-from duly.api.routing import CALL, Reply, Routes, reply
+from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
 from duly.core.errors import Invalid, NotFound
 from duly.core.preview import MOST_TIMES, preview
 from duly.core.schedule import Schedule, check_schedule
@@ -26,9 +25,6 @@ class PreviewRequest(Shape):
     schedule: ScheduleDocument
     after: Annotated[object, TIME] = None
     count: Annotated[int, number(1, MOST_TIMES, whole=True)] = 5
-    namespace: Annotated[str | None, matching(NAMESPACE_PATTERN)] = Field(
-        None, description="Where the calendar in `schedule.exclude` is."
-    )
 
 
 class Preview(TypedDict):
@@ -55,10 +51,21 @@ class Health(TypedDict):
 @routes.add("POST", "/v1/preview", Preview)
 def preview_schedule(body: PreviewRequest) -> Reply:
     """Show a schedule's next times, in words too, with any warnings"""
+    return _preview(body, None)
+
+
+# The namespace is in the path and not in the body, so that IAM decides who may see its calendars.
+@routes.add("POST", f"{NAMESPACE}/preview", Preview)
+def preview_in_namespace(namespace: Namespace, body: PreviewRequest) -> Reply:
+    """Show a schedule's next times, without the dates of the calendar that it names"""
+    return _preview(body, namespace)
+
+
+def _preview(body: PreviewRequest, namespace: str | None) -> Reply:
     schedule, after = body.schedule.schedule(), CALL.get().context.clock.now()
     if body.after is not None:
         after = inside("after", parse_instant, body.after, body.schedule.timezone)
-    shown = preview(schedule, after, body.count, _excluded(schedule, body.namespace))
+    shown = preview(schedule, after, body.count, _excluded(schedule, namespace))
     if shown.times:
         # What a job would be refused for. One that has run its course is only warned about.
         check_schedule(schedule, min(after, shown.times[0] - 1))
@@ -95,7 +102,10 @@ def _excluded(schedule: Schedule, namespace: str | None) -> tuple[str, ...]:
     if schedule.exclude is None:
         return ()
     if namespace is None:
-        raise Invalid("is needed to find the calendar in schedule.exclude; add it", "namespace")
+        raise Invalid(
+            "a calendar belongs to a namespace; use POST /v1/namespaces/{namespace}/preview",
+            "schedule.exclude",
+        )
     try:
         return CALL.get().shared.get(Calendar, namespace, schedule.exclude).dates
     except NotFound:

@@ -58,8 +58,8 @@ function describer(view) {
   return ({ schedule }) => {
     const key = JSON.stringify(schedule);
     if (!known.has(key)) {
-      const body = { schedule, count: 1, namespace: view.namespace };
-      const preview = call("POST", "/v1/preview", { body, signal: view.signal });
+      const body = { schedule, count: 1 };
+      const preview = call("POST", path(view.namespace, "preview"), { body, signal: view.signal });
       known.set(
         key,
         preview.then((reply) => reply.description).catch(() => null),
