@@ -27,7 +27,7 @@ class Shared:
     def put(
         self, record: Settable, *, keep: Sequence[str] = (), dry_run: bool = False
     ) -> tuple[Settable, bool]:
-        """Creates or replaces it, but for the fields in `keep`. Returns it as stored, and whether it is new."""
+        """Creates or replaces it, but for the fields in `keep`. Also says whether it is new."""
         context = self._context
 
         def decide(draft: Draft) -> tuple[Settable, bool]:

@@ -14,10 +14,9 @@ from duly.api.fields import FLAG, Rule, Shape, a_string, duration, listing, numb
 from duly.api.paging import Paging, paged
 from duly.api.routing import CALL, NAMESPACE, SWITCH, Id, Namespace, Reply, Routes, reply
 from duly.core import sharing
-from duly.core.errors import Invalid, NotFound
+from duly.core.errors import Invalid
 from duly.core.times import DAY, FIRST_YEAR, LAST_YEAR, quoted
 from duly.engine.jobs import MIN_INTERVAL
-from duly.engine.shared import Named
 from duly.engine.signing import rotate_signing_key, signing_keys
 
 routes = Routes("Namespaces")
@@ -103,12 +102,11 @@ class SigningKey(TypedDict):
 @routes.add("PUT", _FLOW, Flow, 201)
 def put_flow(namespace: Namespace, name: Id, body: FlowDocument, query: Annotated[DryRun, Query()]) -> Reply:
     """Create or replace a flow"""
-    old = _found(sharing.Flow, namespace, name)
-    paused = bool(old and old.paused) if body.paused is None else body.paused
-    flow = sharing.Flow(
-        namespace=namespace, name=name, rate=body.rate, concurrency=body.concurrency, paused=paused
+    wanted = sharing.Flow(
+        namespace=namespace, name=name, rate=body.rate, concurrency=body.concurrency, paused=bool(body.paused)
     )
-    created = old is None if query.dry_run else CALL.get().shared.put(flow)
+    keep = ("paused",) if body.paused is None else ()
+    flow, created = CALL.get().shared.put(wanted, keep=keep, dry_run=query.dry_run)
     return reply(_show_flow(flow), 201 if created else 200)
 
 
@@ -137,9 +135,7 @@ def put_calendar(
 ) -> Reply:
     """Create or replace a calendar"""
     calendar = sharing.Calendar(namespace=namespace, name=name, dates=tuple(sorted(set(body.dates))))
-    created = (
-        not _found(sharing.Calendar, namespace, name) if query.dry_run else CALL.get().shared.put(calendar)
-    )
+    _, created = CALL.get().shared.put(calendar, dry_run=query.dry_run)
     return reply(_show_calendar(calendar), 201 if created else 200)
 
 
@@ -199,13 +195,6 @@ def list_namespaces(query: Annotated[Paging, Query()]) -> Reply:
     return reply(
         paged("namespaces", query, CALL.get().shared.namespaces, _show_quotas, lambda each: each.name)
     )
-
-
-def _found(kind: type[Named], namespace: str, name: str) -> Named | None:
-    try:
-        return CALL.get().shared.get(kind, namespace, name)
-    except NotFound:
-        return None
 
 
 def _show_flow(flow: sharing.Flow) -> Flow:
