@@ -1,0 +1,108 @@
+"""Prints docs/cost.md, from counted operations, the default stack's template and list prices."""
+
+import argparse
+import importlib
+import itertools
+import math
+from pathlib import Path
+
+from duly.core.metrics import Metric
+from duly_cdk.sizing import RUNS_PER_SHARD, size_for
+from tests.bench import model
+from tests.bench.cost import bill, usage
+from tests.bench.cost.bill import MILLION
+from tests.bench.cost.template import default_stack
+from tests.bench.figures import table
+
+PAGE = Path("docs/cost.md")
+VOLUMES = {"Idle": 0, "1 million runs": MILLION, "10 million": 10 * MILLION, "100 million": 100 * MILLION}
+
+
+def page():
+    stack = default_stack()
+    idle = usage.idle(stack.shards)
+    recurring, one_off = (usage.per_run(stack.shards, one_off=kind) for kind in (False, True))
+
+    def total(per_run, runs, standing=idle):
+        return sum(bill.bill(stack, standing, per_run, runs).values())
+
+    volumes, base = VOLUMES.values(), total(recurring, 0)
+    bills = [bill.bill(stack, idle, recurring, runs) for runs in volumes]
+    lines = [(name, *(_dollars(each[name]) for each in bills)) for name in bills[0] if bills[-1][name]]
+    lines += [
+        ("**Total**", *(f"**{_dollars(total(recurring, runs))}**" for runs in volumes)),
+        (
+            "Total if each run is a one-off job, made by an API request",
+            *(_dollars(total(one_off, n)) for n in volumes),
+        ),
+        ("EventBridge Scheduler", *(_dollars(bill.eventbridge_scheduler(runs)) for runs in volumes)),
+    ]
+    added = [(total(kind, n) - base) / n * MILLION for kind in (recurring, one_off) for n in volumes if n]
+    return (Path(__file__).with_name("page.md").read_text()).format(
+        idle=f"${base:.0f}",
+        cheapest=f"${min(added):.0f}",
+        dearest=f"${max(added):.0f}",
+        bill=table(("Arithmetic", *VOLUMES), lines),
+        peak=math.ceil(bill.peak_for(max(volumes))),
+        rate=usage.RUNS_PER_SECOND,
+        counts=_counts(usage.scaled(idle, 60), recurring, one_off),
+        shards=stack.shards,
+        queues=stack.polled_queues,
+        alarms=stack.alarms,
+        alarm_metrics=stack.alarm_metrics,
+        metrics=len(Metric),
+        wait=f"{bill.WAIT_FOR_FIRE_TIME:g}",
+        target=bill.TARGET_SECONDS,
+        polls=model.FIRST_BATCHES,
+        log_bytes=bill.AWS_LOG_BYTES,
+        slower=_dollars(bill.cost("gb-second", MILLION * stack.memory["executor"] / 1024)),
+        shard=_dollars(total(recurring, 0, usage.idle(stack.shards + 1)) - base),
+        runs_per_shard=RUNS_PER_SHARD,
+        stored=_dollars(bill.storage(usage.scaled(usage.future_job(), MILLION))),
+        unprovisioned=next(
+            peak for peak in itertools.count(1) if size_for(peak + 1).intakes["normal"].pollers
+        ),
+        prices=table(("Price", "For"), [(_price(n), what) for n, _, what in bill.PRICES.values()]),
+    )
+
+
+def _counts(*columns):
+    def invocations(used):
+        return sum(count for name, count in used.items() if name[1] == "invocations")
+
+    rows = [
+        ("Write units", lambda used: f"{used['write units']:.1f}"),
+        ("Read units", lambda used: f"{used['read units']:.1f}"),
+        (
+            "SQS sends, of up to 10 messages",
+            lambda used: f"{used['tick sends'] + used['dispatch sends']:.1f}",
+        ),
+        ("Invocations, at most", lambda used: f"{invocations(used):.0f}"),
+        ("Bytes of logs and metrics", lambda used: f"{round(used['log bytes'], -1):,.0f}"),
+        ("Bytes kept as history", lambda used: f"{round(used['row bytes'], -1):,.0f}"),
+    ]
+    heads = ("Simulation", "An idle minute", "An occurrence", "A one-off job")
+    return table(heads, [(title, *map(show, columns)) for title, show in rows])
+
+
+def _dollars(amount):
+    return f"${amount:,.{2 if amount < 100 else 0}f}"
+
+
+def _price(amount):
+    return f"${amount:.2f}" if round(amount, 2) == amount else f"${amount}"
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/cost", description=__doc__)
+    parser.add_argument("--write", action="store_true", help=f"update {PAGE} instead of printing it")
+    options = parser.parse_args()
+    importlib.import_module("tests.conftest")  # Fake credentials, so that nothing can reach an account.
+    if options.write:
+        PAGE.write_text(page())
+    else:
+        print(page(), end="")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""A month's bill, from counted operations and list prices."""
+
+from collections import Counter
+
+from duly.core.metrics import Metric
+from duly.engine.auditor import ROWS_PER_AUDIT, SLICE
+from duly.engine.claiming import EARLY_ARRIVAL
+from duly_cdk.props import DEFAULT_PEAK
+from duly_cdk.sizing import size_for
+from tests.bench import model, units
+from tests.bench.cost.usage import scaled
+
+MONTH = 730 * 3600
+MILLION, GB = 1e6, 2**30
+
+# Dollars in us-east-1, and what they buy.
+PRICES = {
+    "write unit": (0.625, MILLION, "a million DynamoDB write units"),
+    "read unit": (0.125, MILLION, "a million DynamoDB read units"),
+    "table byte": (0.45, GB, "a GB of table for a month, with point-in-time recovery"),
+    "sqs request": (0.40, MILLION, "a million SQS requests"),
+    "fair request": (0.50, MILLION, "a million SQS requests on a fair queue, as the dispatch queues are"),
+    "invocation": (0.20, MILLION, "a million Lambda requests"),
+    "gb-second": (13.3334, MILLION, "a million GB-seconds of Lambda on arm64"),
+    "api request": (1.00, MILLION, "a million HTTP API requests"),
+    "log byte": (0.53, GB, "a GB of logs, taken in and kept for a month"),
+    "metric": (0.30, 1, "a metric for a month"),
+    "alarm metric": (0.10, 1, "each metric that an alarm reads, for a month"),
+    "dashboard": (3.00, 1, "a dashboard for a month"),
+    "key": (1.00, 1, "a KMS key for a month"),
+}
+SCHEDULER_FREE, SCHEDULER_PRICE = 14 * MILLION, 1 / MILLION
+
+TARGET_SECONDS = 0.2
+WAIT_FOR_FIRE_TIME = EARLY_ARRIVAL + 0.5
+LONG_POLL = 20
+AWS_LOG_BYTES = 350
+"""Lambda's own lines for an invocation, or the access log's for a request."""
+ITEM_OVERHEAD = 100
+
+
+def peak_for(runs):
+    return max(DEFAULT_PEAK, runs / MONTH)
+
+
+def bill(stack, idle, per_run, runs):
+    """Dollars by line, for that many runs spread evenly over the month."""
+    used = scaled(idle, MONTH) + scaled(per_run, runs) + _audits(stack, per_run, runs)
+    invocations = {function: used[function, "invocations"] for function in stack.memory}
+    seconds = {
+        function: used[function, "cpu"] * model.MB_PER_VCPU / memory + used[function, "waiting"]
+        for function, memory in stack.memory.items()
+    }
+    if runs:
+        # Each run is taken to have an invocation to itself, until the queue's executors are never idle.
+        each = seconds["executor"] / runs + WAIT_FOR_FIRE_TIME + TARGET_SECONDS
+        executors = size_for(peak_for(runs)).intakes["normal"].concurrency
+        invocations["executor"] = min(runs, executors * MONTH / each)
+        seconds["executor"] = invocations["executor"] * each
+
+    def lambda_cost(*functions):
+        gb_seconds = sum(seconds[function] * stack.memory[function] / 1024 for function in functions)
+        return cost("invocation", sum(invocations[f] for f in functions)) + cost("gb-second", gb_seconds)
+
+    empty_polls = stack.polled_queues * model.FIRST_BATCHES * MONTH / LONG_POLL
+    lines_logged = sum(invocations.values()) + invocations["api"]
+    return {
+        "DynamoDB writes": cost("write unit", used["write units"]),
+        "DynamoDB reads": cost("read unit", used["read units"]),
+        "DynamoDB storage": storage(used),
+        # A batch is received, and then deleted.
+        "SQS": cost("sqs request", used["tick sends"] + 2 * invocations["sweeper"] + empty_polls)
+        + cost("fair request", used["dispatch sends"] + 2 * invocations["executor"]),
+        "Lambda: executors": lambda_cost("executor"),
+        "Lambda: ticker, sweeper, auditor": lambda_cost("ticker", "sweeper", "auditor"),
+        "API": lambda_cost("api") + cost("api request", invocations["api"]),
+        "Logs": cost("log byte", used["log bytes"] + AWS_LOG_BYTES * lines_logged),
+        "Metrics": cost("metric", len(Metric)),
+        "Alarms": cost("alarm metric", stack.alarm_metrics),
+        "Dashboard": cost("dashboard", stack.dashboards),
+        "The alarm topic's key": cost("key", stack.keys),
+    }
+
+
+def cost(what, count):
+    dollars, per, _ = PRICES[what]
+    return count * dollars / per
+
+
+def storage(used):
+    return cost("table byte", used["row bytes"] + ITEM_OVERHEAD * used["rows"])
+
+
+def eventbridge_scheduler(runs):
+    return max(runs - SCHEDULER_FREE, 0) * SCHEDULER_PRICE
+
+
+def _audits(stack, per_run, runs):
+    """With a month of history every audit reads all the rows that it may, and nearly all are finished."""
+    slices = ROWS_PER_AUDIT // SLICE if runs else 1
+    rows = SLICE if runs else 0
+    each = {
+        "read units": slices * units.read_units(rows * per_run["row bytes"] / per_run["rows"]),
+        ("auditor", "invocations"): 1,
+        ("auditor", "cpu"): slices * (model.CPU_PER_CALL + rows * model.CPU_PER_ROW),
+        ("auditor", "waiting"): slices * model.LATENCY["query"],
+    }
+    return scaled(Counter(each), MONTH / stack.audit_every)

@@ -1,0 +1,186 @@
+"""The parts of the benchmark. Each measures, and returns its block of docs/performance.md."""
+
+import math
+import os
+import platform
+import re
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from uuid import uuid4
+
+from tests.bench import counts, cpu, systems
+from tests.bench.figures import seconds, table, verdict
+from tests.bench.lag import HEADS, Loads
+from tests.bench.plot import lag_plot
+from tests.bench.processes import cpu_seconds
+
+ALIKE = 1.2
+"""Two figures are alike if the larger load's is at most this many times the smaller's."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rate: int = 20
+    seconds: int = 20
+    burst: int = 1_000
+    due: int = 100
+    stored: int = 100_000
+
+
+def machine():
+    described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    model = re.search(r"model name\s*: (.+)", described)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) "
+        f"with {memory:.0f} GB, {platform.system()}, Python {platform.python_version()} and ministack "
+        f"{version('ministack')}.\nThe load average at the start was {os.getloadavg()[0]:.1f}."
+    )
+
+
+def lag(sizes, peers=()):
+    """Returns the plot as well."""
+    with systems.duly_dev() as (duly, dev):
+        loads, before = Loads(duly).warm_up(), Counter()
+
+        def used():
+            return cpu_seconds(dev.pids()) + Counter(target=time.process_time())
+
+        steady = {"Duly": loads.steady(sizes.rate, sizes.seconds)}
+        burst = {"Duly": loads.burst(sizes.burst, lambda: before.update(used()))}
+        profile = ", ".join(f"{role} {spent:.1f} s" for role, spent in (used() - before).most_common(5))
+        due = loads.already_due(sizes.due)
+    for start in peers:
+        with start() as peer:
+            note(f"  {peer.name}")
+            steady[peer.name], burst[peer.name] = _steady_and_burst(Loads(peer).warm_up(), sizes)
+
+    rows = []
+    for title, results, aim in zip(_titles(sizes), (steady, burst, {"Duly": due}), (0.5, 10, 3), strict=True):
+        for name, lags in results.items():
+            aimed = f"{aim} s: {verdict(lags.within(aim))}" if name == "Duly" else ""
+            rows.append(
+                (title, "Duly (emulator)", *lags.cells(), aimed) if aimed else ("", name, *lags.cells(), "")
+            )
+    plot = lag_plot(dict(zip(_titles(sizes), (steady, burst), strict=False)))
+    text = table(("Load", "System", *HEADS, "Aim for p99"), rows)
+    return f"{text}\n\nCPU time during Duly's burst: {profile}.", plot
+
+
+def deployed(client, sqs, queue, sizes):
+    prefix = f"duly-bench-{uuid4().hex[:8]}"
+    log = systems.QueueLog(sqs, queue, prefix) if queue else systems.RunLog(client)
+    duly = systems.Duly(client.url, client, log)
+    note(f"Creating jobs named {prefix}-N in the namespace {client.namespace}")
+    try:
+        loads = Loads(duly, prefix).warm_up()
+        results = (*_steady_and_burst(loads, sizes), loads.already_due(sizes.due))
+    finally:
+        note("Deleting them")
+        duly.remove_jobs()
+    rows = [(title, *lags.cells()) for title, lags in zip(_titles(sizes), results, strict=True)]
+    return f"{client.url}, timed by {log.witness}.\n\n{table(('Load', *HEADS), rows)}"
+
+
+def work(sizes):
+    with counts.fresh_emulator() as emulator:
+        one_off, occurrence = counts.write_units(emulator)
+        run = cpu.per_run(emulator, jobs=math.ceil(sizes.burst / 10))
+    starts = cpu.cold_starts()
+
+    def against(ours, bare, what):
+        shown = f"{_ms(ours)}, which is {ours / bare:.2f} times the {_ms(bare)} of {what}"
+        return shown, f"1.5 times: {verdict(ours <= 1.5 * bare)}"
+
+    return table(
+        ("Work (emulator)", "Measured", "Aim"),
+        [
+            (
+                "Write units for a one-off job, created and run",
+                f"{one_off:g}",
+                f"12: {verdict(one_off <= 12)}",
+            ),
+            ("Write units for an occurrence", f"{occurrence:g}", f"9: {verdict(occurrence <= 9)}"),
+            ("CPU for a run", *against(run["ours"], run["bare"], f"its {run['calls']:.1f} calls made bare")),
+            *(
+                (f"CPU to start the {name}", *against(starts[name], starts["boto3"], "boto3 and one client"))
+                for name in ("sweeper", "executor")
+            ),
+        ],
+    )
+
+
+def stored(sizes):
+    few, many = sizes.stored // 100, sizes.stored
+    (few_requests, few_lags), (many_requests, many_lags) = (
+        counts.with_stored(count, sizes.rate, sizes.seconds) for count in (few, many)
+    )
+    same = f"the same: {verdict(few_requests == many_requests)}"
+    return table(
+        ("Future jobs stored (emulator)", f"{few:,}", f"{many:,}", "Aim"),
+        [
+            ("Requests for an idle sweep", f"{few_requests:.2f}", f"{many_requests:.2f}", same),
+            _alike("Steady lag, p50", few_lags.p50, many_lags.p50, seconds),
+            _alike("Steady lag, p99", few_lags.p99, many_lags.p99, seconds),
+        ],
+    )
+
+
+def bursts(sizes):
+    both = sizes.burst, 10 * sizes.burst
+    small, large = map(counts.metered_burst, both)
+
+    def per_run(title, name, show="{:.2f}".format):
+        return _alike(f"{title} (emulator)", small.per_run.get(name, 0), large.per_run.get(name, 0), show)
+
+    messages = [burst.per_run["dispatches"] for burst in (small, large)]
+    faults = [burst.lags.early + burst.lags.repeated + burst.lags.missing for burst in (small, large)]
+    return table(
+        ("Jobs due in one second", *(f"{count:,}" for count in both), "Aim"),
+        [
+            (
+                "Dispatch messages per run (emulator)",
+                *(f"{count:.2f}" for count in messages),
+                f"1.2: {verdict(max(messages) <= 1.2)}",
+            ),
+            per_run("Requests per run", "calls"),
+            per_run("Write units per run", "write units"),
+            per_run("Duly's CPU per run", "cpu", _ms),
+            ("Runs early, repeated or missing (emulator)", *faults, f"none: {verdict(not any(faults))}"),
+            _alike("A sweep's peak memory (simulation)", *map(counts.sweep_memory, both), _kb),
+        ],
+    )
+
+
+def note(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def _steady_and_burst(loads, sizes):
+    return loads.steady(sizes.rate, sizes.seconds), loads.burst(sizes.burst)
+
+
+def _titles(sizes):
+    return (
+        f"Steady: {sizes.rate:,} a second for {sizes.seconds} s",
+        f"Burst: {sizes.burst:,} in one second",
+        f"Created already due: {sizes.due:,}",
+    )
+
+
+def _alike(title, smaller, larger, show):
+    if not smaller:
+        return title, "not measured", "", ""
+    return title, show(smaller), show(larger), f"within 20%: {verdict(larger <= ALIKE * smaller)}"
+
+
+def _ms(value):
+    return f"{value * 1000:.{1 if value < 0.1 else 0}f} ms"
+
+
+def _kb(value):
+    return f"{value / 1024:,.0f} KB"

@@ -1,0 +1,132 @@
+"""Keeps the benchmark working. Its figures are not judged here: they depend on the machine."""
+
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from duly.adapters.items import to_item
+from duly.core.rows import ANY, Delete, Key
+from duly.handlers import wiring
+from duly.ports import Unavailable
+from tests.bench import capacity, counts, cpu, model, systems, units
+from tests.bench.__main__ import MEASURED, PAGE, main
+from tests.bench.figures import with_block
+from tests.bench.lag import Lags, Loads, lags_of
+from tests.bench.meter import Meter
+from tests.bench.plot import lag_plot
+from tests.simulation.scheduler import Scheduler
+from tests.support.world import World
+
+
+@pytest.fixture(scope="module")
+def emulator():
+    with counts.fresh_emulator() as url:
+        yield url
+
+
+def test_each_witness_sees_every_run_and_the_jobs_are_removed():
+    with systems.duly_dev() as (over_http, dev), dev.client("bench") as client:
+        sqs = dev.aws("sqs")
+        queue = systems.QueueLog(sqs, sqs.create_queue(QueueName="bench")["QueueUrl"], "queued")
+        queued, unsent = (systems.Duly("Duly", client, log) for log in (queue, systems.RunLog(client)))
+        for prefix, duly in {"http": over_http, "queued": queued, "noop": unsent}.items():
+            lags = Loads(duly, prefix, patience=30).already_due(2, pause=0)
+            assert (len(lags.values), lags.missing, lags.early, lags.repeated) == (2, 0, 0, 0)
+        queued.remove_jobs()
+        assert [job["id"] for job in client.list_jobs()] == ["noop-0", "noop-1"]
+
+
+def test_a_one_off_job_is_billed_12_write_units_on_the_wire_and_an_occurrence_9(emulator):
+    assert counts.write_units(emulator, jobs=2) == (12, 9)
+
+
+def test_the_bare_calls_are_a_replay_of_ours(emulator):
+    assert cpu.per_run(emulator, rounds=1, jobs=3)["calls"] >= 6
+
+
+def test_a_sweep_holds_no_more_for_three_times_the_timers():
+    assert counts.sweep_memory(2100) < 1.2 * counts.sweep_memory(700)
+
+
+def test_runs_that_are_early_repeated_or_missing_are_counted():
+    lags = lags_of({"early": 10, "twice": 10, "never": 10}, [("twice", 13), ("early", 9), ("twice", 11)])
+    assert lags == Lags([-1, 1, math.inf], repeated=1)
+    assert (lags.early, lags.missing) == (1, 1)
+    assert not Lags([-1, 1]).within(5)
+    assert not Lags([1] * 200 + [math.inf]).within(5)
+    assert ElementTree.fromstring(lag_plot({"<load>": {"a & b": lags}})).find(".//{*}polyline") is not None
+
+
+def test_the_meter_bills_by_the_kilobyte_and_for_a_write_that_fails():
+    meter, key = Meter(), {"pk": {"S": "job#a#b"}, "sk": {"S": "job"}}
+    meter.note("PutItem", {"Item": key | {"data": {"S": "x" * 2048}}}, succeeded=True)
+    meter.note("TransactWriteItems", {"TransactItems": [{"Delete": {"Key": key}}]}, succeeded=False)
+    meter.note("DeleteItem", {"Key": key}, succeeded=True)
+    assert meter.take()["write units"] == 3 + 6 + 3
+
+
+def test_the_model_sizes_a_row_as_the_meter_sizes_its_item():
+    world = World()
+    world.put(delay=1, description="été")
+    world.advance(5)
+    rows = world.store.rows.values()
+    assert [units.row_bytes(row) for row in rows] == [units.item_bytes(to_item(row)) for row in rows]
+
+
+def test_the_modelled_table_throttles_one_partition_at_a_thousand_write_units():
+    table = model.LimitedTable(Scheduler(0), None, write_units=40_000)
+    write = [Delete(Key("hot", "row"), ANY)]
+    for _ in range(1000):
+        table.admit("commit", write)
+    with pytest.raises(Unavailable):
+        table.admit("commit", write)
+    table.admit("commit", [Delete(Key("cold", "row"), ANY)])
+
+
+@pytest.mark.parametrize(("pollers", "expected"), [(None, 5 + 50), (10, 100)])
+def test_modelled_pollers_add_300_batches_a_minute_unless_provisioned(pollers, expected):
+    scheduler, started = Scheduler(0), []
+    mapping = model.Mapping(
+        scheduler, lambda batch: (started.append(batch), scheduler.sleep(60)), 10, 100, pollers
+    )
+    for message in range(2000):
+        mapping.offer(message)
+    scheduler.run(10.1)
+    scheduler.close()
+    assert len(started) == expected
+
+
+def test_the_model_has_the_handlers_threads():
+    assert model.THREADS == wiring._THREADS
+
+
+@pytest.mark.parametrize(("jobs", "on_time"), [(100, "yes"), (400, "**no**")])
+def test_the_default_stack_keeps_up_with_a_small_burst_and_not_with_a_large_one(jobs, on_time):
+    load = capacity.Load("burst", peak=10, jobs=jobs, over=1)
+    outcome = capacity.simulate(load)
+    assert outcome.deliveries == jobs
+    assert capacity.row(load, outcome)[-1] == on_time
+
+
+def test_the_page_has_a_block_for_each_part():
+    page = (Path(__file__).parents[2] / PAGE).read_text()
+    for name in ("machine", "capacity", *MEASURED):
+        assert f"<!-- {name} -->\nnew\n<!-- /{name} -->" in with_block(page, name, "new")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("lagg", "choose from lag"),
+        ("--burst 0", "whole number from 1"),
+        ("--queue x", "add --stack or --url"),
+        ("--stack Duly --write", "only lag is measured"),
+        ("--write --burst 5", "default sizes"),
+    ],
+)
+def test_bad_arguments_are_refused_with_the_fix(arguments, advice, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments.split())
+    assert advice in capsys.readouterr().err

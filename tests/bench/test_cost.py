@@ -1,0 +1,17 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/cost.md").read_text()
+
+
+def test_the_cost_page_is_what_the_script_prints():
+    # In a process of its own: the script counts what the logger writes, and a process has only one logger.
+    printed = subprocess.check_output([sys.executable, "-m", "tests.bench.cost"], cwd=ROOT, text=True)
+    assert printed == PAGE, "run scripts/cost --write"
+
+
+def test_an_idle_stack_costs_at_most_25_dollars_a_month():
+    assert float(re.search(r"\| \*\*Total\*\* \| \*\*\$([\d.]+)", PAGE)[1]) <= 25
