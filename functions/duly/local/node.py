@@ -51,7 +51,7 @@ def serve(
                     own = stack.enter_context(emulator.running(folder, emulator_port or 0))
                     threading.Thread(target=_watch_emulator, args=[own, events], daemon=True).start()
                 endpoint = own.url if own else str(aws_endpoint)
-                stack.callback(children.stop, workers, _STOP_SECONDS)
+                stack.callback(_stop, workers)
                 launch = _Launcher(url, endpoint, own, events)
                 workers.append(launch("api", listener.fileno(), demo, keep=(listener.fileno(),)))
             workers.extend(launch(role) for role in ("scheduler", *["executors"] * _EXECUTOR_PROCESSES))
@@ -68,7 +68,7 @@ def serve(
                     report.event(event)
                 while event := _next(events, report):
                     report.event(event)
-                children.stop(workers, _STOP_SECONDS)
+                _stop(workers)
                 while not events.empty():  # The runs that ended meanwhile.
                     if "level" in (event := events.get()):
                         report.event(event)
@@ -78,6 +78,12 @@ def serve(
     except BrokenPipeError:  # Whoever read our output has gone, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _stop(workers: list[subprocess.Popen[bytes]]) -> None:
+    """The API, first in the list, stops last: an attempt in flight may call back, or have it as target."""
+    children.stop(workers[1:], _STOP_SECONDS)
+    children.stop(workers[:1], _STOP_SECONDS)
 
 
 def _check(data: Path | None, aws_endpoint: str | None, emulator_port: int | None) -> None:
