@@ -23,7 +23,7 @@ AUDIT_EVERY = 300
 
 
 class Cluster:
-    """`targets(process)` gives a process its `Targets` port. Queues hand over a message as soon as it is ready."""
+    """`targets(process)` gives a process its `Targets` port. Queues have no backlog."""
 
     def __init__(self, scheduler, weather, database, targets, settings):
         self.scheduler, self.weather, self.database = scheduler, weather, database

@@ -1,4 +1,4 @@
-"""What the judge is shown: what users asked and were told, what the target saw, and when each commit landed."""
+"""For the judge: what users asked and were told, what the target saw, and when each commit landed."""
 
 import json
 import math
@@ -66,13 +66,15 @@ class Evidence:
         """By a run's key, each (time, run) that was stored."""
         self.timers = {}
         self.damaged = set()
-        """The jobs that have had an unreadable row or timer."""
+        """The jobs that have had a timer set aside, because it or a row that it needs was unreadable."""
         self.calm = -math.inf
         """When the last fault in AWS was over."""
         self._scheduler = scheduler
 
     def watch(self, writes, process):
         now, rows = self._scheduler.now, {}
+        if writes[0].key.partition == "quarantine" and (timer := self.timers.get(writes[1].key)):
+            self.damaged.add(JobRef(*timer["job"]))
         for write in writes:
             key = write.key
             is_timer = key.partition.startswith("timer#")

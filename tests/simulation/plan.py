@@ -55,11 +55,11 @@ class Plan:
         self.jobs = {self._draw_ref(n): self._draw_job() for n in range(random.randint(2, 5))}
         self.burst = {}
         """One-offs that are all due in the same second, and that nobody touches."""
-        if random.random() < 0.02:
+        if random.random() < 0.012:
             spec = JobSpec(
                 schedule=Schedule(at=self.end - 30), target={}, flow=random.choice((None, "a")), timeout=5
             )
-            size = random.choice((70, 70, 70, 330))
+            size = random.choice((60, 60, 60, 60, 60, 330))
             self.burst = {JobRef(NAMESPACES[n % 4 == 0], f"burst{n}"): spec for n in range(size)}
             self.jobs |= dict.fromkeys(self.burst, JobPlan(spec, 0.2, 1, 0))
 

@@ -45,10 +45,12 @@ class Database:
             return
         random = self._weather.random
         self._locked.update(keys)
+        # Far slower than DynamoDB at times, so that a whole sweep and dispatch can fit in between two rows.
+        gap = random.choice((0.05, 0.05, 1, 8)) / len(writes)
         for write in random.sample(writes, len(writes)):
+            self._scheduler.sleep(random.random() * gap)
             self.memory.apply(write)
-            self._scheduler.sleep(random.random() * random.choice((0.05, 2)) / len(writes))
-        self._locked.difference_update(keys)
+            self._locked.remove(write.key)
 
 
 class SimulatedStore:

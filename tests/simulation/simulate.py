@@ -1,13 +1,14 @@
 """One seed, from an empty table to the last timer."""
 
-import hashlib
 import math
 import random
 from collections import Counter
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 from duly.core import codec
 from duly.core.job import JobRef
+from duly.core.record import Record
 from duly.core.rows import FORMAT
 from duly.engine.context import Settings
 from tests.simulation.cluster import Cluster
@@ -20,8 +21,9 @@ from tests.simulation.target import Target
 from tests.simulation.weather import Weather
 from tests.simulation.workload import Users
 
+SHARED_ROWS = ("shards", "flows#", "slots#", "waiters#", "rate#", "namespaces", "keys#", "calendars#")
 SETTLES_WITHIN = 2 * 3600
-"""Seconds after the last fault and the last occurrence. It allows for work that users' own limits hold back."""
+"""Seconds after the last fault and the last occurrence. It allows for what users' limits hold back."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,13 @@ class Outcome:
     figures: Counter
     trace: list[str] | None = None
 
-    @property
-    def digest(self):
-        return hashlib.sha256("\n".join(self.trace).encode()).hexdigest()
-
 
 def simulate(seed, faults=None, *, trace=False):
     """`faults` replaces the faults that the seed would draw."""
     simulation = Simulation(seed, faults)
     try:
-        simulation.run()
+        with patch.object(Record, "from_row", _parsing_each_row_once()):
+            simulation.run()
     finally:
         simulation.scheduler.close()
     violations, figures = judge(simulation.plan, simulation.evidence)
@@ -123,25 +122,35 @@ class Simulation:
             if weather.strikes("brownout"):
                 self.database.down_until = weather.lasts_until(scheduler.now + weather.random.uniform(1, 40))
             if weather.strikes("damaged_timer"):
-                self._damage(lambda key: key.partition.startswith("timer#"), mended=False)
+                self._damage("timer#", mended=False)
             if weather.strikes("damaged_row"):
-                self._damage(lambda key: key.partition.startswith("job#"), mended=True)
+                kind = weather.random.choice(("job#", "job#", "timer#", *SHARED_ROWS))
+                self._damage(kind, mended=True)
 
-    def _damage(self, wanted, *, mended):
+    def _damage(self, kind, *, mended):
         """A row that is mended stands for one that an operator repairs, or that a newer release wrote."""
         database, weather = self.database, self.weather
-        if not (rows := [row for key, row in database.memory.rows.items() if wanted(key)]):
+        if not (rows := [row for key, row in database.memory.rows.items() if key.partition.startswith(kind)]):
             return
         row = weather.random.choice(rows)
         newer = mended and weather.random.random() < 0.5
         database.damaged[row.key] = replace(row, format=FORMAT + 1) if newer else replace(row, data="{")
-        timer = self.evidence.timers.get(row.key)
-        if mended or timer:
-            self.evidence.damaged.add(JobRef.of(row.key) if mended else JobRef(*timer["job"]))
         if mended:
             seconds = weather.random.uniform(5, 60)
             weather.lasts_until(self.scheduler.now + seconds)
             self.scheduler.spawn(lambda: database.damaged.pop(row.key, None), seconds)
+
+
+def _parsing_each_row_once():
+    """Saves a quarter of the time. Rows and records never change, so the engine cannot tell."""
+    parse, parsed = Record.from_row.__func__, {}
+
+    def from_row(kind, row):
+        if id(row) not in parsed:
+            parsed[id(row)] = row, parse(kind, row)
+        return parsed[id(row)][1]
+
+    return classmethod(from_row)
 
 
 def _trace(evidence):

@@ -1,4 +1,4 @@
-"""An acknowledged change holds. An attempt starts when its lease commits, and must arrive within that lease."""
+"""An acknowledged change holds. An attempt starts when its lease commits, and must arrive within it."""
 
 from duly.core.edits import Deletion
 

@@ -61,7 +61,8 @@ class History:
         return era.due(since, era.closed.ended + self.skew)
 
     def backfilled(self, era):
-        """Occurrences that a backfill asked for while the schedule held."""
+        """Occurrences that a backfill asked for while the schedule held. Unforced, only real ones."""
+        real = {due for other in self.eras for due in self.allowed(other)}
         return {
             due
             for request in self.asked("backfill")
@@ -69,7 +70,7 @@ class History:
             for due in era.due(
                 request.asked["start"] - 1, min(request.asked["end"], request.ended + self.skew)
             )
-            if request.asked["force"] or due >= era.opened.began - self.skew or not era.schedule.recurring
+            if request.asked["force"] or due in real
         }
 
     def covered(self, run):

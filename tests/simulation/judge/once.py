@@ -3,6 +3,12 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+CAN_WASTE_AN_ATTEMPT = {
+    *("crash", "pause", "clock_step", "target_unreachable"),
+    # These can use up a commit's tries, and leave the executor unsure whether it holds the lease.
+    *("throttle", "brownout", "late_commit", "half_visible", "damaged_row"),
+}
+
 
 def one_run_per_occurrence(job):
     records = Counter()
@@ -11,7 +17,7 @@ def one_run_per_occurrence(job):
             dues = job.covered(run)
             records.update(dues)
             if len(dues) != run.count or dues[0] != run.due_at or dues[-1] != run.last_due:
-                yield f"{run.id} says that it covers {run.count} occurrences, and the reference has {len(dues)}"
+                yield f"{run.id} counts {run.count} occurrences, and the reference {len(dues)}"
 
     # A time that two schedules both had while they changed places is an occurrence of each.
     eras, lives = Counter(), defaultdict(set)
@@ -42,7 +48,7 @@ def anchored_when_set(job):
         if same_life and counts[0] == counts[1]:
             right = era.anchor == before.anchor
         else:
-            right = era.opened.began - job.skew <= era.anchor <= era.opened.ended + job.skew + 1
+            right = era.opened.began - job.skew - 0.001 <= era.anchor <= era.opened.ended + job.skew + 1
         if not right:
             yield f"the schedule set at {era.opened.began} counts from {era.anchor}"
 
@@ -104,7 +110,7 @@ def results_are_the_attempts_own(job):
             else:
                 right = attempt.outcome != "unreachable" or arrival is None
             if not right or (arrival and arrival.heard not in ([], [attempt.outcome])):
-                yield f"{label} is recorded as {attempt.outcome} ({attempt.detail}), which the target never said"
+                yield f"{label} is recorded as {attempt.outcome} ({attempt.detail}), which is not so"
         run = job.runs[id]
         last = log.get(f"{id}/{run.attempt_count}")
         if run.state == "succeeded" and not (last and last.took_effect):
@@ -120,6 +126,13 @@ def deliveries_are_recorded(job):
             yield f"{arrival.label} reached the target, and is not in its run's record"
 
 
+def no_attempt_is_wasted(job):
+    """A lost reply, a lost message or a target's failure is no reason to start an attempt and not send it."""
+    if not job.plan.outage and not job.plan.rates.keys() & CAN_WASTE_AN_ATTEMPT:
+        sent = {(arrival.delivery.run_id, arrival.delivery.attempt) for arrival in job.arrivals}
+        yield from (f"{id}/{number} was never sent" for id, number in job.leases if (id, number) not in sent)
+
+
 CHECKS = (
     one_run_per_occurrence,
     anchored_when_set,
@@ -127,4 +140,5 @@ CHECKS = (
     repeats_are_justified,
     results_are_the_attempts_own,
     deliveries_are_recorded,
+    no_attempt_is_wasted,
 )

@@ -103,13 +103,11 @@ def policies_are_kept(job):
 
 
 def owners_are_told(job, notices):
-    """A run that is reopened before its notice has gone out needs none."""
-    owed = 0
-    for stored in job.stored.values():
-        for (_, before), (_, run) in pairwise([(0, None), *stored]):
-            was_owed = before is not None and _is_bad(before) and before.timer is not None
-            is_new = _is_bad(run) and (before.unfinished if before else not _is_a_part(job, run))
-            owed += is_new - (was_owed and run.unfinished)
+    """Of each run that stays failed or missed, by a notice of its own or by one that counts it."""
+    bad = [run for run in job.runs.values() if _is_bad(run) and not _is_a_part(job, run)]
+    owed = len(bad)
+    if bad and max((at for at, _ in notices), default=0) < max(run.ended_at for run in bad) - job.skew:
+        yield "no notice followed the last run that failed or was missed"
     told = sum(1 + notice.others for _, notice in notices)
     if told < owed:
         yield f"{owed} runs failed or were missed, and notices speak of {told}"

@@ -1,0 +1,181 @@
+"""Checks the checker: without any one of these guards, some seed breaks the promise that the guard keeps.
+
+Each test searches for its seed, so that a change to the engine or the workload does not unpin it.
+"""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from duly.core import lifecycle, occurrence, overlap
+from duly.core.draft import Draft
+from duly.core.run import Run
+from duly.engine import claiming, context, executor, limits, sweeper, waking
+from duly.engine.auditor import Auditor
+from duly.engine.table import Table
+from tests.simulation.simulate import simulate
+
+MOST_SEEDS = 300
+
+
+@pytest.fixture
+def fails(monkeypatch):
+    """Finds a seed that `check` fails under these faults, and that is clean with the guard back in."""
+
+    def search(check, **faults):
+        for seed in range(MOST_SEEDS):
+            if any(violation.check == check for violation in simulate(seed, faults).violations):
+                monkeypatch.undo()
+                assert simulate(seed, faults).violations == []
+                return True
+        return False
+
+    return search
+
+
+@pytest.fixture
+def wrap(monkeypatch):
+    """As a decorator, puts a function in a guard's place. Its first argument is the original."""
+
+    def decorator(owner, name):
+        real = getattr(owner, name)
+        return lambda unguarded: monkeypatch.setattr(owner, name, lambda *a, **k: unguarded(real, *a, **k))
+
+    return decorator
+
+
+def test_a_timer_must_be_written_with_its_pointer(wrap, fails):
+    @wrap(Table, "commit")
+    def timers_afterwards(commit, table, writes):
+        timers = [write for write in writes if write.key.partition.startswith("timer#")]
+        for part in filter(None, ([write for write in writes if write not in timers], timers)):
+            commit(table, part)
+
+    assert fails("everything_unfinished_has_a_timer", crash=0.01)
+
+
+def test_a_job_must_advance_from_the_due_time_and_not_from_now(wrap, fails):
+    @wrap(occurrence, "start")
+    def from_now(start, draft, *arguments):
+        run = start(draft, *arguments)
+        draft.update_job(next_due=draft.job.timeline.after(draft.now))
+        draft.arm_job()
+        return run
+
+    assert fails("one_run_per_occurrence", lost_message=0.3)
+
+
+def test_a_lease_must_check_the_jobs_revision(monkeypatch, fails):
+    monkeypatch.setattr(overlap, "enter", lambda draft, run, unfinished: None)
+    assert fails("attempts_use_the_job_as_it_is", slow_call=0.3, target_error=0.7)
+
+
+def test_a_run_must_check_the_jobs_creation_token(wrap, fails):
+    @wrap(lifecycle, "stop_if_overtaken")
+    def any_job_will_do(stop, draft, run, job, *arguments):
+        return stop(draft, run, job and replace(job, token=run.job_token), *arguments)
+
+    assert fails("attempts_use_the_job_as_it_is", target_error=0.7)
+
+
+def test_a_pause_or_an_edit_must_stop_runs_that_wait(wrap, fails):
+    @wrap(lifecycle, "stop_if_overtaken")
+    def any_epoch_will_do(stop, draft, run, job, *arguments):
+        return stop(draft, run, job and replace(job, epoch=run.epoch), *arguments)
+
+    assert fails("runs_come_from_the_present_schedule", target_error=0.5)
+
+
+def test_a_result_must_be_fenced_by_its_attempts_token(monkeypatch, fails):
+    monkeypatch.setattr(Run, "is_open_attempt", lambda run, token: run.state == "running")
+    assert fails("results_are_the_attempts_own", worker_stalls=0.5, target_reply_lost=0.5)
+
+
+def test_a_writer_must_look_for_its_own_token_after_a_lost_reply(monkeypatch, wrap, fails):
+    monkeypatch.setattr(
+        Table, "commit", lambda table, writes: table.insist(lambda: table.store.commit(writes))
+    )
+
+    @wrap(waking.Waking, "_decide")
+    def forgetful(decide, step, draft):
+        step._leased = None
+        return decide(step, draft)
+
+    assert fails("no_attempt_is_wasted", lost_reply=0.3)
+
+
+def test_a_stray_timer_must_be_deleted_under_guard(monkeypatch, fails):
+    def outright(step, draft, job, run):
+        step._context.table.discard(step._dispatch.timer)
+
+    monkeypatch.setattr(waking.Waking, "_drop_timer", outright)
+    assert fails("everything_unfinished_has_a_timer", half_visible=1, doubled_tick=1, doubled_message=0.5)
+
+
+def test_a_change_must_record_the_occurrences_that_it_overtakes(wrap, fails):
+    @wrap(lifecycle, "skip")
+    def unrecorded(skip, draft, first, last, reason):
+        return None if reason in ("edited", "deleted") else skip(draft, first, last, reason)
+
+    assert fails("one_run_per_occurrence", lost_message=0.3)
+
+
+def test_a_timer_must_not_be_filed_in_the_past(wrap, fails):
+    @wrap(Draft, "_file")
+    def at_its_fire_time(file, draft, wake, **fields):
+        now, draft.now = draft.now, 0
+        timer = file(draft, wake, **fields)
+        draft.now = now
+        return timer
+
+    assert fails("everything_unfinished_has_a_timer", outage=1)
+
+
+def test_older_buckets_must_be_swept(monkeypatch, fails):
+    monkeypatch.setattr(sweeper._Sweep, "slow_pass", lambda sweep: (sweep._shard.oldest_open_bucket, None))
+    assert fails("one_run_per_occurrence", outage=1)
+
+
+def test_a_claim_must_expire_within_five_minutes(monkeypatch, fails):
+    monkeypatch.setattr(claiming, "FIRST_CLAIM", 500)
+    monkeypatch.setattr(claiming, "LONGEST_CLAIM", 500)
+    assert fails("nothing_stalls", lost_message=0.3)
+
+
+def test_an_executor_must_wait_for_the_fire_time(wrap, fails):
+    @wrap(executor.Executor, "execute")
+    def on_arrival(execute, self, dispatch, time_left):
+        execute(self, replace(dispatch, wake=0), time_left)
+
+    assert fails("nothing_is_early")
+
+
+def test_an_executor_must_not_deliver_on_a_spent_lease(monkeypatch, fails):
+    monkeypatch.setattr(executor, "RECORDING_TIME", -1000)
+    assert fails("attempts_use_the_job_as_it_is", pause=0.02)
+
+
+def test_the_clock_must_be_distrusted(monkeypatch, fails):
+    monkeypatch.setattr(context, "MAX_CLOCK_SKEW", math.inf)
+    assert fails("nothing_is_early", clock_step=0.005)
+
+
+def test_the_auditor_must_replace_a_lost_timer(monkeypatch, fails):
+    monkeypatch.setattr(Auditor, "audit", lambda auditor, budget: None)
+    assert fails("everything_unfinished_has_a_timer", damaged_timer=0.3)
+
+
+def test_a_run_must_wait_for_those_ahead_of_it(monkeypatch, fails):
+    monkeypatch.setattr(overlap, "ahead_of", lambda run, unfinished: ())
+    assert fails("runs_do_not_overlap", target_error=0.5)
+
+
+def test_an_attempt_must_hold_a_slot(monkeypatch, fails):
+    monkeypatch.setattr(limits, "occupy", lambda draft, slot, run: None)
+    assert fails("flows_are_kept")
+
+
+def test_a_late_turn_must_be_void(monkeypatch, fails):
+    monkeypatch.setattr(waking, "TURN_TOLERANCE", math.inf)
+    assert fails("flows_are_kept", late_message=0.7)

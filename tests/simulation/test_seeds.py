@@ -1,0 +1,70 @@
+"""A quick slice of what `scripts/simulate` runs."""
+
+import os
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.scheduler import Scheduler
+from tests.simulation.simulate import simulate
+from tests.simulation.weather import AWS_FAULTS, TARGET_FAULTS
+
+
+def run_clean(seeds, faults=None):
+    figures = Counter()
+    for seed in seeds:
+        outcome = simulate(seed, faults)
+        assert outcome.violations == [], f"seed {seed}"
+        figures.update(outcome.figures)
+    return figures
+
+
+def test_the_promises_hold_under_the_faults_that_each_seed_draws():
+    figures = run_clean(range(50))
+    assert figures["deliveries"] > 500
+    actions = ("put", "pause", "resume", "delete", "trigger", "cancel", "redrive", "backfill")
+    assert [action for action in actions if not figures[f"request {action}"]] == []
+
+
+def test_the_promises_hold_under_every_fault_at_once():
+    faults = {name: top / 4 for name, top in AWS_FAULTS.items()} | TARGET_FAULTS | {"outage": 1}
+    figures = run_clean(range(25), faults | {"skew": 1})
+    assert [name for name in faults if not figures[f"fault {name}"]] == []
+
+
+def test_with_no_faults_each_run_is_delivered_once_and_on_time():
+    figures = run_clean(range(10), {})
+    assert figures["run succeeded"] > 100
+
+
+def test_a_seed_gives_the_same_trace_in_any_process():
+    def trace(seed, hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "--trace", str(seed)]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment, text=True)
+
+    here = simulate(3, trace=True).trace
+    assert trace(3, "1").splitlines() == trace(3, "2").splitlines() == here
+    assert simulate(4, trace=True).trace != here
+
+
+def test_parallel_work_interleaves_and_all_of_it_ends_before_an_error_is_raised():
+    scheduler, steps, chance = Scheduler(0), [], random.Random(0)
+
+    def work(name):
+        for _ in range(5):
+            scheduler.sleep(chance.random())
+            steps.append(name)
+            if name == "c":
+                raise ValueError(name)
+
+    scheduler.spawn(lambda: scheduler.gather(work, "abc"))
+    with pytest.raises(ValueError, match="c"):
+        scheduler.run(10)
+    assert Counter(steps) == {"a": 5, "b": 5, "c": 1}
+    assert "ab" in "".join(steps)
+    assert "ba" in "".join(steps)
