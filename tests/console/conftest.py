@@ -16,13 +16,17 @@ def browser():
         stop = pytest.fail if os.environ.get("REQUIRE_BROWSER") == "1" else pytest.skip
         stop("the console's tests need Chromium: put chromium on PATH, or its path in CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS)
+        # Set for the process: an emulated zone can be lost when a page moves to another site.
+        env = {**os.environ, "TZ": "Europe/Berlin"}
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS, env=env)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="module")
-def context(browser):
-    permissions = ["clipboard-read", "clipboard-write"]
-    return browser.new_context(locale="en-GB", timezone_id="Europe/Berlin", permissions=permissions)
+def page(browser):
+    """One tab, since a new one costs more than most tests. Each test's site is an origin of its own."""
+    return browser.new_page(locale="en-GB", permissions=["clipboard-read", "clipboard-write"])
 
 
 @pytest.fixture
@@ -33,23 +37,23 @@ def site():
 
 
 @pytest.fixture
-def page(context):
-    page = context.new_page()
-    yield page
-    page.close()
-
-
-@pytest.fixture
 def visit(site, page):
     """Opens an address at the engine's time. The test fails on any script error or request elsewhere."""
     faults = []
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
+    watchers = {
+        "pageerror": lambda error: faults.append(error.stack),
+        "console": lambda line: "Content Security" in line.text and faults.append(line.text),
+        "request": lambda request: request.url.startswith(site.url) or faults.append(request.url),
+    }
+    for event, watcher in watchers.items():
+        page.on(event, watcher)
 
     def visit(place=""):
         page.clock.set_system_time(datetime.fromtimestamp(site.world.now, UTC))
         page.goto(f"{site.url}/#/{place}")
 
     yield visit
+    for event, watcher in watchers.items():
+        page.remove_listener(event, watcher)
+    page.goto("about:blank")
     assert faults == []

@@ -36,7 +36,9 @@ QUIET_FLAGS = [
 
 def find_chromium():
     chosen = os.environ.get("CHROMIUM")
-    names = [chosen] if chosen else ["chromium", "chromium-browser", "google-chrome"]
+    names = (
+        [chosen] if chosen else ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+    )
     return next(filter(None, map(shutil.which, names)), None)
 
 
