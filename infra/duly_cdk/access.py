@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple
 
-from aws_cdk import Stack, Token
+from aws_cdk import Aws, Stack, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -38,6 +38,7 @@ _ACTIONS: Final = {
     "secretsmanager": ["secretsmanager:GetSecretValue"],
     "kms": ["kms:Decrypt", "kms:GenerateDataKey"],
 }
+_QUEUE_URL: Final = re.compile(r"https://sqs\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/(\d{12})/([\w.-]+)/?")
 
 
 class Target(NamedTuple):
@@ -97,7 +98,7 @@ def _from_text(text: str) -> dict[str, Any]:
                 'is a token, so it could be a URL or an ARN. Pass a construct, or {"type": "http", ...}.',
                 "target",
             )
-        return {"type": "http", "url": text}
+        return {"type": "sqs" if _QUEUE_URL.fullmatch(text) else "http", "url": text}
     for name, kind in KINDS.items():
         if text.split(":")[2:3] == [kind.service]:
             return {"type": name, "arn": text}
@@ -120,7 +121,9 @@ def _arn_of(document: Mapping[str, Any]) -> str:
     address: str = document.get("arn") or document["url"]
     if document.get("url") is None and "://" not in address:
         return address
-    raise Invalid("a queue's URL cannot be granted. Give the queue, or its ARN as arn.", "target")
+    if queue := _QUEUE_URL.fullmatch(address):
+        return ":".join(["arn", Aws.PARTITION, "sqs", *queue.groups()])
+    raise Invalid("this URL does not tell the ARN to grant. Give the queue, or its ARN as arn.", "target")
 
 
 def _grant_secret(role: iam.Role, secret: Any) -> None:

@@ -1,0 +1,81 @@
+"""The rehearsal's CDK app: the stand-alone stack, two teams, and the bends that the emulator needs.
+
+It writes two assemblies under the folder that it is given: `first`, and `update`, which has more shards.
+"""
+
+import sys
+from pathlib import Path
+
+from aws_cdk import App, CfnOutput, CliCredentialsStackSynthesizer, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_sns_subscriptions import SqsSubscription
+
+from duly_cdk import bundle
+from duly_cdk.settings import read_settings
+from duly_cdk.stack import DulyStack
+
+
+def synthesize(folder, shards, declared):
+    # With IAM enforced, ministack denies the bootstrap's publishing role its bucket. So deploy as the caller.
+    app = App(outdir=str(folder), default_stack_synthesizer=CliCredentialsStackSynthesizer())
+    stack = DulyStack(app, read_settings({"duly:shards": shards}))
+    billing, reports = stack.scheduler.namespace("billing"), stack.scheduler.namespace("reports")
+    queues = {name: sqs.Queue(stack, name) for name in ("Billing", "Reports", "Declared", "Notices")}
+    queues["Billing"].grant_send_messages(billing)
+    queues["Reports"].grant_send_messages(reports)
+    stack.scheduler.notice_topic.add_subscription(
+        SqsSubscription(queues["Notices"], raw_message_delivery=True)
+    )
+    for name, queue in queues.items():
+        CfnOutput(stack, f"{name}Url", value=queue.queue_url)
+        CfnOutput(stack, f"{name}Arn", value=queue.queue_arn)
+    for name, grant in {
+        "Manager": billing.grant_manage,
+        "Reader": billing.grant_read,
+        "Admin": stack.scheduler.grant_admin,
+    }.items():
+        role = iam.Role(stack, name, assumed_by=iam.AccountRootPrincipal())
+        grant(role)
+        CfnOutput(stack, f"{name}Role", value=role.role_arn)
+    for job in declared:
+        payload = {"queue": queues["Declared"].queue_name, "nothing": None}
+        billing.add_job(job, schedule={"every": "5s"}, target=queues["Declared"], payload=payload)
+    bend(stack)
+    app.synth()
+
+
+def bend(stack):
+    for construct in stack.node.find_all():
+        # ministack does not know saved queries, and speaks plain HTTP, which Duly's queues and topics refuse.
+        tls_only = (
+            isinstance(construct, sqs.CfnQueuePolicy | sns.CfnTopicPolicy)
+            and "/Messaging/" in construct.node.path
+        )
+        if tls_only or isinstance(construct, logs.CfnQueryDefinition):
+            construct.node.scope.node.try_remove_child(construct.node.id)
+        # It has no metric math. It emits no metrics, so the rehearsal proves nothing about alarms either way.
+        if isinstance(construct, cloudwatch.CfnAlarm) and construct.metrics:
+            construct.metrics = None
+            construct.namespace, construct.metric_name = "Rehearsal", "Unused"
+            construct.statistic, construct.period = "Sum", 60
+        # AWS allows SendMessageBatch under sqs:SendMessage, and ministack wants it named.
+        if isinstance(construct, iam.CfnPolicy):
+            statements = Stack.of(construct).resolve(construct.policy_document)["Statement"]
+            for statement in statements:
+                actions = (
+                    statement["Action"] if isinstance(statement["Action"], list) else [statement["Action"]]
+                )
+                if "sqs:SendMessage" in actions:
+                    statement["Action"] = [*actions, "sqs:SendMessageBatch"]
+            construct.add_property_override("PolicyDocument.Statement", statements)
+
+
+if __name__ == "__main__":
+    # ministack runs functions on its own interpreter.
+    bundle.LAMBDA = bundle.Platform(f"{sys.version_info.major}.{sys.version_info.minor}", None)
+    synthesize(Path(sys.argv[1], "first"), shards=2, declared=["kept", "dropped"])
+    synthesize(Path(sys.argv[1], "update"), shards=4, declared=["kept", "added"])

@@ -1,0 +1,79 @@
+"""The deployed stack as its users see it: the API, the teams' queues, and the functions."""
+
+import json
+import time
+from urllib.parse import urlsplit
+
+from duly.client import Client
+
+
+def wait_for(what, condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s for {what}"
+        time.sleep(0.5)
+    return found
+
+
+class Deployment:
+    def __init__(self, cloud, outputs):
+        self.cloud, self.outputs = cloud, outputs
+        # The emulator's other address for the same API, because not every system resolves *.localhost.
+        api_id = urlsplit(outputs["ApiUrl"]).hostname.split(".")[0]
+        self.url = f"{cloud.url}/_aws/execute-api/{api_id}"
+        self._sqs = cloud.client("sqs")
+        self._received = {}
+        self._callers = {
+            name: Client(self.url, session=cloud.assume(outputs[f"{name.title()}Role"]), timeout=60)
+            for name in ("manager", "reader", "admin")
+        }
+        self._callers["nobody"] = Client(self.url, timeout=60)
+
+    def request(self, caller, method, path, body=None, headers=None):
+        content = None if body is None else json.dumps(body).encode()
+        return self._callers[caller].request(method, path, body=content, headers=headers)
+
+    def call(self, caller, method, path, body=None, headers=None):
+        reply = self.request(caller, method, path, body, headers)
+        assert reply.status < 300, f"{method} {path} as the {caller} gave {reply.status}: {reply.body!r}"
+        return json.loads(reply.body)
+
+    def job(self, queue, **fields):
+        return {"target": {"type": "sqs", "arn": self.outputs[f"{queue}Arn"]}, "jitter": 0, **fields}
+
+    def received(self, queue, job=None):
+        """Everything that has reached a queue so far, each as its attributes and `body`."""
+        url, seen = self.outputs[f"{queue}Url"], self._received.setdefault(queue, [])
+        while batch := self._sqs.receive_message(
+            QueueUrl=url, MaxNumberOfMessages=10, MessageAttributeNames=["All"], VisibilityTimeout=3600
+        ).get("Messages"):
+            for message in batch:
+                attributes = message.get("MessageAttributes", {})
+                seen.append({"body": message["Body"], **{k: v["StringValue"] for k, v in attributes.items()}})
+        return [message for message in seen if job in (None, message.get("Duly-Job-Id"))]
+
+    def invoke(self, module):
+        functions = self.cloud.client("lambda")
+        (name,) = [
+            function["FunctionName"]
+            for function in functions.list_functions()["Functions"]
+            if function["Handler"] == f"duly.handlers.{module}.handler"
+        ]
+        reply = functions.invoke(FunctionName=name, Payload=b"{}")
+        assert "FunctionError" not in reply, f"the {module} failed: {reply['Payload'].read()!r}"
+
+    def timer_shards(self):
+        pages = (
+            self.cloud.client("dynamodb").get_paginator("scan").paginate(TableName=self.outputs["TableName"])
+        )
+        partitions = [item["pk"]["S"] for page in pages for item in page["Items"]]
+        return {int(name.split("#")[2]) for name in partitions if name.startswith("timer#")}
+
+    def log_lines(self):
+        logs = self.cloud.client("logs")
+        return [
+            event["message"]
+            for group in logs.describe_log_groups()["logGroups"]
+            for page in logs.get_paginator("filter_log_events").paginate(logGroupName=group["logGroupName"])
+            for event in page["events"]
+        ]

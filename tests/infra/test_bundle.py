@@ -1,0 +1,74 @@
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from duly_cdk import bundle
+
+ROOT = Path(__file__).parents[2]
+HOST = bundle.Platform(f"{sys.version_info.major}.{sys.version_info.minor}", None)
+COMMAND_LINE_ONLY = {"pyyaml", "rich", "typer"}
+
+LOAD_EVERYTHING = """
+import importlib, pkgutil, sys, zoneinfo
+sys.path.insert(0, sys.argv[1])
+import botocore.session, duly
+for module in pkgutil.walk_packages(duly.__path__, "duly."):
+    importlib.import_module(module.name)
+for service in "dynamodb events lambda secretsmanager sns sqs stepfunctions sts".split():
+    botocore.session.get_session().create_client(service)
+zoneinfo.reset_tzpath([])
+zoneinfo.ZoneInfo("Europe/Berlin")
+"""
+
+
+def test_the_pins_are_those_of_the_lock_file():
+    """To mend it, run the command at the top of requirements.txt."""
+    locked = {
+        package["name"]: package for package in tomllib.loads((ROOT / "uv.lock").read_text())["package"]
+    }
+    wanted = {}
+    names = [each["name"] for each in locked["duly"]["dependencies"] if each["name"] not in COMMAND_LINE_ONLY]
+    for name in names:
+        package = locked[name]
+        files = [*package["wheels"], *([package["sdist"]] if "sdist" in package else [])]
+        wanted[f"{name}=={package['version']}"] = {file["hash"] for file in files}
+        names += [each["name"] for each in package.get("dependencies", []) if each["name"] not in names]
+    lines = bundle.REQUIREMENTS.read_text().replace("\\\n", "").splitlines()
+    pinned = {line.split()[0]: set(re.findall(r"sha256:\w+", line)) for line in lines if line[0] != "#"}
+    assert pinned == wanted
+
+
+def test_the_bundle_alone_loads_every_module_service_and_time_zone(tmp_path):
+    zipfile.ZipFile(bundle.build(tmp_path, HOST)).extractall(tmp_path / "task")
+    # -I -S hides this environment's packages, which the emulator's functions would fall back on.
+    command = [sys.executable, "-I", "-S", "-c", LOAD_EVERYTHING, tmp_path / "task"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_bundle_is_for_lambda_and_holds_nothing_of_the_command_line(tmp_path):
+    names = zipfile.ZipFile(bundle.build(tmp_path, bundle.LAMBDA)).namelist()
+    native = [name for name in names if name.endswith((".so", ".pyd", ".dylib"))]
+    assert native == ["pydantic_core/_pydantic_core.cpython-313-aarch64-linux-gnu.so"]
+    unwanted = ("typer/", "rich/", "yaml/", "duly/cli/", "duly/local/", "duly_cdk/", "botocore/data/ec2/")
+    assert not [name for name in names if name.startswith(unwanted)]
+
+
+def test_a_second_build_installs_nothing_and_gives_the_same_bytes(tmp_path, monkeypatch):
+    first = bundle.build(tmp_path / "first", HOST).read_bytes()
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("it ran uv again"))
+    assert bundle.build(tmp_path / "second", HOST).read_bytes() == first
+
+
+def test_a_failed_download_says_what_to_do_and_caches_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    with pytest.raises(bundle.BundleFailed, match="UV_DEFAULT_INDEX"):
+        bundle.build(tmp_path / "out", bundle.LAMBDA)
+    assert not list((tmp_path / "duly").iterdir())

@@ -1,0 +1,116 @@
+"""The custom resource's handler, over the real API and an in-memory table."""
+
+import json
+
+import pytest
+
+from duly.handlers import api, declared_job, wiring
+from tests.support.api import Service, job
+from tests.support.receiver import Receiver
+
+STACK = "arn:aws:cloudformation:us-east-1:123456789012:stack/Platform/0f8fad5b"
+
+
+@pytest.fixture(scope="module")
+def cloudformation():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def service(monkeypatch):
+    service = Service()
+    monkeypatch.setattr(api, "_api", lambda: service.api)
+    monkeypatch.setattr(wiring, "context", lambda: service.world.context)
+    monkeypatch.setenv("DULY_SCHEDULER", "test")
+    yield service
+    wiring.telemetry.cache_clear()
+
+
+@pytest.fixture
+def send(service, cloudformation):
+    def send(kind, document=None, logical_id="Nightly", **properties):
+        event = {
+            "RequestType": kind,
+            "ResponseURL": f"{cloudformation.url}/",
+            "StackId": STACK,
+            "RequestId": "request",
+            "LogicalResourceId": logical_id,
+            "ResourceProperties": {
+                "Namespace": "default",
+                "Id": "nightly",
+                "Job": json.dumps(document or job()),
+                **properties,
+            },
+        }
+        before = len(cloudformation.arrivals())
+        declared_job.handler(event, None)
+        (reply,) = cloudformation.arrivals()[before:]
+        assert reply.method == "PUT"
+        assert reply.json()["PhysicalResourceId"] == "default/nightly"
+        return reply.json()
+
+    return send
+
+
+def test_a_job_is_created_updated_and_deleted_in_the_stacks_name(service, send):
+    assert send("Create")["Status"] == "SUCCESS"
+    assert service.get("jobs/nightly")["managed_by"] == "cdk:Platform/Nightly"
+    assert send("Update", job(owner="billing"))["Status"] == "SUCCESS"
+    assert service.get("jobs/nightly")["owner"] == "billing"
+    assert {change["by"] for change in service.items("jobs/nightly/changes")} == {STACK}
+    assert send("Delete")["Status"] == "SUCCESS"
+    assert service.get("jobs/nightly").status == 404
+
+
+@pytest.mark.parametrize("kind", ["Create", "Update", "Delete"])
+def test_a_request_that_comes_twice_succeeds_twice(send, kind):
+    send("Create")
+    assert [send(kind)["Status"], send(kind)["Status"]] == ["SUCCESS", "SUCCESS"]
+
+
+def test_an_update_keeps_an_operators_pause(service, send):
+    send("Create")
+    service.post("jobs/nightly/pause")
+    assert send("Update", job(owner="billing"))["Status"] == "SUCCESS"
+    assert service.get("jobs/nightly")["state"] == "paused"
+
+
+def test_a_job_that_is_in_the_way_survives_the_failed_create_and_its_rollback(service, send):
+    before = service.put("jobs/nightly", job(owner="someone")).json
+    refusal = send("Create")
+    assert refusal["Status"] == "FAILED"
+    assert "default/nightly exists already" in refusal["Reason"]
+    assert send("Delete")["Status"] == "SUCCESS"
+    assert service.get("jobs/nightly")["version"] == before["version"]
+
+
+def test_one_declaration_cannot_take_or_delete_anothers_job(service, send):
+    send("Create")
+    assert "managed by cdk:Platform/Nightly" in send("Create", logical_id="Other")["Reason"]
+    send("Delete", logical_id="Other")
+    assert service.get("jobs/nightly").status == 200
+
+
+def test_resolved_tokens_arrive_as_they_are(service, send):
+    resolved = [
+        {"Path": '["payload", "list", 1]', "Value": 'a"b\\'},
+        {"Path": '["payload", "count"]', "Number": "7"},
+    ]
+    send("Create", job(payload={"list": [1, None], "count": None, "none": None}), Resolved=resolved)
+    assert service.get("jobs/nightly")["payload"] == {"list": [1, 'a"b\\'], "count": 7, "none": None}
+
+
+def test_the_apis_refusal_reaches_cloudformation(service, send):
+    reply = send("Create", job(flow="missing"))
+    assert (reply["Status"], reply["Reason"].partition(":")[0]) == ("FAILED", "flow")
+    assert service.get("jobs/nightly").status == 404
+
+
+def test_a_crash_is_answered_without_its_text(send, monkeypatch):
+    def crash():
+        raise RuntimeError("a payload")
+
+    monkeypatch.setattr(api, "_api", crash)
+    reply = send("Create")
+    assert (reply["Status"], reply["Reason"]) == ("FAILED", "The job could not be applied (RuntimeError).")
