@@ -323,7 +323,7 @@ def test_a_deleted_job_keeps_its_page_and_a_wrong_link_says_so(site, page, visit
     visit("default/jobs/never")
     expect(why(page)).to_contain_text("There is no job never")
     visit("default/jobs/gone?run=../../../signing-key")
-    expect(page.get_by_role("alert")).to_contain_text("run id")
+    expect(page.get_by_role("alert")).to_contain_text("use a run's id")
     for place in ["default/jobs/../signing-key", "../admin", "default/constructor", "default/jobs/%"]:
         visit(place)
         expect(page.get_by_text("No such page")).to_be_visible()

@@ -108,9 +108,10 @@ def why(
             "--at", metavar="TIME", help="A due time, in the job's zone if it has no offset. Else the latest."
         ),
     ] = None,
+    run_id: Annotated[str | None, option("--run", metavar="RUN", help="One run, by its id.")] = None,
 ) -> None:
     """Explain what became of an occurrence, and what to do about it."""
-    answer = common.client.why(job_id, at)
+    answer = common.client.why(job_id, at, run_id=run_id)
     if common.as_json:
         print_json(answer)
         return

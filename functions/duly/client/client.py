@@ -194,9 +194,11 @@ class Client:
         path = self._job(job_id, "runs", run_id, "redrive")
         return cast(t.Run, self._call("POST", path, {"force": force}, took_effect=redriven))
 
-    def why(self, job_id: str, at: t.Time | None = None) -> t.Explanation:
-        """What became of the occurrence at a time, by default the latest."""
-        return cast(t.Explanation, self._call("GET", self._job(job_id, "why"), query=given(at=at)))
+    def why(self, job_id: str, at: t.Time | None = None, *, run_id: str | None = None) -> t.Explanation:
+        """What became of one run, or of the occurrence at a time, by default the latest."""
+        return cast(
+            t.Explanation, self._call("GET", self._job(job_id, "why"), query=given(at=at, run=run_id))
+        )
 
     def list_failed_runs(
         self, *, prefix: str | None = None, since: t.Time | None = None, limit: int | None = None

@@ -158,6 +158,15 @@ def test_why_takes_a_time_in_the_jobs_zone_or_with_an_offset_even_unescaped(api,
     assert api.get("jobs/a/why")["run"]["due_at"] == "2027-06-01T08:00:30Z"
 
 
+def test_why_takes_a_run_id_to_tell_apart_runs_that_are_due_in_the_same_second(api):
+    api.put("jobs/a", job(schedule={"every": 10}))
+    api.world.advance(10)
+    triggered = api.post("jobs/a/trigger")["id"]
+    assert api.get("jobs/a/why", run=triggered)["code"] == "pending"
+    assert api.get("jobs/a/why", at="2027-06-01T08:00:10Z")["code"] == "succeeded"
+    api.refused(422, "run", "GET", "jobs/a/why", run=triggered, at="2027-06-01T08:00:10Z")
+
+
 def test_failed_runs_are_listed_and_redriven_by_prefix_and_time(api):
     api.world.answer = lambda delivery: Result("timeout") if delivery.job_id == "a3" else REJECTED
     for delay, id in enumerate(["a1", "a2", "a3", "b"], 1):

@@ -8,7 +8,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from typing_extensions import TypedDict
 
 from duly.api import views
-from duly.api.fields import FLAG, PREFIX_PATTERN, STRING, TIME, Shape, inside, matching
+from duly.api.fields import FLAG, PREFIX_PATTERN, RUN_ID_PATTERN, STRING, TIME, Shape, inside, matching
 from duly.api.paging import Paging, cursor_at, paged, position_of
 from duly.api.routing import (
     CALL,
@@ -25,9 +25,11 @@ from duly.api.routing import (
     reply,
 )
 from duly.api.views import moment, show_run
+from duly.core.errors import Invalid
 from duly.core.job import JobRef
 from duly.core.run import Run
 from duly.core.times import parse_instant, parse_time
+from duly.core.why import explain_run
 from duly.engine.explaining import explain
 from duly.engine.reads import live_job, require_job
 
@@ -50,6 +52,7 @@ class Forcing(Shape):
 
 class Question(Shape):
     at: Annotated[str | None, QUERY_TIME] = None
+    run: Annotated[str | None, matching(RUN_ID_PATTERN)] = None
 
 
 class FailedFilter(Paging):
@@ -156,10 +159,15 @@ def redrive_run(namespace: Namespace, id: Id, run: RunId, body: Forcing) -> Repl
 def why(namespace: Namespace, id: Id, query: Annotated[Question, Query()]) -> Reply:
     """Say what became of an occurrence, by default the latest"""
     context, ref, at = CALL.get().context, JobRef(namespace, id), None
+    if query.at is not None and query.run is not None:
+        raise Invalid("names one run already; leave out either it or at", "run")
     if query.at is not None:
         job = live_job(context, ref)
         at = inside("at", parse_time, query.at, job.spec.schedule.timezone if job else None)
-    found = explain(context, ref, at)
+    if query.run is None:
+        found = explain(context, ref, at)
+    else:
+        found = explain_run(CALL.get().runs.get(ref, query.run), live_job(context, ref), context.clock.now())
     return reply(
         Explanation(
             code=found.code,

@@ -1,12 +1,12 @@
 // The answer to "why did it not run?", for the latest occurrence, a chosen run or any time.
 
 import { once, runButton } from "../actions.js";
-import { NAME, call, path, settings } from "../api.js";
+import { call, path, settings } from "../api.js";
 import { toast } from "../dialogs.js";
 import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { here } from "../routes.js";
-import { attempts, remarks, unfinished } from "../runs.js";
+import { attempts, unfinished } from "../runs.js";
 import { ZONE, local, relative } from "../time.js";
 import { badge, button, icon, look, output } from "../widgets.js";
 
@@ -50,20 +50,9 @@ export function whyCard(view) {
   return card;
 }
 
-async function explain(view, signal) {
-  const { run: id, at } = view.query;
-  const url = path(view.namespace, "jobs", view.id);
-  if (!id) return call("GET", `${url}/why`, { query: { at }, signal });
-  if (!NAME.test(id)) throw new Error("The link's run id is not one that Duly gave.");
-  const run = await call("GET", `${url}/runs/${id}`, { signal });
-  const why = await call("GET", `${url}/why`, { query: { at: run.due_at }, signal });
-  if (why.run?.id === run.id) return why;
-  // Another run is due in the same second, and the API spoke of that one.
-  return {
-    code: run.state,
-    summary: `This run's state is ${run.state} (${remarks(run) || run.origin}).`,
-    run,
-  };
+function explain(view, signal) {
+  const { run, at } = view.query;
+  return call("GET", path(view.namespace, "jobs", view.id, "why"), { query: run ? { run } : { at }, signal });
 }
 
 function explanation(view, { code, summary, rerun_safe: safe, next_step: step, run }) {
