@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from duly.core.delivery import Result
+from duly.core.errors import WrongState
 from duly.core.job import JobRef
 from duly.core.messages import Dispatch, Tick
 from duly.core.sharing import Flow, Namespace
@@ -145,6 +146,36 @@ def test_a_queue_that_is_always_late_does_not_starve_a_flow(lag):
     world.advance(600)
     assert len(world.arrivals) == 30
     assert all(later.at - earlier.at >= 1 for earlier, later in pairwise(world.arrivals))
+
+
+@pytest.mark.parametrize("first_to_hear", ["the executor", "a second worker"])
+def test_a_cancelled_run_keeps_its_slot_until_its_own_worker_hears(first_to_hear):
+    world = World()
+    world.shared.put(Flow(namespace="default", name="single", concurrency=1))
+    world.put(delay=10, flow="single", completion="callback", timeout=600)
+    world.put("next", delay=20, flow="single")
+
+    def start_and_cancel(delivery):
+        world.callbacks.start(delivery.callback_token, "first")
+        world.runs.cancel(JOB, delivery.run_id)
+        return Result("accepted")
+
+    if first_to_hear == "the executor":
+        world.answer = start_and_cancel
+    world.advance(15)
+    world.answer = lambda delivery: Result("succeeded")
+    delivery = world.arrivals[0].delivery
+    if first_to_hear == "a second worker":
+        start_and_cancel(delivery)
+        with pytest.raises(WrongState):
+            world.callbacks.start(delivery.callback_token, "second")
+    world.advance(60)
+    assert world.delivered("next") == []
+
+    with pytest.raises(WrongState):
+        world.callbacks.heartbeat(delivery.callback_token)
+    world.advance(5)
+    assert world.delivered("next") == [20]
 
 
 @pytest.mark.parametrize("redrive_succeeds", [True, False])

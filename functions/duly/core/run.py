@@ -177,6 +177,10 @@ class Run(Record):
     def is_open_attempt(self, token: str) -> bool:
         return self.state == "running" and self.attempts[-1].token == token
 
+    def is_with_worker(self, token: str) -> bool:
+        """A worker has taken the attempt. After a cancel, it works on until its next callback."""
+        return self.lease is not None and self.lease.accepted and self.attempts[-1].token == token
+
     def moved(self, state: RunState, **changes: Any) -> "Run":
         if state not in TRANSITIONS[self.state]:
             raise AssertionError(f"a run cannot go from {self.state} to {state}")

@@ -55,7 +55,7 @@ class Callbacks:
                 raise WrongState("Another worker has already started this attempt. Drop this copy.")
             return self._renew(draft, run, replace(lease, worker=worker))
 
-        return self._report(token, claim)
+        return self._report(token, claim, worker)
 
     def heartbeat(self, token: str, checkpoint: str | None = None) -> Run:
         """`checkpoint` is JSON text in printable ASCII."""
@@ -82,7 +82,7 @@ class Callbacks:
             raise WrongState("This attempt has run out of time. Stop work on it.")
         return draft.save(run)
 
-    def _report(self, text: str, apply: Callable[[Draft, Run, Lease], Run]) -> Run:
+    def _report(self, text: str, apply: Callable[[Draft, Run, Lease], Run], worker: str | None = None) -> Run:
         context, token = self._context, CallbackToken.parse(text)
         # Before any draft, so that a stranger's guess at a namespace costs one read and fills no cache.
         self._attempt_of(token)
@@ -96,7 +96,9 @@ class Callbacks:
 
         job, before, after = context.transact(token.job.namespace, decide)
         run = after or before
-        if before.lease and not run.is_open_attempt(token.secret):
+        # A second copy's refusal says nothing of the first worker, which may still need its slot.
+        is_copy = worker and before.lease and before.lease.worker not in (None, worker)
+        if before.lease and not (run.is_open_attempt(token.secret) or is_copy):
             limits.make_way(context, job, run, token.secret, before.lease.slot)
         if after is None:
             raise WrongState(f"Attempt {token.attempt} is over, and the run is {run.state}. Stop work on it.")

@@ -83,7 +83,7 @@ class Executor:
                 if context.clock.now() > lease.until:
                     raise
                 context.clock.sleep(1)
-        if recorded is None or not recorded.is_open_attempt(token):
+        if recorded is None or not (recorded.is_open_attempt(token) or recorded.is_with_worker(token)):
             limits.make_way(context, leased.job, recorded or run, token, lease.slot)
 
     def _delivery(self, leased: Leased, keys: tuple[str, ...], timeout: float) -> Delivery:
