@@ -1,6 +1,7 @@
 """Runs many seeds, or shows one. `scripts/simulate --help` has the options."""
 
 import argparse
+import gc
 import multiprocessing
 import os
 import sys
@@ -27,6 +28,8 @@ def main():
         _print_violations(outcome, None)
         return int(bool(outcome.violations))
 
+    # Seeds make a great many short-lived objects, and few cycles.
+    gc.set_threshold(100_000)
     figures, failed, seconds = Counter(), [], 0.0
     seeds = range(options.first, options.first + options.seeds)
     with multiprocessing.Pool(options.processes) as pool:
@@ -36,6 +39,8 @@ def main():
             if outcome.violations:
                 failed.append(outcome.seed)
                 _print_violations(outcome, 2)
+            if (done := outcome.seed - options.first + 1) % 500 == 0:
+                print(f"{done:,} seeds so far", file=sys.stderr)
     for kind, title in (("fault", "Faults"), ("request", "Requests"), ("run", "Runs")):
         counts = sorted((name, count) for name, count in figures.items() if name.startswith(f"{kind} "))
         print(f"{title}: " + ", ".join(f"{name.split()[1]} {count:,}" for name, count in counts))

@@ -64,7 +64,7 @@ class Evidence:
         self.arrivals, self.commits, self.notices = [], [], []
         self.versions = defaultdict(list)
         """By a run's key, each (time, run) that was stored."""
-        self.timers = {}
+        self.timers, self.seen_late = {}, {}
         self.damaged = set()
         """The jobs that have had a timer set aside, because it or a row that it needs was unreadable."""
         self.calm = -math.inf

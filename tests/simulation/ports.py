@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from duly.core.rows import Put
 from duly.ports import Conflict, Page, Unavailable
 from tests.support.memory import MemoryStore
 
@@ -20,6 +21,8 @@ class Database:
         self.down_until = 0.0
         self.damaged = {}
         """What a read gives in place of a row, by key, for as long as the row has that revision."""
+        self.seen_late = {}
+        """By key and revision, when a row of a half-visible transaction could first be read."""
         self._scheduler, self._weather, self._watch = scheduler, weather, watch
         self._locked = set()
 
@@ -51,6 +54,8 @@ class Database:
             self._scheduler.sleep(random.random() * gap)
             self.memory.apply(write)
             self._locked.remove(write.key)
+            if isinstance(write, Put):
+                self.seen_late[write.key, write.row.revision] = self._weather.lasts_until(self._scheduler.now)
 
 
 class SimulatedStore:

@@ -60,7 +60,7 @@ class Simulation:
         self.cluster = target.cluster = Cluster(
             self.scheduler, self.weather, self.database, target.port, settings
         )
-        self.evidence.notices = self.cluster.notices
+        self.evidence.notices, self.evidence.seen_late = self.cluster.notices, self.database.seen_late
         self.users = Users(plan, self.cluster, target.port(None), self.evidence)
         self._swept = {}
         if plan.skips_idle_sweeps:

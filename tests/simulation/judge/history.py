@@ -40,6 +40,7 @@ class History:
     def __init__(self, plan, evidence, ref, versions, arrivals):
         self.plan, self.ref, self.spec, self.skew = plan, ref, plan.jobs[ref].spec, plan.skew
         self.requests, self.arrivals = evidence.requests[ref], arrivals
+        self.seen_late = evidence.seen_late
         self.stored = versions
         """By run id, each (time, run) that was stored."""
         self.runs = {id: stored[-1][1] for id, stored in versions.items()}

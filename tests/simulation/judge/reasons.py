@@ -82,10 +82,10 @@ def _others_unfinished(job, run, at):
     """How many other runs were unfinished at some time in the life of the decision."""
     count = 0
     for id, stored in job.stored.items():
-        periods = pairwise([*stored, (at, None)])
+        ends = [job.seen_late.get((later.key, later.revision), when) for when, later in stored[1:]]
         count += id != run.id and any(
-            other.unfinished and begin <= at and end >= run.opened_at - job.skew
-            for (begin, other), (end, _) in periods
+            other.unfinished and begin <= at and end >= run.opened_at - job.skew - 0.001
+            for (begin, other), end in zip(stored, [*ends, at], strict=True)
         )
     return count
 
