@@ -1,6 +1,7 @@
 """Turns a peak load into shards, table throughput and executors.
 
-The rates are estimates from AWS's documented limits. None has been measured on AWS.
+The rates come from AWS's documented limits, and `scripts/bench capacity` simulates them. None has been
+measured on AWS.
 """
 
 from collections.abc import Mapping
@@ -10,8 +11,8 @@ from typing import Final
 
 from duly.core.spec import Priority
 
-RUNS_PER_SHARD: Final = 100
-"""Per second. A run costs its timer's partition 4 of 1,000 write units, and one sweep must claim them all."""
+RUNS_PER_SHARD: Final = 50
+"""Per second. The sweeper's CPU is the limit: at 100, jobs created just before they are due start late."""
 RUNS_PER_EXECUTOR: Final = 5
 """Per second: a batch of 10 in 2 s, of which up to 1.3 s is the wait for the fire time."""
 WRITE_UNITS_PER_RUN: Final = 18

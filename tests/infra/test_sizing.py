@@ -21,7 +21,7 @@ def test_the_default_pays_for_no_pollers_and_no_warm_throughput():
 
 def test_a_thousand_runs_a_second_get_shards_warm_throughput_and_pollers():
     sizing = size_for(1000)
-    assert (sizing.shards, sizing.warm_write_units) == (10, 18_000)
+    assert (sizing.shards, sizing.warm_write_units) == (20, 18_000)
     assert sizing.intakes == {"high": Intake(100, 10), "normal": Intake(200, 20), "low": Intake(100)}
 
 
