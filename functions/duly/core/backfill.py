@@ -1,6 +1,7 @@
 """Finding the past occurrences that did not run, and reopening exactly those."""
 
 import bisect
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
@@ -54,9 +55,11 @@ def occurrences(job: Job, start: int, end: int, now: float) -> list[int]:
 
 
 def plan(
-    job: Job, dues: Sequence[int], runs: Sequence[Run], excluded: Collection[str], vouched_from: float | None
+    job: Job, dues: Sequence[int], runs: Sequence[Run], excluded: Collection[str], *, force: bool
 ) -> Plan:
-    """`runs` are all that may cover `dues`. `vouched_from` is None when the caller has forced it."""
+    """`runs` are all that may cover `dues`."""
+    # The job recorded every occurrence that it passed, so a gap is never proof that nothing ran.
+    not_passed = math.inf if job.next_due is None else job.next_due
     covering: dict[int, Run] = {}
     for run in runs:
         for due in dues[bisect.bisect_left(dues, run.due_at) : bisect.bisect_right(dues, run.last_due)]:
@@ -72,7 +75,7 @@ def plan(
             already_run += 1
         elif is_excluded(due, job.spec.schedule.timezone, excluded):
             left_out += 1
-        elif vouched_from is not None and (found.uncertain if found else due < vouched_from):
+        elif not force and (found.uncertain if found else due < not_passed):
             raise WrongState(
                 f"History cannot show whether {format_time(due)} ran: it is from before the job's creation, "
                 "its last schedule change, a restore or the oldest history kept. Start later, or set force."
@@ -84,10 +87,12 @@ def plan(
     return Plan(tuple(stretches), already_run, left_out)
 
 
-def queue(draft: Draft, stretch: Stretch, skipped: Run | None, wake: float) -> Run | None:
+def queue(draft: Draft, stretch: Stretch, skipped: Run | None, wake: float, until: int) -> Run | None:
     """Makes the stretch a pending span, cut out of `skipped`. Returns the part of that run which follows."""
     if skipped is None:
-        if run := lifecycle.open_run(draft, stretch.first, stretch.last, origin="backfill", paced=True):
+        if run := lifecycle.open_run(
+            draft, stretch.first, stretch.last, origin="backfill", paced_until=until
+        ):
             draft.report(draft.arm(run, wake))
         # No run guards a gap, so the job does: a rival backfill would fill it a second time.
         draft.update_job()
@@ -103,7 +108,7 @@ def queue(draft: Draft, stretch: Stretch, skipped: Run | None, wake: float) -> R
             draft.save(lifecycle.ending_at(skipped, timeline.latest(stretch.first - 1) or 0, timeline))
             inside = _part(draft, skipped, stretch.first)
         inside = lifecycle.ending_at(inside, stretch.last, timeline)
-    lifecycle.reopen(draft, inside, wake, origin="backfill", paced=True)
+    lifecycle.reopen(draft, inside, wake, origin="backfill", paced_until=until)
     return rest
 
 

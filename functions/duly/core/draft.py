@@ -110,10 +110,11 @@ class Draft:
     def arm(self, run: Run, wake: float, **timer_fields: Any) -> Run:
         """Saves the run with a new timer in place of the one it had."""
         self.release(run.timer)
-        waiting = run.state in ("pending", "retrying")
         lane = {"priority": "low"} if run.paced else {}
-        timer = self._file(wake, job=run.job, run_id=run.id, starts_attempt=waiting, **timer_fields, **lane)
-        return self.save(replace(run, timer=timer.key, wake_at=timer.wake if waiting else None))
+        timer = self._file(
+            wake, job=run.job, run_id=run.id, starts_attempt=run.waiting, **timer_fields, **lane
+        )
+        return self.save(replace(run, timer=timer.key, wake_at=timer.wake if run.waiting else None))
 
     def disarm(self, run: Run) -> Run:
         self.release(run.timer)

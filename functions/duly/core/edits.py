@@ -103,9 +103,9 @@ def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
     """`listed` are the job's listed runs. A waiting run that is not among them is cancelled by its timer."""
     job = draft.job
     skipped = occurrence.skip_due(draft, "paused" if job.paused else "deleted")
-    runs = [run if not is_waiting(run) else lifecycle.cancel(draft, run, "deleted") for run in listed]
+    runs = [lifecycle.cancel(draft, run, "deleted") if run.waiting else run for run in listed]
     in_flight = next((run for run in runs if run.state == "running"), None)
-    unstarted = job.next_due is not None or any(is_waiting(run) and not run.attempts for run in listed)
+    unstarted = job.next_due is not None or any(run.waiting and not run.attempts for run in listed)
 
     # Creation is on the job's row, and has to outlive it.
     draft.put(replace(creation_of(job), expires_at=_log_expiry(draft)))
@@ -114,13 +114,9 @@ def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
     draft.release(StoredPayload.key_of(job.ref, job.payload_id) if job.payload_id else None)
     draft.delete(job.key, job.revision)
 
-    stopped = (after for before, after in zip(listed, runs, strict=True) if is_waiting(before))
+    stopped = (after for before, after in zip(listed, runs, strict=True) if before.waiting)
     fired = runs[-1] if runs and job.next_due is None else None
     return Deletion(unstarted and in_flight is None, in_flight or skipped or next(stopped, fired))
-
-
-def is_waiting(run: Run) -> bool:
-    return run.state in ("pending", "retrying")
 
 
 def creation_of(job: Job) -> Change:

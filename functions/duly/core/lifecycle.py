@@ -50,15 +50,19 @@ def take_first(draft: Draft, run: Run) -> Run:
     if run.timeline is None:
         return run
     second = run.timeline.after(run.due_at) or run.last_due
-    rest = open_run(draft, second, run.last_due, run.timeline, origin=run.origin, paced=True, epoch=run.epoch)
-    if rest:
+    inherited = {"origin": run.origin, "paced_until": run.paced_until, "epoch": run.epoch}
+    if rest := open_run(draft, second, run.last_due, run.timeline, **inherited):
         draft.arm(rest, draft.now + PACE)
     return ending_at(run, run.due_at, run.timeline)
 
 
 def hold(draft: Draft, run: Run, by: Hold, turn: Turn | None = None) -> Run:
     """Files the run for its `turn`. Without one the wait doubles, and whoever frees the way ends it early."""
-    wait = min(FIRST_HOLD * 2 ** min(run.holds, 10), LONGEST_HOLD) * draft.spread(0.5)
+    longest: float = LONGEST_HOLD
+    if run.paced and by == "overlap":
+        # Nobody wakes it, and it has to look often enough to find the gaps between the job's other runs.
+        longest = min(longest, max(draft.job.spec.timeout / 8, FIRST_HOLD))
+    wait = min(FIRST_HOLD * 2 ** min(run.holds, 10), longest) * draft.spread(0.5)
     held = replace(run, held_by=by, holds=run.holds + 1)
     if turn is None:
         return draft.arm(held, draft.now + wait)
@@ -109,14 +113,21 @@ def reopen(draft: Draft, run: Run, wake: float, **changes: Any) -> Run:
     return draft.report(draft.arm(reopened, wake))
 
 
+def overtaken_by(run: Run, job: Job | None, restored_at: float | None) -> Reason | None:
+    """The delete, restore, pause or schedule change that keeps a waiting run from going on."""
+    if job is None or job.token != run.job_token:
+        return "deleted"
+    if restored_at is not None and run.opened_at < restored_at:
+        return "restored"
+    if run.epoch != job.epoch and not run.attempts and run.origin != "trigger":
+        return job.epoch_cause
+    return None
+
+
 def stop_if_overtaken(
     draft: Draft, run: Run, job: Job | None, restored_at: float | None = None
 ) -> Run | None:
-    """Finishes a waiting run that a delete, pause, schedule change or restore has overtaken."""
-    if job is None or job.token != run.job_token:
-        return cancel(draft, run, "deleted")
-    if restored_at is not None and run.opened_at < restored_at:
-        return cancel(draft, run, "restored")
-    if run.epoch != job.epoch and not run.attempts and run.origin != "trigger":
-        return finish(draft, run, "skipped", job.epoch_cause)
-    return None
+    reason = overtaken_by(run, job, restored_at)
+    return reason and finish(
+        draft, run, "cancelled" if reason in ("deleted", "restored") else "skipped", reason
+    )

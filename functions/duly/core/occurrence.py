@@ -69,7 +69,7 @@ def _apply_missed(draft: Draft, first: int, last: int, excluded: Collection[str]
     if oldest == wanted:
         return lifecycle.open_run(draft, wanted, wanted), wanted
     # The catch-up has its own timer, so the job is free to go on with what is due now.
-    if catch_up := lifecycle.open_run(draft, oldest, wanted, paced=True):
+    if catch_up := lifecycle.open_run(draft, oldest, wanted, paced_until=wanted):
         draft.report(draft.arm(catch_up, draft.now))
     return None, wanted
 

@@ -9,6 +9,7 @@ from typing import Final
 
 from duly.core import lifecycle
 from duly.core.draft import Draft
+from duly.core.job import Job
 from duly.core.run import Blocker, Run
 
 MAX_QUEUED: Final = 100
@@ -19,9 +20,11 @@ MAX_REPLACED: Final = 40
 def join(draft: Draft, run: Run, unfinished: Sequence[Run]) -> tuple[Run, Sequence[Run]]:
     """Applies the policy to a new run. Returns it, perhaps skipped, and the runs ahead of it."""
     policy = draft.job.spec.overlap
-    if unfinished and (policy == "skip" or (policy == "queue" and len(unfinished) > MAX_QUEUED)):
+    # A catch-up or a backfill is no reason to skip what is due now, which waits for that one run instead.
+    live = [earlier for earlier in unfinished if not earlier.paced]
+    if live and (policy == "skip" or (policy == "queue" and len(live) > MAX_QUEUED)):
         _list(draft, unfinished)
-        blocked = replace(run, blocker=blocker_of(unfinished[0]))
+        blocked = replace(run, blocker=blocker_of(live[0]))
         return lifecycle.finish(draft, blocked, "skipped", "overlap"), unfinished
     if policy == "replace":
         for earlier in unfinished[:MAX_REPLACED]:
@@ -35,6 +38,15 @@ def ahead_of(run: Run, unfinished: Sequence[Run]) -> Sequence[Run]:
     """A run that has no place in the list, such as a backfill or a redrive, waits for all of it."""
     ids = [listed.id for listed in unfinished]
     return unfinished[: ids.index(run.id)] if run.id in ids else unfinished
+
+
+def must_give_way(job: Job, run: Run, now: float) -> bool:
+    """Whether a paced run, started now, could still be going when the job next fires."""
+    if not run.paced or run.attempts or job.spec.overlap == "allow" or job.paused or job.next_due is None:
+        return False
+    # Unless two runs fit in a period, there may never be room, and the paced one would wait for ever.
+    room = 2 * job.spec.timeout <= (job.timeline.typical_period() or 0)
+    return room and now + job.spec.timeout > job.fire_at(job.next_due)
 
 
 def enter(draft: Draft, run: Run, unfinished: Sequence[Run]) -> None:

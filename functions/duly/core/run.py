@@ -97,8 +97,8 @@ class Run(Record):
     job_token: str
     epoch: int = 0
     origin: Origin = "schedule"
-    paced: bool = False
-    """Part of a catch-up or a backfill, which gives way to work that is due now."""
+    paced_until: int | None = None
+    """The last due time of the catch-up or backfill that the run is part of."""
     state: RunState = "pending"
     reason: Reason | None = None
     due_at: int
@@ -160,6 +160,15 @@ class Run(Record):
     @property
     def deserves_notice(self) -> bool:
         return self.state == "failed" or self.reason == "missed"
+
+    @property
+    def waiting(self) -> bool:
+        return self.state in ("pending", "retrying")
+
+    @property
+    def paced(self) -> bool:
+        """It gives way to work that is due now."""
+        return self.paced_until is not None
 
     @property
     def attempt_count(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from duly.core.backfill import MAX_OCCURRENCES
 from duly.core.job import Change, Job, JobRef
 from duly.core.run import Attempt, Run
 from duly.core.timer import Timer
@@ -45,14 +46,12 @@ class _Voice:
         self.ref, self.now = ref, now
         self.timezone = job.spec.schedule.timezone if job else "UTC"
 
-    def clock(self, time: float) -> str:
+    def clock(self, time: float, since: float | None = None) -> str:
+        """With its date, unless that is today's, or that of the start of the span which it ends."""
         moment = local_time(time, self.timezone)
         text = f"{moment:%H:%M:%S}" if moment.second else f"{moment:%H:%M}"
-        return (
-            text
-            if moment.date() == local_time(self.now, self.timezone).date()
-            else f"{moment:%Y-%m-%d} {text}"
-        )
+        understood = local_time(self.now if since is None else since, self.timezone).date()
+        return text if moment.date() == understood else f"{moment:%Y-%m-%d} {text}"
 
     def time(self, time: float) -> str:
         return f"{self.clock(time)} {self.timezone}"
@@ -86,9 +85,9 @@ def explain(evidence: Evidence, at: int | None) -> Explanation:
         return _absent(evidence, voice, at)
     if job.timeline.latest(at) == at and job.next_due is not None and at >= job.next_due:
         return _not_started(evidence, voice, job, at)
-    if at < evidence.history_from:
-        oldest = voice.clock(evidence.history_from)
-        summary = f"{voice.time(at)} is older than the history, which goes back to {oldest}."
+    # An occurrence that the job has passed had a run, which an earlier, shorter retention may have let go.
+    if at < evidence.history_from or (at >= job.scheduled_since and job.timeline.latest(at) == at):
+        summary = f"{voice.time(at)} is older than the history that is kept."
         return Explanation("expired", summary, voice.command("runs"), rerun_safe=False)
     return _not_due(voice, job, at)
 
@@ -98,7 +97,7 @@ def explain_run(run: Run, job: Job | None, now: float) -> Explanation:
     due = voice.time(run.due_at)
     subject = f"The {due} run"
     if run.count > 1:
-        due = f"{voice.clock(run.due_at)} to {voice.time(run.last_due)}"
+        due = f"{voice.clock(run.due_at)} to {voice.clock(run.last_due, run.due_at)} {voice.timezone}"
         subject = f"The {run.count:,} runs from {due}"
     code: str = run.reason or ("held" if run.held_by in ("flow", "rate") else run.state)
     force = ("--force",) if run.uncertain else ()
@@ -107,13 +106,18 @@ def explain_run(run: Run, job: Job | None, now: float) -> Explanation:
     if run.state == "skipped":
         what = f"Skipped {run.count:,} runs from {due}" if run.count > 1 else f"Skipped at {due}"
         summary = f"{what} because {_cause(voice, run, job)}."
-        if run.origin != "trigger" and run.reason not in ("edited", "excluded"):
-            step = voice.backfill(run.due_at, run.last_due, force=run.uncertain)
+        # A backfill knows only the present schedule, and leaves out excluded dates.
+        if job and run.origin != "trigger" and run.reason != "excluded" and run.due_at >= job.scheduled_since:
+            first = max(run.due_at, job.timeline.nth_latest(run.last_due, MAX_OCCURRENCES) or 0)
+            step = voice.backfill(first, run.last_due, force=run.uncertain)
     elif run.state in ("failed", "cancelled"):
         verb = "failed" if run.state == "failed" else "were cancelled" if run.count > 1 else "was cancelled"
         summary = f"{subject} {verb} because {_cause(voice, run, job)}."
     elif run.state == "succeeded":
         summary, step = f"{subject} {_success(run)}.", voice.command("runs")
+    elif (late := now - (run.lease.until if run.lease else run.wake_at or now)) > ON_TIME + _slack(run):
+        summary = f"{subject} cannot go on because Duly is {format_duration(round(late))} behind."
+        code, step = "behind", voice.in_namespace("doctor")
     else:
         summary, step = f"{subject} {_progress(voice, run, job)}.", voice.command("cancel", run.id)
         if code == "held" and job and job.spec.flow:
@@ -121,6 +125,11 @@ def explain_run(run: Run, job: Job | None, now: float) -> Explanation:
     if job is None or job.token != run.job_token:
         step = voice.command("changes")
     return Explanation(code, summary, step, rerun_safe=not run.uncertain and not run.unfinished, run=run)
+
+
+def _slack(run: Run) -> float:
+    """An expired lease is noticed by a watchdog, which may itself be waiting for a claim to expire."""
+    return 60 if run.lease else 0
 
 
 def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
@@ -132,9 +141,7 @@ def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
         return f"the {voice.clock(run.blocker.due_at)} run replaced it"
     if run.reason == "missed":
         late = format_duration(round(max(run.opened_at - run.fire_at, 1)))
-        return (
-            f"Duly reached the job {late} late, past its grace, and its missed policy does not make that up"
-        )
+        return f"the job could not start until {late} later, past its grace"
     if run.reason == "excluded" and job and job.spec.schedule.exclude:
         return f"the calendar {job.spec.schedule.exclude} excludes that date"
     return {
@@ -208,11 +215,15 @@ def _not_started(evidence: Evidence, voice: _Voice, job: Job, due: int) -> Expla
         return Explanation(
             "held", f"{subject} waits for a turn under the rate of {_limit(job)}.", step, False
         )
-    if evidence.now > fire + ON_TIME:
-        late = format_duration(round(evidence.now - fire))
+    # A job that was created or resumed after its time has a timer for that moment, and Duly is not to blame.
+    reachable = max(fire, timer.wake) if timer else fire
+    if evidence.now > reachable + ON_TIME:
+        late = format_duration(round(evidence.now - reachable))
         summary = f"{subject} has not started because Duly is {late} behind; its missed policy will decide."
         return Explanation("behind", summary, voice.in_namespace("doctor"), False)
     jitter = f", with jitter, at {voice.clock(fire)}" if fire != due else " on time"
+    if reachable > fire:
+        jitter = " now, unless its missed policy skips it"
     if timer and timer.claims and due == job.next_due:
         return Explanation(
             "dispatched", f"{subject} is queued and will start{jitter}.", voice.command("runs")
@@ -223,7 +234,7 @@ def _not_started(evidence: Evidence, voice: _Voice, job: Job, due: int) -> Expla
 def _not_due(voice: _Voice, job: Job, at: int) -> Explanation:
     if at < job.scheduled_since:
         changed = voice.clock(job.scheduled_since)
-        summary = f"No run was due at {voice.time(at)}, before the schedule changed at {changed}."
+        summary = f"No run is recorded for {voice.time(at)}, before the schedule changed at {changed}."
         return Explanation("not_due", summary, voice.command("changes"))
     around = [
         due

@@ -98,8 +98,12 @@ class Callbacks:
         run = after or before
         # A second copy's refusal says nothing of the first worker, which may still need its slot.
         is_copy = worker and before.lease and before.lease.worker not in (None, worker)
-        if before.lease and not (run.is_open_attempt(token.secret) or is_copy):
-            limits.make_way(context, job, run, token.secret, before.lease.slot)
+        if before.lease and before.attempts[-1].token == token.secret:
+            if not (run.is_open_attempt(token.secret) or is_copy):
+                limits.make_way(context, job, run, token.secret, before.lease.slot)
+        elif not worker and (slot := limits.slot_held_by(context, job, token.secret)):
+            # The run was cancelled and redriven while this worker was still at it.
+            limits.make_way(context, job, run, token.secret, slot)
         if after is None:
             raise WrongState(f"Attempt {token.attempt} is over, and the run is {run.state}. Stop work on it.")
         return after

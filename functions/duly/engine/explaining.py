@@ -10,6 +10,7 @@ from duly.core.timer import Timer
 from duly.engine import limits, reads
 from duly.engine.context import Context
 from duly.engine.health import health
+from duly.engine.settling import settled
 
 CHANGES_READ: Final = 200
 
@@ -25,6 +26,7 @@ def explain(context: Context, ref: JobRef, at: int | None = None) -> why.Explana
         at = _occurrence_meant(job, at)
 
     run = _run_at(context, ref, at)
+    run = settled(context, [run])[0] if run else None
     limited = job is not None and bool(limits.rates_for(context, ref.namespace, job.spec.flow))
     evidence = why.Evidence(
         ref=ref,

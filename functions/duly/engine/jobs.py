@@ -102,7 +102,7 @@ class Jobs:
                 edits.set_paused(draft, False, by, note)
             if draft.job.epoch != job.epoch:
                 for run in reads.listed_runs(context, job, RUNS_SETTLED_AT_ONCE):
-                    if run and edits.is_waiting(run):
+                    if run and run.waiting:
                         lifecycle.stop_if_overtaken(draft, run, draft.job)
             warnings += edits.warnings_about_today(job, draft.job, draft.now)
             return Saved(replace(draft.job, spec=spec), False, fields + ("paused",) * toggled, warnings)

@@ -73,6 +73,14 @@ def free_slot(context: Context, draft: Draft, flow: Flow) -> Slot | None:
     return slots.get(number) or Slot(namespace=flow.namespace, flow=flow.name, number=number)
 
 
+def slot_held_by(context: Context, job: Job | None, token: str) -> Key | None:
+    """For an attempt whose lease is no longer on its run."""
+    if job is None or job.spec.flow is None:
+        return None
+    slots = context.table.each(Slot, Slot.all_in(job.namespace, job.spec.flow))
+    return next((slot.key for slot in slots if slot.holder == token), None)
+
+
 def occupy(draft: Draft, slot: Slot, run: Run) -> None:
     assert run.lease is not None
     until = run.lease.until
@@ -102,8 +110,7 @@ def make_way(context: Context, job: Job | None, run: Run, token: str, slot: Key 
         _give_back(context, run.job.namespace, slot, token)
     if job and job.spec.flow:
         wake_waiter(context, job.namespace, job.spec.flow)
-    if job and job.spec.overlap == "queue" and not run.unfinished:
-        wake_next_in_queue(context, job)
+    wake_next_in_queue(context, job, run)
 
 
 def wake_waiter(context: Context, namespace: str, flow: str) -> bool:
@@ -125,7 +132,11 @@ def wake_waiter(context: Context, namespace: str, flow: str) -> bool:
     return False
 
 
-def wake_next_in_queue(context: Context, job: Job) -> None:
+def wake_next_in_queue(context: Context, job: Job | None, ended: Run) -> None:
+    queues = job is not None and (job.spec.overlap == "queue" or (job.spec.overlap == "skip" and ended.paced))
+    if job is None or not queues or ended.unfinished:
+        return
+
     def decide(draft: Draft) -> None:
         draft.found_job = context.table.get(Job, job.key)
         waiting = reads.unfinished_runs(context, draft) if draft.found_job else []

@@ -17,6 +17,7 @@ from duly.core.times import DAY
 from duly.engine import limits, reads
 from duly.engine.context import CONFLICT_TRIES, Context
 from duly.engine.listing import indexed_page, page_of
+from duly.engine.settling import settled
 from duly.ports import Conflict, IndexEntry, Page, Unavailable
 
 REDRIVES_PER_SECOND: Final = 10
@@ -34,6 +35,9 @@ class Runs:
         self._context = context
 
     def get(self, ref: JobRef, run_id: str) -> Run:
+        return settled(self._context, [self._read(ref, run_id)])[0]
+
+    def _read(self, ref: JobRef, run_id: str) -> Run:
         run = self._context.table.get(Run, Run.key_of(ref, run_id))
         if run is None or run.expired(self._context.clock.now()):
             raise NotFound(f"The job {ref.id} has no run {run_id}. List its runs to find the id.")
@@ -47,7 +51,7 @@ class Runs:
             known = self._context.table.page(Range(ref.partition), 1)
             if not known.items and known.next is None:
                 raise reads.no_such_job(ref)
-        return page
+        return Page(settled(self._context, page.items), page.next)
 
     def trigger(self, ref: JobRef, idempotency_key: str | None = None) -> Run:
         context = self._context
@@ -81,22 +85,39 @@ class Runs:
         return context.transact(ref.namespace, decide)
 
     def cancel(self, ref: JobRef, run_id: str) -> Run:
+        """Also cancels what waits after it in its catch-up or backfill, whose pending run keeps moving on."""
+        run = self._cancel(ref, run_id)
+        cancelled = [run] if run.state == "cancelled" else []
+        for _ in range(CONFLICT_TRIES):
+            if not (waiting := self._waiting_after(run)):
+                break
+            ended = self._context.parallel.map(lambda later: self._cancel(ref, later.id), waiting)
+            cancelled += [later for later in ended if later.state == "cancelled"]
+        else:
+            raise Unavailable("the job's runs kept changing")
+        if not cancelled:
+            raise WrongState(f"The run is already over: it {_ended(run)}. There is nothing to cancel.")
+        return cancelled[0]
+
+    def _cancel(self, ref: JobRef, run_id: str) -> Run:
         context = self._context
 
         def decide(draft: Draft) -> tuple[Job | None, Run]:
             draft.found_job = context.table.get(Job, ref.key)
-            run = self.get(ref, run_id)
-            if run.state == "cancelled":
-                return draft.found_job, run
-            if not run.unfinished:
-                raise WrongState(f"The run is already over: it {_ended(run)}. There is nothing to cancel.")
-            return draft.found_job, lifecycle.cancel(draft, run, "requested")
+            run = self._read(ref, run_id)
+            return draft.found_job, lifecycle.cancel(draft, run, "requested") if run.unfinished else run
 
         job, run = context.transact(ref.namespace, decide)
-        if job and job.spec.overlap == "queue":
-            with suppress(Unavailable):
-                limits.wake_next_in_queue(context, job)
+        with suppress(Unavailable):
+            limits.wake_next_in_queue(context, job, run)
         return run
+
+    def _waiting_after(self, run: Run) -> list[Run]:
+        if run.paced_until is None:
+            return []
+        span = Run.due_between(run.job, run.due_at, run.paced_until, descending=False)
+        later = itertools.islice(self._context.table.each(Run, span), MAX_BACKFILL_ROWS)
+        return [each for each in later if each.state == "pending" and each.paced_until == run.paced_until]
 
     def redrive(
         self, ref: JobRef, run_id: str, *, force: bool = False, delay: float = 0, dry_run: bool = False
@@ -106,7 +127,7 @@ class Runs:
 
         def decide(draft: Draft) -> Run:
             job = draft.found_job = reads.live_job(context, ref)
-            run = self.get(ref, run_id)
+            run = self._read(ref, run_id)
             if drafted and (run.redrives, run.opened_at) == (drafted[-1].redrives, drafted[-1].opened_at):
                 # Reopened by an earlier try whose reply was lost.
                 return run
@@ -121,11 +142,8 @@ class Runs:
                 raise WrongState(
                     f"The run {doubt}, so a redrive could do its work twice. Set force to do it anyway."
                 )
-            drafted.append(
-                lifecycle.reopen(
-                    draft, run, draft.now + delay, redrives=run.redrives + 1, paced=run.count > 1
-                )
-            )
+            changes = {"redrives": run.redrives + 1, "paced_until": run.last_due_at}
+            drafted.append(lifecycle.reopen(draft, run, draft.now + delay, **changes))
             return drafted[-1]
 
         return context.transact(ref.namespace, decide, dry_run=dry_run)
@@ -210,9 +228,9 @@ class Runs:
         raise Unavailable("the job's runs kept changing")
 
     def _plan_backfill(self, ref: JobRef, start: int, end: int, *, force: bool) -> tuple[Job, Plan]:
-        context, draft = self._context, self._context.draft(ref.namespace)
-        job = draft.found_job = reads.require_job(context, ref)
-        dues = backfill.occurrences(job, start, end, draft.now)
+        context = self._context
+        job = reads.require_job(context, ref)
+        dues = backfill.occurrences(job, start, end, context.clock.now())
         runs: list[Run] = []
         if dues:
             earlier = reads.run_before(context, ref, dues[0] - 1, triggered=False)
@@ -220,9 +238,8 @@ class Runs:
             runs = [*filter(None, [earlier]), *itertools.islice(within, MAX_BACKFILL_ROWS)]
         if len(runs) >= MAX_BACKFILL_ROWS:
             raise Invalid(f"the span holds more than {MAX_BACKFILL_ROWS:,} runs; backfill it in parts", "end")
-        vouched_from = None if force else max(job.scheduled_since, draft.now - draft.history)
-        scheduled = [run for run in runs if run.origin != "trigger"]
-        return job, backfill.plan(job, dues, scheduled, reads.excluded_dates(context, job), vouched_from)
+        scheduled = settled(context, [run for run in runs if run.origin != "trigger"])
+        return job, backfill.plan(job, dues, scheduled, reads.excluded_dates(context, job), force=force)
 
     def _queue_backfill(self, job: Job, plan: Plan, queued: list[Stretch]) -> None:
         context = self._context
@@ -240,7 +257,7 @@ class Runs:
             draft.found_job = job
             skipped = stretch.skipped and remainders.get(stretch.skipped.id, stretch.skipped)
             wake = draft.now + lifecycle.PACE * sum(earlier.count for earlier in queued)
-            remainder = backfill.queue(draft, stretch, skipped, wake)
+            remainder = backfill.queue(draft, stretch, skipped, wake, plan.stretches[-1].last)
             context.commit(draft)
             job = draft.job
             queued.append(stretch)

@@ -157,8 +157,9 @@ class Waking:
     ) -> Leased | None:
         """Starts an attempt, or holds the run for the first thing that stands in its way."""
         context, job = self._context, draft.job
-        if ahead:
-            lifecycle.hold(draft, replace(run, blocker=overlap.blocker_of(ahead[0])), "overlap")
+        if ahead or overlap.must_give_way(job, run, draft.now):
+            blocker = overlap.blocker_of(ahead[0]) if ahead else None
+            lifecycle.hold(draft, replace(run, blocker=blocker), "overlap")
             return None
         if self._postponed:
             lifecycle.hold(draft, run, "rate", self._turn)

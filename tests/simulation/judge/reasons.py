@@ -39,7 +39,9 @@ def _is_true(job, run, at):
         case "deleted":
             return any(request.began < at and request.ended > since for request in job.asked("delete"))
         case "requested":
-            return any(request.asked["run"].id == run.id for request in job.asked("cancel"))
+            # A cancel also stops what waits after it in the same catch-up or backfill.
+            named = [request.asked["run"] for request in job.asked("cancel")]
+            return any(other.id == run.id or _leads(job, other, run) for other in named)
         case "excluded":
             return any(all(job.is_holiday(due, era.schedule) for due in job.covered(run)) for era in job.eras)
         case "missed":
@@ -58,6 +60,11 @@ def _is_true(job, run, at):
             first = run.attempts[run.spent_attempts - run.attempt_count].started_at
             return at + job.skew + spec.retry.max_backoff > first + spec.retry.max_age
     return False
+
+
+def _leads(job, named, run):
+    same = any(earlier.paced_until == run.paced_until for _, earlier in job.stored[named.id])
+    return run.paced and same and named.due_at <= run.due_at
 
 
 def _was_missed(job, run, at):

@@ -100,10 +100,12 @@ def test_a_preview_starts_now_and_leaves_out_a_calendars_dates(api):
     assert [time[8:10] for time in times] == ["01", "03", "04", "05", "06"]
 
 
-@pytest.mark.parametrize("path", [PREVIEW, "/v1/namespaces/other/preview"])
-def test_a_preview_sees_only_the_calendars_of_the_namespace_in_its_path(api, path):
+def test_a_preview_sees_only_the_calendars_of_the_namespace_in_its_path(api):
     api.put("calendars/c", {"dates": ["2027-06-02"]})
-    api.refused(422, "schedule.exclude", "POST", path, {"schedule": {"every": 60, "exclude": "c"}})
+    body = {"schedule": {"cron": "@daily", "exclude": "c"}}
+    api.refused(422, "schedule.exclude", "POST", "/v1/namespaces/other/preview", body)
+    answer = api.post(PREVIEW, body)
+    assert (answer["times"][0], "not applied" in answer["warnings"][0]) == ("2027-06-02T00:00:00Z", True)
 
 
 def test_a_preview_of_a_schedule_that_has_ended_warns(api):

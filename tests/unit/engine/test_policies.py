@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from duly.core.errors import Invalid, WrongState
-from duly.core.sharing import Calendar
+from duly.core.rows import ANY, Delete
+from duly.core.sharing import Calendar, Flow
 from duly.core.spec import Retry
 from duly.core.timer import Shard, bucket_and_shard
 from duly.core.times import DAY, parse_time
@@ -263,3 +264,65 @@ def test_a_year_in_new_york_with_outages_edits_and_pauses_accounts_for_every_occ
     ]
     assert {run.reason for run in runs} >= {None, "paused", "edited"}
     assert not any(run.unfinished for run in runs)
+
+
+def finish_after(world, seconds, duration):
+    """Plays workers that each call back `seconds` after their delivery."""
+    done = 0
+    for _ in range(duration):
+        world.advance(1)
+        while done < len(world.arrivals) and world.arrivals[done].at + seconds <= world.now:
+            world.callbacks.succeed(world.arrivals[done].delivery.callback_token)
+            done += 1
+
+
+@pytest.mark.parametrize("overlap", ["skip", "queue", "replace"])
+def test_a_catch_up_keeps_clear_of_the_runs_that_are_due_meanwhile(world, overlap):
+    world.put(every=100, missed="all", grace=5, overlap=overlap, completion="callback", timeout=40)
+    world.outage(1010)
+    finish_after(world, 30, 1430)
+    assert {ending for due, ending, _ in story(world) if due <= 2400} == {"succeeded"}
+    live = [(due, at) for due, at in zip(world.delivered(), arrival_times(world), strict=True) if due > 1010]
+    assert live == [(due, due) for due in range(1100, 2401, 100)]
+
+
+def test_a_run_that_is_due_waits_for_a_backfilled_one_and_is_not_skipped(world):
+    world.put(cron="*/10 * * * * *", overlap="skip", completion="callback", timeout=60)
+    world.runs.backfill(JOB, START - 200, START - 10, force=True)
+    finish_after(world, 3, 300)
+    assert {ending for due, ending, _ in story(world) if due < 300} == {"succeeded"}
+    assert (
+        max(at - due for due, at in zip(world.delivered(), arrival_times(world), strict=True) if due > 0) <= 5
+    )
+
+
+def test_cancelling_any_run_of_a_backfill_stops_the_rest(world):
+    world.put(cron="0 * * * *")
+    world.runs.backfill(JOB, START - 200 * HOUR, START - HOUR, force=True)
+    first = world.history()[0].id
+    world.advance(9)
+    assert world.runs.cancel(JOB, first).count == 195
+    world.advance(60)
+    assert len(world.arrivals) == 5
+
+
+def test_a_longer_retention_does_not_vouch_for_runs_that_have_expired(world):
+    world.put(every=100, end=START + 200)
+    world.advance(210)
+    world.store.commit([Delete(world.history()[0].key, ANY)])
+    with pytest.raises(WrongState, match="force"):
+        world.runs.backfill(JOB, START + 100, START + 100)
+    assert world.why(at=START + 100).code == "expired"
+
+
+def test_a_backfill_runs_held_runs_that_a_pause_has_overtaken(world):
+    world.shared.put(Flow(namespace="default", name="mail", paused=True))
+    world.put(every=10, end=START + 300, flow="mail")
+    world.advance(205)
+    for paused in (True, False):
+        world.jobs.set_paused(JOB, paused, by="tester")
+    assert world.why(at=START + 50).code == "paused"
+    assert world.runs.backfill(JOB, START, START + 200).count == 20
+    world.shared.put(Flow(namespace="default", name="mail"))
+    world.advance(400)
+    assert sorted(world.delivered()) == list(range(10, 301, 10))

@@ -1,5 +1,6 @@
 import pytest
 
+from duly.core.errors import WrongState
 from duly.core.sharing import Flow, Namespace
 from duly.core.spec import Retry
 from duly.core.times import DAY
@@ -118,3 +119,17 @@ def test_both_keys_sign_for_a_day_after_a_rotation(world):
     world.outage(DAY - 20)
     world.advance(20)
     assert [arrival.delivery.signing_keys for arrival in world.arrivals] == [(new, old), (new,)]
+
+
+def test_a_cancelled_worker_gives_its_slot_back_even_after_a_redrive(world):
+    fill(world, 1, {"concurrency": 1}, completion="callback", timeout=7 * DAY)
+    world.advance(11)
+    (run,) = world.history("job-0")
+    world.runs.cancel(run.job, run.id)
+    world.runs.redrive(run.job, run.id, force=True)
+    world.advance(600)
+    assert len(world.arrivals) == 1
+    with pytest.raises(WrongState):
+        world.callbacks.heartbeat(world.arrivals[0].delivery.callback_token)
+    world.advance(2)
+    assert len(world.arrivals) == 2

@@ -65,7 +65,7 @@ def test_an_occurrence_is_scheduled_then_dispatched_then_behind_then_missed(worl
     code, summary, safe = said(world, 2 * HOUR)
     assert (code, safe) == ("missed", True)
     assert summary.startswith(
-        "Skipped 2 runs from 09:00 to 10:00 UTC because Duly reached the job 1h59m30s late"
+        "Skipped 2 runs from 09:00 to 10:00 UTC because the job could not start until 1h59m30s later"
     )
 
 
@@ -162,3 +162,33 @@ def test_excluded_edited_and_deleted_occurrences_are_explained(world):
     world.outage(100)
     world.jobs.delete(JOB, by="tester")
     assert [said(world, at)[0] for at in (60, 120, 221)] == ["excluded", "edited", "deleted"]
+
+
+def test_a_long_span_is_dated_and_its_next_step_is_within_a_backfills_limit(world):
+    world.put(every=60, paused=True)
+    world.outage(DAY)
+    world.jobs.set_paused(JOB, False, by="tester")
+    assert said(world)[1].startswith("Skipped 1,440 runs from 2027-06-01 08:01 to 2027-06-02 08:00 UTC")
+    assert (
+        world.why().next_step == "duly backfill job --start 2027-06-01T15:21:00Z --end 2027-06-02T08:00:00Z"
+    )
+    world.put(every=70)
+    assert world.why().next_step == f"duly redrive job {world.history()[0].id}"
+
+
+def test_duly_is_behind_only_when_it_is_to_blame(world):
+    world.answer = answers(BUSY)
+    world.put(at=START - 3 * DAY)
+    assert said(world)[0] == "scheduled"
+    world.advance(1)
+    assert said(world)[0] == "retrying"
+    world.outage(HOUR)
+    assert (said(world)[0], world.why().next_step) == ("behind", "duly doctor")
+
+
+def test_history_shows_no_retry_to_come_after_a_delete(world):
+    world.answer = lambda delivery: BUSY
+    world.put(every=5, retry=Retry(backoff=HOUR))
+    world.advance(16)
+    world.jobs.delete(JOB, by="tester")
+    assert [run.reason for run in world.runs.history(JOB, limit=10).items] == ["deleted"] * 3

@@ -19,6 +19,7 @@ routes = Routes("Service")
 
 # Not strftime's names, which follow the machine's locale.
 _WEEKDAYS: Final = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_NO_CALENDAR: Final = "The calendar was not applied. For that, use POST /v1/namespaces/{namespace}/preview."
 
 
 class PreviewRequest(Shape):
@@ -76,7 +77,7 @@ def _preview(body: PreviewRequest, namespace: str | None) -> Reply:
             weekdays=[_WEEKDAYS[local_time(due, schedule.timezone).weekday()] for due in shown.times],
             timezone=schedule.timezone,
             description=shown.description,
-            warnings=list(shown.warnings),
+            warnings=[*shown.warnings, *([_NO_CALENDAR] if schedule.exclude and not namespace else [])],
         )
     )
 
@@ -99,13 +100,8 @@ def get_openapi() -> Reply:
 
 
 def _excluded(schedule: Schedule, namespace: str | None) -> tuple[str, ...]:
-    if schedule.exclude is None:
+    if schedule.exclude is None or namespace is None:
         return ()
-    if namespace is None:
-        raise Invalid(
-            "a calendar belongs to a namespace; use POST /v1/namespaces/{namespace}/preview",
-            "schedule.exclude",
-        )
     try:
         return CALL.get().shared.get(Calendar, namespace, schedule.exclude).dates
     except NotFound:
