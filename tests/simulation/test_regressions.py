@@ -148,6 +148,26 @@ def test_a_queue_that_is_always_late_does_not_starve_a_flow(lag):
     assert all(later.at - earlier.at >= 1 for earlier, later in pairwise(world.arrivals))
 
 
+@pytest.mark.parametrize(
+    "limit", [Flow(namespace="default", name="slow", rate=0.2), Namespace(name="default", rate=0.2)]
+)
+def test_runs_that_only_look_whether_their_way_is_clear_use_up_no_turns(limit):
+    world = World()
+    world.shared.put(Flow(namespace="default", name="slow"))
+    world.shared.put(limit)
+    world.put(every=10, end=START + 200, overlap="queue", flow="slow", completion="callback", timeout=3600)
+    world.advance(205)
+    world.put("other", delay=0, flow="slow")
+    world.advance(10)
+    assert len(world.delivered("other")) == 1
+
+    world.answer = lambda delivery: world.callbacks.succeed(delivery.callback_token) and Result("accepted")
+    world.answer(world.arrivals[0].delivery)
+    world.advance(120)
+    assert len(world.delivered()) == 20
+    assert all(later.at - earlier.at >= 4 for earlier, later in pairwise(world.arrivals))
+
+
 @pytest.mark.parametrize("first_to_hear", ["the executor", "a second worker"])
 def test_a_cancelled_run_keeps_its_slot_until_its_own_worker_hears(first_to_hear):
     world = World()

@@ -111,9 +111,8 @@ class Draft:
         """Saves the run with a new timer in place of the one it had."""
         self.release(run.timer)
         lane = {"priority": "low"} if run.paced else {}
-        timer = self._file(
-            wake, job=run.job, run_id=run.id, starts_attempt=run.waiting, **timer_fields, **lane
-        )
+        starts = run.waiting and not run.blocked
+        timer = self._file(wake, job=run.job, run_id=run.id, starts_attempt=starts, **timer_fields, **lane)
         return self.save(replace(run, timer=timer.key, wake_at=timer.wake if run.waiting else None))
 
     def disarm(self, run: Run) -> Run:

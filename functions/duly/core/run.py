@@ -166,6 +166,11 @@ class Run(Record):
         return self.state in ("pending", "retrying")
 
     @property
+    def blocked(self) -> bool:
+        """It waits for other runs to end. Rates give it a turn only once they have."""
+        return self.held_by in ("overlap", "flow")
+
+    @property
     def paced(self) -> bool:
         """It gives way to work that is due now."""
         return self.paced_until is not None

@@ -47,7 +47,7 @@ class Timer(Record):
     """For a job's timer, the run that its occurrence will have."""
     flow: str | None = None
     starts_attempt: bool = True
-    """False for a watchdog or a notice, which no rate applies to."""
+    """False for a watchdog, a notice or a look at a blocked run, for which a sweep takes no turn."""
     granted: bool = False
     """`wake` is a turn that the rates have already granted."""
     granted_under: FlowRate | None = None

@@ -46,7 +46,7 @@ class Waking:
         self._token = context.tokens.mint()
         self._leased: Leased | None = None
         self._turn = Turn(dispatch.wake, dispatch.wake, dispatch.granted_under)
-        self._postponed = False
+        self._postponed = self._took_turn = False
         self._time_left = 0.0
         self._drafted = 0.0
         self._lag: float | None = None
@@ -166,14 +166,16 @@ class Waking:
             return None
 
         slot: Slot | None = None
+        limit = None
         if job.spec.flow:
             flow = context.table.refresh(Flow(namespace=job.namespace, name=job.spec.flow))
             if flow.paused or (flow.concurrency and not (slot := limits.free_slot(context, draft, flow))):
                 limits.wait_for(draft, flow, lifecycle.hold(draft, run, "flow"))
                 return None
-            if flow.rate and self._wait_for_turn(draft, FlowRate(flow.name, flow.rate)):
-                lifecycle.hold(draft, run, "rate", self._turn)
-                return None
+            limit = FlowRate(flow.name, flow.rate) if flow.rate else None
+        if self._wait_for_turn(draft, run, limit):
+            lifecycle.hold(draft, run, "rate", self._turn)
+            return None
 
         spec = reads.whole_spec(context, job)
         run = lifecycle.take_first(draft, run)
@@ -185,22 +187,27 @@ class Waking:
         self._leased = Leased(draft.job, spec, run, self._drafted + run.lease.until - draft.now)
         return self._leased
 
-    def _wait_for_turn(self, draft: Draft, limit: FlowRate) -> bool:
-        clock, lead = self._context.clock, self._dispatch.lead
-        late = clock.now() - self._turn.at
-        if self._turn.under != limit:
-            self._turn = self._new_turn(draft, limit, lead)
+    def _wait_for_turn(self, draft: Draft, run: Run, limit: FlowRate | None) -> bool:
+        """Takes a turn, unless the dispatch has brought one that holds."""
+        context, lead = self._context, self._dispatch.lead
+        rates: dict[str | None, float] = {limit.flow: limit.rate} if limit else {}
+        if run.blocked and (quota := context.namespace(run.job.namespace).rate):
+            rates[None] = quota
+        if not rates:
+            return False
+        late = context.clock.now() - self._turn.at
+        if self._turn.under != limit or (run.blocked and not self._took_turn):
+            self._take_turn(draft, rates, lead)
         elif late > TURN_TOLERANCE:
             # Without a lead, a queue that is always a little late would void every turn for ever.
-            self._turn = self._new_turn(draft, limit, lead_after(lead, late))
-        return round(self._turn.at, 3) > round(clock.now(), 3)
+            self._take_turn(draft, rates, lead_after(lead, late))
+        return round(self._turn.at, 3) > round(context.clock.now(), 3)
 
-    def _new_turn(self, draft: Draft, limit: FlowRate, lead: float) -> Turn:
+    def _take_turn(self, draft: Draft, rates: dict[str | None, float], lead: float) -> None:
         """This moment if it is free, or else one that a new dispatch can be in time for."""
         grant = partial(limits.grant_turns, self._context, draft.job.namespace)
-        rates: dict[str | None, float] = {limit.flow: limit.rate}
         (turn,) = grant([(draft.now, rates)], 0)
         if turn is None:
             (turn,) = grant([(self._context.clock.now() + TICK_SECONDS + lead, rates)], math.inf)
         assert turn is not None
-        return replace(turn, lead=lead)
+        self._turn, self._took_turn = replace(turn, lead=lead), True
