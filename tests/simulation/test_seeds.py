@@ -32,8 +32,14 @@ def test_the_promises_hold_under_the_faults_that_each_seed_draws():
 
 def test_the_promises_hold_under_every_fault_at_once():
     faults = {name: top / 4 for name, top in AWS_FAULTS.items()} | TARGET_FAULTS | {"outage": 1}
-    figures = run_clean(range(25), faults | {"skew": 1})
-    assert [name for name in faults if not figures[f"fault {name}"]] == []
+    unstruck = set(faults)
+    # Twenty seeds, and then as many as it takes for the rarest fault to strike.
+    for seed in range(300):
+        figures = run_clean([seed], faults | {"skew": 1})
+        unstruck = {name for name in unstruck if not figures[f"fault {name}"]}
+        if seed >= 20 and not unstruck:
+            break
+    assert unstruck == set()
 
 
 def test_with_no_faults_each_run_is_delivered_once_and_on_time():

@@ -130,7 +130,14 @@ def no_attempt_is_wasted(job):
     """A lost reply, a lost message or a target's failure is no reason to start an attempt and not send it."""
     if not job.plan.outage and not job.plan.rates.keys() & CAN_WASTE_AN_ATTEMPT:
         sent = {(arrival.delivery.run_id, arrival.delivery.attempt) for arrival in job.arrivals}
-        yield from (f"{id}/{number} was never sent" for id, number in job.leases if (id, number) not in sent)
+        # One that is cancelled before its executor learns that the lease has committed is rightly not sent.
+        cancelled = {
+            (id, run.attempt_count)
+            for id, stored in job.stored.items()
+            for (_, before), (_, run) in pairwise(stored)
+            if (before.state, run.state) == ("running", "cancelled")
+        }
+        yield from (f"{id}/{n} was never sent" for id, n in sorted(job.leases.keys() - sent - cancelled))
 
 
 CHECKS = (
