@@ -21,6 +21,8 @@ T = TypeVar("T")
 CACHE_SECONDS: Final = 2
 """How stale a quota, a signing key or the list of shards may be."""
 MAX_CACHED: Final = 10_000
+SHARED_LOAD_WAIT: Final = 1
+"""How long a thread waits for another's load of the same thing, before it tries for itself."""
 MAX_CLOCK_SKEW: Final = 2
 MAX_CLOCK_STEP: Final = 0.5
 MAX_DRAFT_AGE: Final = 10
@@ -57,6 +59,7 @@ class Context:
         self.clock, self.tokens, self.parallel = clock, tokens, parallel
         self.telemetry, self.settings = telemetry, settings
         self._cache: dict[Hashable, tuple[float, Any]] = {}
+        self._loading: set[Hashable] = set()
         self._wall_lead = clock.now() - clock.monotonic()
 
     def trusted_now(self) -> float:
@@ -70,13 +73,24 @@ class Context:
         return self.clock.now()
 
     def cached(self, key: Hashable, load: Callable[[], T]) -> T:
-        now = self.clock.monotonic()
-        entry = self._cache.get(key)
-        if entry is None or now - entry[0] >= CACHE_SECONDS:
+        """One thread loads for all: if each did, a large burst would throttle these few rows' partitions."""
+        asked = self.clock.monotonic()
+        while True:
+            now, entry = self.clock.monotonic(), self._cache.get(key)
+            if entry and now - entry[0] < CACHE_SECONDS:
+                value: T = entry[1]
+                return value
+            if key not in self._loading or now - asked >= SHARED_LOAD_WAIT:
+                break
+            self.clock.sleep(0.005)  # Not a lock, which a simulated clock could not turn.
+        self._loading.add(key)
+        try:
+            value = load()
             if len(self._cache) >= MAX_CACHED:
                 self._cache.clear()
-            entry = self._cache[key] = now, load()
-        value: T = entry[1]
+            self._cache[key] = now, value
+        finally:
+            self._loading.discard(key)
         return value
 
     def forget(self, key: Hashable) -> None:
