@@ -168,6 +168,18 @@ def test_runs_that_only_look_whether_their_way_is_clear_use_up_no_turns(limit):
     assert all(later.at - earlier.at >= 4 for earlier, later in pairwise(world.arrivals))
 
 
+def test_a_span_is_found_behind_a_run_of_an_earlier_schedule_that_it_encloses():
+    world = World()
+    world.put(every=25, start=START)
+    world.advance(30)
+    world.put(every=10, start=START)
+    world.runs.backfill(JOB, START + 10, START + 30, force=True)
+    (span,) = (run for run in world.history() if run.count == 3)
+    world.runs.cancel(JOB, span.id)
+    assert world.runs.backfill(JOB, START + 30, START + 30, force=True).count == 0
+    assert world.why(at=START + 30).run.id == span.id
+
+
 @pytest.mark.parametrize("first_to_hear", ["the executor", "a second worker"])
 def test_a_cancelled_run_keeps_its_slot_until_its_own_worker_hears(first_to_hear):
     world = World()

@@ -54,4 +54,6 @@ def _run_at(context: Context, ref: JobRef, at: int | None) -> Run | None:
     latest = reads.run_before(context, ref, at, triggered=True)
     if at is None:
         return max(filter(None, [scheduled, latest]), key=lambda run: run.last_due, default=None)
-    return latest if latest and latest.covers(at) else None
+    if latest and latest.covers(at):
+        return latest
+    return next((span for span in reads.runs_reaching(context, ref, at) if span.covers(at)), None)

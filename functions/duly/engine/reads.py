@@ -1,5 +1,6 @@
 """Reads of a job's partition that several parts of the engine need."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from duly.core.run import Run
 from duly.core.sharing import Calendar
 from duly.core.spec import JobSpec
 from duly.engine.context import Context
+from duly.engine.table import PAGE
 from duly.ports import Conflict
 
 
@@ -63,6 +65,15 @@ def unfinished_runs(context: Context, draft: Draft) -> list[Run]:
             # Expired, or the half of a transaction that this read could not see yet.
             draft.check(Run.key_of(job.ref, id), None)
     return [run for run in runs if run and run.unfinished]
+
+
+def runs_reaching(context: Context, ref: JobRef, due: int) -> list[Run]:
+    """Spans that begin before `due` and end at or after it, the latest first.
+
+    The nearest run is not enough: after a forced backfill, a span and an earlier schedule's runs interleave.
+    """
+    earlier = context.table.each(Run, Run.due_between(ref, None, due - 1, descending=True))
+    return [run for run in itertools.islice(earlier, PAGE) if run.last_due >= due]
 
 
 def run_before(context: Context, ref: JobRef, due: int | None, *, triggered: bool) -> Run | None:

@@ -233,9 +233,9 @@ class Runs:
         dues = backfill.occurrences(job, start, end, context.clock.now())
         runs: list[Run] = []
         if dues:
-            earlier = reads.run_before(context, ref, dues[0] - 1, triggered=False)
+            earlier = reads.runs_reaching(context, ref, dues[0])
             within = context.table.each(Run, Run.due_between(ref, dues[0], dues[-1], descending=False))
-            runs = [*filter(None, [earlier]), *itertools.islice(within, MAX_BACKFILL_ROWS)]
+            runs = [*earlier, *itertools.islice(within, MAX_BACKFILL_ROWS)]
         if len(runs) >= MAX_BACKFILL_ROWS:
             raise Invalid(f"the span holds more than {MAX_BACKFILL_ROWS:,} runs; backfill it in parts", "end")
         scheduled = settled(context, [run for run in runs if run.origin != "trigger"])
