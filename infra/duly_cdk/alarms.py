@@ -57,6 +57,14 @@ def watches(signals: Signals) -> list[Watch]:
             minutes=3,
         ),
         Watch(
+            # Hourly or nightly work has too few minutes of data for the alarm above.
+            "Late start",
+            signals.own(Metric.SCHEDULE_LAG, "Maximum"),
+            "A run started more than a minute late. Find it with the saved query 'Lag by job'. If others "
+            "were due with it, raise peak_runs_per_second.",
+            above=60,
+        ),
+        Watch(
             "Overdue timers",
             signals.own(Metric.OLDEST_OVERDUE_AGE, "Maximum"),
             "Work has been overdue for more than a minute. Add executors if the queues are deep, and shards "
@@ -107,9 +115,9 @@ def watches(signals: Signals) -> list[Watch]:
         ),
         Watch(
             "Function errors",
-            total(signals.each_function("Errors"), "Errors"),
-            "Functions are crashing or timing out. Read the saved query 'Warnings and errors', and roll back "
-            "if a deploy came just before.",
+            total([*signals.each_function("Errors"), signals.own(Metric.CAUGHT_ERRORS)], "Errors"),
+            "Functions are crashing, timing out or being refused. Read the saved query 'Warnings and "
+            "errors', and roll back if a deploy came just before.",
             minutes=2,
             of=10,
         ),

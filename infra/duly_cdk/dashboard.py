@@ -60,7 +60,7 @@ def _failing(signals: Signals) -> list[cloudwatch.GraphWidget]:
     return [
         _graph("Runs by outcome", [signals.own(metric) for metric in ends]),
         _graph("Failed, missed and retried", [signals.own(metric) for metric in trouble]),
-        _graph("Function errors", signals.each_function("Errors")),
+        _graph("Function errors", [*signals.each_function("Errors"), signals.own(Metric.CAUGHT_ERRORS)]),
         _graph("Dead letters", signals.dead_letters()),
         _graph(
             "Duly's own faults",

@@ -15,6 +15,7 @@ from duly.adapters.sns import SnsNotices
 from duly.adapters.sqs import SqsQueues
 from duly.core.job import JobRef
 from duly.core.messages import Dispatch, Notice, Tick
+from duly.core.metrics import Metric
 from duly.core.rows import ABSENT, ANY, Check, Delete, Key, Put, Range, Row
 from duly.ports import Conflict, Unavailable
 
@@ -50,6 +51,9 @@ class InOrder:
 
 
 class Warnings(list):
+    def measure(self, metric, value):
+        assert (metric, value) == (Metric.CAUGHT_ERRORS, 1)
+
     def warn(self, event, **fields):
         self.append((event, fields["error"]))
 

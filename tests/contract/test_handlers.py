@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from duly.core.messages import Tick
+from duly.core.metrics import Metric
 from duly.handlers import batch
 from duly.ports import Unavailable
 from tests.support.world import RecordingTelemetry
@@ -58,6 +59,7 @@ def test_an_unforeseen_error_is_logged_with_its_place_and_without_its_text():
     assert (name, fields["message_id"], fields["error"]) == ("message_failed", "m", "ValueError")
     assert "test_handlers.py" in fields["trace"]
     assert "the payload" not in str(fields)
+    assert telemetry.metrics == {Metric.CAUGHT_ERRORS: [1]}
 
 
 @pytest.mark.parametrize(("handler", "also"), [("sweeper", {"duly.targets"}), ("executor", set())])

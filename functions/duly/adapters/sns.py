@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final
 
 from duly.adapters import aws
 from duly.core.messages import Notice
+from duly.core.metrics import Metric
 from duly.ports import Telemetry, Unavailable
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class SnsNotices:
             )
         except aws.FAILURES as error:
             # Even a refusal: the run keeps owing its notice until the topic or its key is put right.
+            self._telemetry.measure(Metric.CAUGHT_ERRORS, 1)
             self._telemetry.warn("topic_unavailable", error=aws.error_code(error))
             raise Unavailable(aws.error_code(error)) from None
 

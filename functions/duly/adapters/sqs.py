@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from duly.adapters import aws
 from duly.core.messages import Dispatch, Message, Tick
+from duly.core.metrics import Metric
 from duly.core.spec import Priority
 from duly.ports import Parallel, Telemetry, Unavailable
 
@@ -68,6 +69,7 @@ class SqsQueues:
             failed = {entry["Id"]: entry["Code"] for entry in reply.get("Failed", [])}
         if failed:
             codes = ", ".join(sorted(set(failed.values())))
+            self._telemetry.measure(Metric.CAUGHT_ERRORS, 1)
             self._telemetry.warn("queue_unavailable", queue=queue, error=codes, unsent=len(failed))
         return [int(position) for position in failed]
 

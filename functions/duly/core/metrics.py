@@ -25,6 +25,8 @@ class Metric(Enum):
     AUDITOR_REPAIRS = ("AuditorRepairs", "Count")
     CLOCK_SKEW = ("ClockSkew", "Seconds")
     STORE_FAILURES = ("StoreFailures", "Count")
+    CAUGHT_ERRORS = ("CaughtErrors", "Count")
+    """Faults that do not end an invocation, and so never show in Lambda's own `Errors`."""
 
     def __init__(self, metric_name: str, unit: str) -> None:
         self.metric_name = metric_name

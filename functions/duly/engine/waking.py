@@ -49,14 +49,15 @@ class Waking:
         self._postponed = self._took_turn = False
         self._time_left = 0.0
         self._drafted = 0.0
-        self._lag: float | None = None
 
     def step(self, time_left: float) -> Leased | Run | None:
         """Returns an attempt to deliver, or a finished run that owes a notice, or nothing more to do."""
         self._time_left = time_left
         step = self._context.transact(self._dispatch.job.namespace, self._decide)
-        if isinstance(step, Leased) and self._lag is not None:
-            self._context.telemetry.measure(Metric.SCHEDULE_LAG, max(self._lag, 0))
+        if isinstance(step, Leased):
+            # From the timer, not the due time: a hold, a retry's wait or a late resume is not Duly's lag.
+            lag = step.run.attempts[-1].started_at - self._dispatch.wake
+            self._context.telemetry.measure(Metric.SCHEDULE_LAG, max(lag, 0))
         return step
 
     def postpone(self, turn: Turn) -> None:
@@ -125,16 +126,10 @@ class Waking:
         # A timer names one run, so it cannot pass to the later one that `missed: once` picks.
         if run.id == dispatch.run_id:
             run = replace(run, timer=dispatch.timer)
-        self._lag = (
-            draft.now - dispatch.wake
-            if dispatch.held
-            else draft.now - max(run.fire_at, draft.job.scheduled_since)
-        )
         return self._admit(draft, run, ahead, ahead)
 
     def _resume(self, draft: Draft, job: Job | None, run: Run) -> Leased | None:
         context = self._context
-        self._lag = draft.now - self._dispatch.wake
         if lifecycle.stop_if_overtaken(draft, run, job, context.settings.restored_at):
             draft.check(run.job.key, job)
             return None

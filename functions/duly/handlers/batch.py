@@ -7,6 +7,7 @@ from typing import Any, Final
 from duly.adapters import aws
 from duly.adapters.parallel import ThreadParallel
 from duly.core.codec import NewerFormat, Unreadable
+from duly.core.metrics import Metric
 from duly.engine.context import ClockOff
 from duly.ports import Telemetry, Unavailable
 
@@ -22,10 +23,11 @@ def process(event: Mapping[str, Any], work: Callable[[str], None], telemetry: Te
         try:
             work(record["body"])
         except Exception as error:
-            # Never the error's text, which could quote a payload.
-            trace = (
-                None if isinstance(error, _FORESEEN) else "".join(traceback.format_tb(error.__traceback__))
-            )
+            trace = None
+            if not isinstance(error, _FORESEEN):
+                telemetry.measure(Metric.CAUGHT_ERRORS, 1)
+                # Never the error's text, which could quote a payload.
+                trace = "".join(traceback.format_tb(error.__traceback__))
             telemetry.warn(
                 "message_failed", message_id=record.get("messageId"), error=aws.error_code(error), trace=trace
             )
