@@ -85,8 +85,12 @@ class Gateway(Construct):
         stage = Stack.of(self).format_arn(
             service="execute-api", resource=self.api.api_id, resource_name=STAGE
         )
-        return iam.Grant.add_to_principal(
-            grantee=grantee,
-            actions=["execute-api:Invoke"],
-            resource_arns=[f"{stage}/{request}" for request in requests],
-        )
+
+        def allow(paths: Sequence[str]) -> iam.Grant:
+            arns = [f"{stage}/{path}" for path in paths]
+            return iam.Grant.add_to_principal(
+                grantee=grantee, actions=["execute-api:Invoke"], resource_arns=arns
+            )
+
+        # A statement of their own, which the CDK writes once however many namespaces are granted.
+        return allow(requests).combine(allow(routes.SHARED))

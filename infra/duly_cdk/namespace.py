@@ -5,7 +5,6 @@ from typing import Any
 
 import jsii
 from aws_cdk import CustomResource, Duration
-from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
@@ -29,12 +28,12 @@ class Namespace(Construct):
         role_name: str,
         functions: Functions,
         gateway: Gateway,
-        table: dynamodb.ITable,
+        restored_table: str | None,
         allowed_ranges: Sequence[str],
     ) -> None:
         super().__init__(scope, id)
         self.name = name
-        self._functions, self._gateway, self._table = functions, gateway, table
+        self._functions, self._gateway, self._restored_table = functions, gateway, restored_table
         self._allowed_ranges = allowed_ranges
         self._jobs: dict[str, CustomResource] = {}
         self.role = iam.Role(
@@ -88,11 +87,12 @@ class Namespace(Construct):
             resource_type="Custom::DulyJob",
             service_token=self._functions.declared_jobs.function.function_arn,
             service_timeout=Duration.minutes(10),
-            # The table is named so that adopting a restored one applies each job again.
+            # Adopting a restored table applies each job again. A reference here would be an export that a
+            # team's stack holds, and the restore could not drop it.
             properties={
                 "Namespace": self.name,
                 "Id": id,
-                "Table": self._table.table_name,
+                "Table": self._restored_table or "own",
                 **declaration.properties_of(job),
             },
         )

@@ -119,6 +119,7 @@ class Scheduler(Construct):
                 "environment holds. Declare only those that need AWS targets, or add a second Scheduler.",
                 "namespace",
             )
+        restored = self._props.get("restored_table")
         self._namespaces[name] = Namespace(
             scope or self,
             f"Namespace-{name}" if scope in (None, self) else f"{self.node.id}-{name}",
@@ -126,7 +127,7 @@ class Scheduler(Construct):
             role_name=self._role_prefix + name,
             functions=self._functions,
             gateway=self._gateway,
-            table=self.table,
+            restored_table=restored.name if restored else None,
             allowed_ranges=self._props.get("allowed_ranges", ()),
         )
         # By name, because a reference to the role could tie this stack to the one that holds it.

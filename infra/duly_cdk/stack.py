@@ -1,5 +1,6 @@
 """The stand-alone stack: one `Scheduler`, configured from settings."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -31,6 +32,8 @@ _PLAIN: Final = {
     "allowed_ranges",
     "alarm_email",
 }
+GRANTS_PER_ROLE = 12
+"""With the longest names, as many as fit the 10,240 characters of a role's inline policies."""
 _LOG_DAYS: Final = {
     1: RetentionDays.ONE_DAY,
     3: RetentionDays.THREE_DAYS,
@@ -59,6 +62,7 @@ class DulyStack(Stack):
                 "the AlarmTopicArn output."
             )
         self._caller: Callable[[str], iam.Policy] = cache(self._policy_of)
+        self._grants = Counter[str]()
         with _within("admins"):
             for role in settings.admins:
                 self.scheduler.grant_admin(self._caller(role))
@@ -127,6 +131,13 @@ class DulyStack(Stack):
             namespace.grant_manage(self._caller(role))
         for role in settings.readers:
             namespace.grant_read(self._caller(role))
+        self._grants.update([*settings.managers, *settings.readers])
+        for role, count in self._grants.most_common(1):
+            if count > GRANTS_PER_ROLE:
+                raise Invalid(
+                    f"the role {role} is named more than {GRANTS_PER_ROLE} times, which is more than IAM's "
+                    "inline policies hold. Name it under duly:admins, or give it a policy of your own."
+                )
         for id, job in settings.jobs.items():
             with _within(f"jobs.{id}"):
                 for field in {"schedule", "target"} - job.keys():

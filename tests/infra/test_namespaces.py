@@ -113,7 +113,7 @@ def test_a_namespace_in_a_teams_stack_leaves_the_schedulers_stack_free_of_it():
         "<UserQueue>",
         "<UserOther>",
     }
-    assert len(team().of_type("Custom::DulyJob")) == 1
+    assert team().one("Custom::DulyJob")["Table"] == "own"
     assert "Fn::ImportValue" not in json.dumps(platform().document)
 
 
@@ -126,7 +126,7 @@ def test_context_declares_namespaces_with_their_grants_callers_and_jobs():
     }
     for role, prefix, request in [
         ("billing-service", "Callerbillingservice", f"PUT{BILLING}/*"),
-        ("support", "Callersupport", f"GET{BILLING}/jobs/*"),
+        ("support", "Callersupport", f"GET{BILLING}/jobs*"),
         ("ops", "Callerops", "PUT/v1/*"),
     ]:
         assert template.one("AWS::IAM::Policy", prefix)["Roles"] == [role]

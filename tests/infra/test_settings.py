@@ -14,7 +14,7 @@ from aws_cdk import aws_sqs as sqs
 from duly.core.errors import Invalid
 from duly_cdk import RestoredTable, Scheduler, SchedulerProps
 from duly_cdk.settings import Settings, read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.stack import GRANTS_PER_ROLE, DulyStack
 from tests.infra.stacks import DAILY, THERE, Template, configured, new_app, text
 
 ROOT = Path(__file__).parents[2]
@@ -181,3 +181,21 @@ def test_the_guides_examples_and_cdk_json_synthesize_and_it_names_every_setting(
     assert len(Template(app, "Platform").of_type("Custom::DulyJob")) == 1
     names = {*Settings.model_fields, *SchedulerProps.__optional_keys__}
     assert {name for name in names if not re.search(rf"[`:]{name}[`\"]", guide)} == set()
+
+
+def test_a_role_in_as_many_namespaces_as_allowed_fits_iams_inline_limit_and_one_more_is_refused():
+    def stack_with(count):
+        names = {f"{n:032}": {"readers" if n % 2 else "managers": ["support"]} for n in range(count)}
+        return DulyStack(app := new_app(), read_settings({"duly:namespaces": names})) and app
+
+    app = stack_with(GRANTS_PER_ROLE)
+    app.synth()
+    statements = Template(app, "Duly").one("AWS::IAM::Policy", "Callersupport")["PolicyDocument"]["Statement"]
+    longest = "arn:aws-us-gov:execute-api:ap-southeast-2:123456789012:a1b2c3d4e5/$default"
+    for statement in statements:
+        statement["Resource"] = [
+            longest + text(arn).partition("$default")[2] for arn in statement["Resource"]
+        ]
+    assert len(json.dumps(statements, separators=(",", ":"))) < 10_200
+    with pytest.raises(Invalid, match="the role support is named more than 12 times"):
+        stack_with(GRANTS_PER_ROLE + 1)
