@@ -24,8 +24,8 @@ PROMISED_LAG = 5
 # Longer than the gap between sweeps, so that the canary is claimed ahead of time like any other job.
 _CANARY_DELAY = 3
 _CANARY_POLL = 0.5
-# The ticker, the auditor and one API request, beside a sweeper for each shard.
-_OTHER_FUNCTIONS = 3
+# The ticker and one API request, beside a sweeper for each shard. The auditor can wait.
+_OTHER_FUNCTIONS = 2
 _NO_STACK: Finding = ("skipped", "give --stack to check a deployment's AWS side")
 
 

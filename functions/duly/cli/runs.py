@@ -116,7 +116,10 @@ def why(
         print_json(answer)
         return
     say(answer["summary"])
-    if answer["rerun_safe"] is not None:
+    attempts = answer["run"]["attempts"] if answer["run"] else []
+    if answer["rerun_safe"] and any(attempt["exit_code"] is not None for attempt in attempts):
+        say("The command ran and failed, so a rerun repeats whatever it had done by then.")
+    elif answer["rerun_safe"] is not None:
         say("A rerun is safe." if answer["rerun_safe"] else "A rerun may do the work twice.")
     if answer["next_step"]:
         say(f"Next: {common.here(answer['next_step'])}")

@@ -66,7 +66,7 @@ def test_sweeps_that_have_stopped_fail_the_check(duly):
     assert (outcome.code, "shard 0 10m" in outcome.out) == (1, True)
 
 
-@pytest.mark.parametrize(("dead", "limit", "wanted"), [(0, 10, ["ok", "ok"]), (3, 9, ["failed", "warning"])])
+@pytest.mark.parametrize(("dead", "limit", "wanted"), [(0, 9, ["ok", "ok"]), (3, 8, ["failed", "warning"])])
 def test_the_stacks_queues_and_the_accounts_limit_are_checked(duly, account, dead, limit, wanted):
     duly.world.advance(10)
     for count in (0, dead):

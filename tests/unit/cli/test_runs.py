@@ -101,3 +101,11 @@ def test_users_text_is_neither_markup_nor_an_escape_sequence(duly):
         assert "[bold]x[/nope] :smile: " in out
         assert not set(out) & set("\x1b\x07\x9b\u202e")
     assert "\x1b" not in duly.run("list", f"--{text}").err
+
+
+def test_why_does_not_call_it_safe_to_rerun_a_command_that_ran(duly):
+    duly.client.put_job("a", job(delay=0, completion="callback"))
+    duly.world.advance(5)
+    duly.world.callbacks.fail(duly.world.arrivals[0].delivery.callback_token, exit_code=3, retry=False)
+    said = duly.ok("why a").out
+    assert ("exit code 3" in said, "ran and failed" in said, "is safe" in said) == (True, True, False)
