@@ -180,6 +180,18 @@ def test_a_span_is_found_behind_a_run_of_an_earlier_schedule_that_it_encloses():
     assert world.why(at=START + 30).run.id == span.id
 
 
+def test_an_edit_does_not_make_the_time_that_a_rate_held_a_job_count_toward_grace():
+    world = World()
+    world.shared.put(Flow(namespace="default", name="slow", rate=0.025))
+    policy = {"missed": "skip", "grace": 10, "flow": "slow"}
+    world.put("first", delay=9, **policy)
+    world.put(delay=10, **policy)
+    world.advance(30)
+    world.put(delay=10, **policy | {"flow": None})
+    world.advance(5)
+    assert world.delivered() == [10]
+
+
 @pytest.mark.parametrize("first_to_hear", ["the executor", "a second worker"])
 def test_a_cancelled_run_keeps_its_slot_until_its_own_worker_hears(first_to_hear):
     world = World()

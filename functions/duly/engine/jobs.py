@@ -14,6 +14,7 @@ from duly.core.run import Run
 from duly.core.schedule import check_schedule
 from duly.core.sharing import Calendar, Flow
 from duly.core.spec import JobSpec
+from duly.core.timer import Timer
 from duly.engine import reads
 from duly.engine.context import Context
 from duly.engine.listing import indexed_page, page_of
@@ -97,6 +98,7 @@ class Jobs:
             if toggled and paused:
                 edits.set_paused(draft, True, by, note)
             if fields:
+                self._keep_held_time(draft)
                 edits.edit(draft, current.spec, spec, by)
             if toggled and not paused:
                 edits.set_paused(draft, False, by, note)
@@ -195,6 +197,14 @@ class Jobs:
             return page
         items = sorted([*page.items, creation], key=lambda change: change.key, reverse=True)
         return Page(items[:limit], items[limit - 1].key.sort if len(items) > limit else page.next)
+
+    def _keep_held_time(self, draft: Draft) -> None:
+        """Only the timer knows that a rate is holding the job, and an edit may replace the timer."""
+        job = draft.job
+        if job.timer and job.next_due is not None and job.next_due < draft.now:
+            timer = self._context.table.get(Timer, job.timer)
+            if timer and timer.held:
+                draft.update_job(held_until=draft.now)
 
     def _read(self, ref: JobRef) -> Job | None:
         def decide(_: Draft) -> Job | None:
