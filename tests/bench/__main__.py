@@ -70,6 +70,7 @@ def _local(options, sizes):
             from tests.bench import capacity  # It starts Node.js for the CDK, which the others do without.
 
             yield name, capacity.report()
+            yield "arithmetic", capacity.arithmetic()
         else:
             yield name, getattr(parts, name)(sizes)
 

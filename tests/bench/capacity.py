@@ -1,18 +1,21 @@
 """Loads too large for one machine, on the modelled AWS, with the sizes that the construct gives."""
 
 import math
+import multiprocessing
 import random
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from duly.core.jitter import LONGEST_DEFAULT_WINDOW
+from duly.core.jitter import LONGEST_DEFAULT_WINDOW, MARGIN
 from duly.core.job import JobRef
 from duly.core.messages import Tick
 from duly.core.schedule import Schedule
 from duly.core.spec import JobSpec
-from duly.core.times import parse_time
+from duly.core.times import DAY, parse_time
 from duly.engine.context import CACHE_SECONDS
-from duly_cdk.sizing import size_for
+from duly_cdk.props import MAX_PEAK
+from duly_cdk.sizing import NEW_TABLE_WRITE_UNITS, size_for
 from tests.bench.figures import percentile, seconds, table
 from tests.bench.model import Deployment
 from tests.simulation.scheduler import Scheduler
@@ -65,7 +68,7 @@ LOADS = (
     steady(200),
     steady(200, note=", created 1 s ahead", notice=1),
     Load("10,000 at midnight", 200, 10_000),
-    Load("100,000 at midnight", 2_000, 100_000),
+    Load("100,000 at midnight", 1_800, 100_000),
 )
 
 
@@ -131,6 +134,32 @@ def row(load, outcome):
     )
 
 
+def needs(name, jobs, window):
+    """What the construct's rules give for that many runs within a jitter window."""
+    peak = math.ceil(jobs / (window - MARGIN + 1))
+    sizing = size_for(peak)
+    figures = (
+        peak,
+        sizing.shards,
+        sizing.executors + 2 * sizing.shards,
+        sum(intake.pollers or 0 for intake in sizing.intakes.values()),
+        sizing.warm_write_units or NEW_TABLE_WRITE_UNITS,
+    )
+    return name, *(f"{figure:,}" for figure in figures), "yes" if peak <= MAX_PEAK else "**no**"
+
+
+def arithmetic():
+    heads = ("Load (arithmetic)", "Peak", "Shards", "Lambda concurrency", "Pollers", "Table write units")
+    loads = (
+        ("100,000 at midnight, default jitter", 100_000, LONGEST_DEFAULT_WINDOW),
+        ("1 million at midnight, default jitter", 1_000_000, LONGEST_DEFAULT_WINDOW),
+        ("1 million at midnight, `jitter: 10m`", 1_000_000, 600),
+        ("1 million at midnight, `jitter: 1h`", 1_000_000, 3600),
+        ("10 million stored, daily, evenly spread", 10_000_000, DAY),
+    )
+    return table((*heads, "Fits one scheduler"), [needs(*load) for load in loads])
+
+
 def report(loads=LOADS):
     heads = (
         "Load (simulation)",
@@ -142,4 +171,10 @@ def report(loads=LOADS):
         "Most write units a second",
     )
     heads += ("Throttled calls", "Messages per run", "On time")
-    return table(heads, [row(load, simulate(load)) for load in loads])
+    # Spawned, because this process has threads. From the end, where the longest is.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        return table(heads, list(pool.map(_simulated_row, loads[::-1]))[::-1])
+
+
+def _simulated_row(load):
+    return row(load, simulate(load))

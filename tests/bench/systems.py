@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
@@ -79,15 +80,16 @@ class RunLog:
     witness = "each run's started_at, which is Duly's own record"
 
     def __init__(self, client):
-        self._client, self._started = client, {}
+        self._client, self._started, self._asked_in_vain = client, {}, Counter()
         self.target = {"type": "noop"}
 
     def arrived(self, ids):
         # Stops at the first run still to come, so that reading competes little with firing.
-        for id in ids:
+        for id in sorted(ids, key=self._asked_in_vain.__getitem__):
             if id not in self._started:
                 run = next(self._client.list_runs(id, limit=1), None)
                 if not (run and run["started_at"]):
+                    self._asked_in_vain[id] += 1
                     break
                 self._started[id] = parse_instant(run["started_at"])
         return [(id, at) for id, at in self._started.items() if id in ids]

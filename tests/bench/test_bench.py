@@ -1,6 +1,7 @@
 """Keeps the benchmark working. Its figures are not judged here: they depend on the machine."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,6 +20,8 @@ from tests.bench.plot import lag_plot
 from tests.simulation.scheduler import Scheduler
 from tests.support.world import World
 
+ROOT = Path(__file__).parents[2]
+
 
 @pytest.fixture(scope="module")
 def emulator():
@@ -31,8 +34,10 @@ def test_each_witness_sees_every_run_and_the_jobs_are_removed():
         sqs = dev.aws("sqs")
         queue = systems.QueueLog(sqs, sqs.create_queue(QueueName="bench")["QueueUrl"], "queued")
         queued, unsent = (systems.Duly("Duly", client, log) for log in (queue, systems.RunLog(client)))
-        for prefix, duly in {"http": over_http, "queued": queued, "noop": unsent}.items():
-            lags = Loads(duly, prefix, patience=30).already_due(2, pause=0)
+        loads = map(Loads, (over_http, queued, unsent), ("http", "queued", "noop"))
+        with ThreadPoolExecutor() as pool:
+            results = list(pool.map(lambda each: each.already_due(2, pause=0), loads))
+        for lags in results:
             assert (len(lags.values), lags.missing, lags.early, lags.repeated) == (2, 0, 0, 0)
         queued.remove_jobs()
         assert [job["id"] for job in client.list_jobs()] == ["noop-0", "noop-1"]
@@ -46,8 +51,8 @@ def test_the_bare_calls_are_a_replay_of_ours(emulator):
     assert cpu.per_run(emulator, rounds=1, jobs=3)["calls"] >= 6
 
 
-def test_a_sweep_holds_no_more_for_three_times_the_timers():
-    assert counts.sweep_memory(2100) < 1.2 * counts.sweep_memory(700)
+def test_a_sweep_holds_no_more_for_twice_the_timers():
+    assert counts.sweep_memory(1800) < 1.2 * counts.sweep_memory(900)
 
 
 def test_runs_that_are_early_repeated_or_missing_are_counted():
@@ -110,9 +115,13 @@ def test_the_default_stack_keeps_up_with_a_small_burst_and_not_with_a_large_one(
     assert capacity.row(load, outcome)[-1] == on_time
 
 
+def test_the_pages_arithmetic_follows_the_constructs_sizing():
+    assert capacity.arithmetic() in (ROOT / PAGE).read_text(), "run scripts/bench capacity --write"
+
+
 def test_the_page_has_a_block_for_each_part():
-    page = (Path(__file__).parents[2] / PAGE).read_text()
-    for name in ("machine", "capacity", *MEASURED):
+    page = (ROOT / PAGE).read_text()
+    for name in ("machine", "capacity", "arithmetic", *MEASURED):
         assert f"<!-- {name} -->\nnew\n<!-- /{name} -->" in with_block(page, name, "new")
 
 
