@@ -9,7 +9,7 @@ from duly.core.delivery import Result
 from duly.core.errors import WrongState
 from duly.core.job import JobRef
 from duly.core.messages import Dispatch, Tick
-from duly.core.sharing import Flow, Namespace
+from duly.core.sharing import Calendar, Flow, Namespace
 from duly.core.timer import Shard, Timer, bucket_of
 from duly.engine.context import ClockOff
 from tests.support.world import START, World
@@ -190,6 +190,27 @@ def test_an_edit_does_not_make_the_time_that_a_rate_held_a_job_count_toward_grac
     world.put(delay=10, **policy | {"flow": None})
     world.advance(5)
     assert world.delivered() == [10]
+
+
+def test_a_moments_hold_does_not_excuse_an_outage():
+    world = World(START + 16 * HOUR - 25)
+    world.shared.put(Namespace(name="default", rate=2))
+    world.shared.put(Calendar(namespace="default", name="off", dates=("2027-06-02",)))
+    world.put("first", delay=5)
+    world.put(every=10, exclude="off")
+    world.outage(HOUR)
+    world.advance(60)
+    assert len(world.delivered()) == 1
+    assert world.job().next_due > world.now - 10
+
+
+def test_an_edit_to_the_jitter_does_not_excuse_an_outage():
+    world = World()
+    world.put(every=600, jitter=300, missed="skip")
+    world.outage(HOUR + 400)
+    world.put(every=600, jitter=0, missed="skip")
+    world.advance(30)
+    assert world.delivered() == []
 
 
 @pytest.mark.parametrize("first_to_hear", ["the executor", "a second worker"])

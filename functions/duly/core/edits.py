@@ -82,7 +82,8 @@ def edit(draft: Draft, current: JobSpec, spec: JobSpec, by: str) -> None:
         and job.fire_at(job.next_due) < before.fire_at(job.next_due)
     ):
         # A shorter jitter can put the fire time in the past, and that is no reason to call it missed.
-        draft.update_job(held_until=draft.now)
+        was_to_fire = max(before.fire_at(job.next_due), before.held_until or 0)
+        draft.update_job(held_until=min(was_to_fire, draft.now))
     if _timer_facts(job) != _timer_facts(before):
         draft.arm_job()
     _log(draft, action="edited", by=by, fields=changed_fields(current, spec))

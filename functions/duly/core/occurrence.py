@@ -37,7 +37,13 @@ def start(draft: Draft, excluded: Collection[str], held: float, restored_at: flo
     # From the due time, never from now: an occurrence in between would vanish without a record.
     following = job.timeline.after(last)
     was_held = held > 0 or (job.held_until or 0) > fire
-    kept_waiting = was_held and following is not None and following + offset < draft.now
+    # One that is missed even without the held time stays so, or a moment's hold would excuse an outage.
+    kept_waiting = (
+        was_held
+        and following is not None
+        and following + offset < draft.now
+        and max(following + offset, job.held_until or 0) >= missed_before
+    )
     draft.update_job(next_due=following, held_until=draft.now if kept_waiting else None)
     draft.arm_job()
     return run

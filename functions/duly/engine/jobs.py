@@ -204,7 +204,8 @@ class Jobs:
         if job.timer and job.next_due is not None and job.next_due < draft.now:
             timer = self._context.table.get(Timer, job.timer)
             if timer and timer.held:
-                draft.update_job(held_until=draft.now)
+                since = max(job.fire_at(job.next_due), job.held_until or 0)
+                draft.update_job(held_until=min(since + timer.held, draft.now))
 
     def _read(self, ref: JobRef) -> Job | None:
         def decide(_: Draft) -> Job | None:
