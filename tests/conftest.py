@@ -11,3 +11,12 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+
+# Longest first, so that no worker is left to wait through one of these alone at the end.
+SLOW = ("test_rehearsal.py", "acceptance", "packaging", "test_pages.py", "infra")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(
+        key=lambda item: next((n for n, name in enumerate(SLOW) if name in item.path.parts), len(SLOW))
+    )
