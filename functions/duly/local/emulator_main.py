@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, NoReturn
 
@@ -31,6 +32,7 @@ async def _serve(listener: int, stopping: threading.Event) -> None:
     from ministack import app as ministack  # type: ignore[import-untyped]
 
     _refuse_damaged_table(ministack)
+    _check_each_expression_once()
 
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         # ministack answers any web page, and whoever can write to the table can make Duly send requests.
@@ -78,6 +80,13 @@ def _exit_with_group() -> NoReturn:
     if os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGTERM)
     os._exit(0)
+
+
+def _check_each_expression_once() -> None:
+    """ministack checks a query's syntax again for each item of the partition, which is most of its cost."""
+    from ministack.services import dynamodb  # type: ignore[import-untyped]
+
+    dynamodb._condition_syntax_error = lru_cache(dynamodb._condition_syntax_error)
 
 
 def _refuse_damaged_table(ministack: Any) -> None:
