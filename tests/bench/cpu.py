@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -64,11 +65,14 @@ def cold_starts(repeats=7):
         "executor": READY.format("executor"),
     }
     times = defaultdict(list)
-    for _ in range(repeats):
-        for name, program in programs.items():
-            command = [sys.executable, "-c", f"{program}; import time; print(time.process_time())"]
-            times[name].append(float(subprocess.check_output(command, env=variables)))
-    return {name: statistics.median(values) for name, values in times.items()}
+    with tempfile.TemporaryDirectory(prefix="duly-bench-") as bytecode:
+        # The first round compiles, so that no side is timed with bytecode that the other lacks.
+        variables |= {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        for _ in range(repeats + 1):
+            for name, program in programs.items():
+                command = [sys.executable, "-c", f"{program}; import time; print(time.process_time())"]
+                times[name].append(float(subprocess.check_output(command, env=variables)))
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
 class _Rounds:

@@ -5,6 +5,7 @@ import math
 import time
 from dataclasses import dataclass
 
+from duly.engine.claiming import LOOK_AHEAD
 from tests.bench.figures import percentile, seconds
 from tests.bench.systems import CannotMeasure
 from tests.support.dev import sleep_until
@@ -86,7 +87,9 @@ class Loads:
         return self._collect(asked)
 
     def _ahead(self, offsets, just_before=lambda: None):
-        start = math.ceil(time.time() + 1.5 * self._seconds_per_job * len(offsets) + SETTLE)
+        creation = 1.5 * self._seconds_per_job * len(offsets)
+        # Claiming slows the emulator down, so a long creation has to end before that starts.
+        start = math.ceil(time.time() + creation + (SETTLE if creation < LOOK_AHEAD / 3 else LOOK_AHEAD))
         jobs = {next(self._names): start + offset for offset in offsets}
         self._system.schedule(jobs)
         if time.time() > start:
