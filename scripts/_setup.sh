@@ -14,6 +14,8 @@ if [ ! -x .tools/uv/bin/uv ]; then
     .tools/uv/bin/pip install --quiet --disable-pip-version-check "uv==$UV_VERSION" >&2
   fi
 fi
+# Duly starts many processes, and without cached bytecode each of them compiles all that it imports.
+unset PYTHONDONTWRITEBYTECODE
 export PATH="$PWD/.venv/bin:$PWD/.tools/uv/bin:$PATH"
 
 # --inexact leaves in place what another script installed.

@@ -8,7 +8,6 @@ from duly.core.job import Job, NoticeGate
 from duly.core.messages import Notice
 from duly.core.run import Run
 from duly.core.times import DAY, format_time
-from duly.core.why import explain_run
 from duly.engine.context import Context
 from duly.ports import Notices
 
@@ -49,6 +48,8 @@ class Notifier:
             draft.arm(run, gate.quiet_until)
             return None
         job = draft.found_job
+        from duly.core.why import explain_run  # Few executors get here, so a cold start does not pay for it.
+
         explanation = explain_run(run, job, draft.now)
         return Notice(
             namespace=run.job.namespace,

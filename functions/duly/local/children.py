@@ -18,7 +18,7 @@ REGION: Final = "us-east-1"
 # A list of what passes, because boto3, Powertools and ministack each obey dozens of variables.
 _INHERITED: Final = (
     *("PATH", "HOME", "LANG", "TMPDIR", "TZ", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"),
+    *("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"),
 )
 _FIXED: Final = {
     "AWS_ACCESS_KEY_ID": "duly-dev",
