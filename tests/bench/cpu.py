@@ -53,7 +53,7 @@ def per_run(emulator, rounds=10, jobs=100):
     return json.loads(output.splitlines()[-1])
 
 
-def cold_starts(repeats=7):
+def cold_starts(repeats=21):
     """The median CPU seconds of a new interpreter that gets each thing ready. No call is made."""
     names = ("SCHEDULER", "TABLE", "NOTICE_TOPIC", "QUEUE_HIGH", "QUEUE_NORMAL", "QUEUE_LOW")
     variables = (

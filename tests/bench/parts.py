@@ -32,13 +32,15 @@ class Sizes:
 
 
 def machine():
+    if (load := os.getloadavg()[0]) > os.cpu_count() / 2:
+        note(f"The load average is {load:.1f}. Timed figures need a quiet machine.")
     described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     model = re.search(r"model name\s*: (.+)", described)
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     return (
         f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) "
         f"with {memory:.0f} GB, {platform.system()}, Python {platform.python_version()} and ministack "
-        f"{version('ministack')}.\nThe load average at the start was {os.getloadavg()[0]:.1f}."
+        f"{version('ministack')}."
     )
 
 
