@@ -46,7 +46,7 @@ START_RUNTIME = 0.3
 SCALE_DOWN_AFTER = 10
 """Seconds without a backlog after which Lambda is back at its first batches. AWS gives no figure."""
 
-# Seconds of one vCPU: about 1.5 times what `scripts/bench cpu` measures, to allow for a slower core.
+# Seconds of one vCPU. A call and a start are rounded up from what `scripts/bench work` measures.
 CPU_PER_CALL = 0.002
 CPU_PER_ROW = 0.0001
 CPU_TO_IMPORT = 0.6
