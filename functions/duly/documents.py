@@ -90,8 +90,9 @@ def parse_json(text: str) -> Any:
         return spelling.loads(text, object_pairs_hook=_unique, parse_constant=_constant)
     except json.JSONDecodeError as error:
         hint = _hint(text.split("\n")[error.lineno - 1], error.colno - 1)
-        if re.search(r",\s*\Z", text[: error.pos]) and text[error.pos : error.pos + 1] in ("}", "]"):
-            hint = "; remove the comma before it"
+        # Python 3.13 points at the comma, and earlier releases at the bracket after it.
+        if re.match(r",\s*[]}]", text[len(text[: error.pos + 1].rstrip("]}").rstrip()) - 1 :]):
+            hint = "; remove the comma"
         elif text[error.pos : error.pos + 2] in ("//", "/*"):
             hint = "; JSON has no comments"
         where = f"line {error.lineno}, column {error.colno}"
