@@ -177,7 +177,7 @@ def _titles(sizes):
 def _alike(title, smaller, larger, show):
     if not smaller:
         return title, "not measured", "", ""
-    return title, show(smaller), show(larger), f"within 20%: {verdict(larger <= ALIKE * smaller)}"
+    return title, show(smaller), show(larger), f"at most 20% more: {verdict(larger <= ALIKE * smaller)}"
 
 
 def _ms(value):
