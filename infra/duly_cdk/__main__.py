@@ -7,8 +7,8 @@ from aws_cdk import App
 
 from duly.core.errors import Invalid
 from duly_cdk.bundle import BundleFailed
-from duly_cdk.settings import PREFIX, read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import PREFIX, read_settings
+from duly_cdk.standalone.stack import DulyStack
 
 
 def main() -> None:

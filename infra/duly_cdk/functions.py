@@ -14,9 +14,9 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from duly_cdk import bundle
-from duly_cdk.findings import acknowledge
 from duly_cdk.logs import Logs
 from duly_cdk.messaging import Messaging
+from duly_cdk.nag_exceptions import acknowledge
 from duly_cdk.own_resources import OwnResources
 from duly_cdk.props import SchedulerProps, key_concurrency
 from duly_cdk.sizing import LaneSize, Sizing

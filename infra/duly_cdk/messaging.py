@@ -10,7 +10,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from duly.core.model.spec import LANES, PRIORITIES
-from duly_cdk.findings import acknowledge
+from duly_cdk.nag_exceptions import acknowledge
 
 MAX_RECEIVES: Final = 5
 """A throttled invocation uses up a receive, so fewer would dead-letter sound messages."""

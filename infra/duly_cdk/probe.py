@@ -5,9 +5,9 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from duly_cdk.findings import acknowledge
-from duly_cdk.gateway import Gateway
-from duly_cdk.namespace import Namespace
+from duly_cdk.http_api.gateway import Gateway
+from duly_cdk.nag_exceptions import acknowledge
+from duly_cdk.namespaces.namespace import Namespace
 
 
 class Probe(Construct):

@@ -9,9 +9,9 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from duly_cdk.findings import acknowledge_wildcards
 from duly_cdk.functions import Functions
 from duly_cdk.messaging import Messaging
+from duly_cdk.nag_exceptions import acknowledge_wildcards
 from duly_cdk.sizing import LaneSize, Sizing
 from duly_cdk.table import Store
 

@@ -16,19 +16,19 @@ from duly.core.errors import Invalid
 from duly.wire.doctor import DOCTOR_NAMESPACE
 from duly_cdk import props as properties
 from duly_cdk import quotas
-from duly_cdk.alarms import Alarms
-from duly_cdk.dashboard import Dashboard
 from duly_cdk.functions import Functions
-from duly_cdk.gateway import Gateway
-from duly_cdk.key_gateway import KeyGateway
+from duly_cdk.http_api.gateway import Gateway
+from duly_cdk.http_api.key_gateway import KeyGateway
 from duly_cdk.logs import Logs
 from duly_cdk.messaging import Messaging
-from duly_cdk.namespace import Namespace
+from duly_cdk.monitoring.alarms import Alarms
+from duly_cdk.monitoring.dashboard import Dashboard
+from duly_cdk.monitoring.signals import Signals
+from duly_cdk.namespaces.namespace import Namespace
 from duly_cdk.own_resources import OwnResources
 from duly_cdk.probe import Probe
 from duly_cdk.props import SchedulerProps
 from duly_cdk.provisioned import Provisioned
-from duly_cdk.signals import Signals
 from duly_cdk.sizing import size_for
 from duly_cdk.table import Store
 

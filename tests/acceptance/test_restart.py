@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from duly.core.model.timer import SLOW_TICK_SECONDS, TICK_SECONDS
-from duly.engine import ticks
+from duly.engine.store import ticks
 from tests.support.acceptance import every_five_seconds, one_off, settled, soon
 from tests.support.dev import Dev, iso, sleep_until, wait_until
 from tests.support.receiver import Receiver

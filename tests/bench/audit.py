@@ -14,8 +14,8 @@ from botocore.parsers import create_parser
 from botocore.session import get_session
 
 from duly.adapters.items import to_item, to_row
-from duly.engine.context import Context, Settings
-from duly.engine.firing import auditor
+from duly.engine.audit import auditor
+from duly.engine.store.context import Context, Settings
 from duly.ports import Page
 from duly_cdk.sizing import NEW_TABLE_WRITE_UNITS
 from tests.bench import model, units

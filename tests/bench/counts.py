@@ -16,7 +16,7 @@ from duly.core.model.messages import Tick
 from duly.core.model.spec import Payload
 from duly.core.model.timer import TICK_SECONDS
 from duly.core.schedule.times import DAY
-from duly.engine.context import CACHE_SECONDS
+from duly.engine.store.context import CACHE_SECONDS
 from duly.local import resources
 from tests.bench.lag import Lags, Loads
 from tests.bench.meter import metering

@@ -9,12 +9,12 @@ from typing import Any
 
 from duly.core.model.delivery import Result
 from duly.core.model.messages import Dispatch, Tick
-from duly.engine.context import Context
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.intake import Intake
 from duly.engine.firing.sweeper import Sweeper
 from duly.engine.firing.ticker import Ticker
 from duly.engine.operations.jobs import Jobs
+from duly.engine.store.context import Context
 from duly.ports import Unavailable
 from duly_cdk.sizing import NEW_TABLE_WRITE_UNITS
 from tests.bench import units

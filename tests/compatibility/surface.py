@@ -22,7 +22,7 @@ from duly.cli.app import root_command
 from duly.client import ApiError, Callback, Client
 from duly.local import resources
 from duly_cdk import Namespace, Scheduler
-from duly_cdk.settings import PREFIX, Settings
+from duly_cdk.standalone.settings import PREFIX, Settings
 from tests.infra import stacks
 from tests.support.api import Service
 

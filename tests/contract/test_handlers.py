@@ -61,7 +61,7 @@ def test_a_cold_start_loads_nothing_that_it_does_not_use(handler, also):
     invocation = "type('', (), {'get_remaining_time_in_millis': lambda _: 900_000})()"
     script = f"import sys, duly.handlers.{handler} as it; it.handler({{}}, {invocation}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split())
-    assert "duly.engine.context" in loaded
+    assert "duly.engine.store.context" in loaded
     assert loaded & {"pydantic", "typer", "rich", "yaml", "duly.client", "duly.api", *also} == set()
 
 

@@ -16,10 +16,10 @@ from duly.core.model.messages import Dispatch, Tick
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.timeline import Schedule
-from duly.engine.context import Context, Settings
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.sweeper import Sweeper
 from duly.engine.operations.jobs import Jobs
+from duly.engine.store.context import Context, Settings
 from duly.local.resources import create_table
 from tests.support.emulator import aws_client, running_emulator
 from tests.support.world import TARGET, RecordingTelemetry

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from duly.adapters.items import to_item, to_row
 from duly.core.model.audit import AuditRound, ShardCount
-from duly.core.model.declaration import Declaration
 from duly.core.model.delivery import Result
 from duly.core.model.executor_status import ExecutorStatus
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.maintenance import Maintenance
 from duly.core.model.messages import Dispatch, Tick
-from duly.core.model.named_target import NamedTarget
-from duly.core.model.namespace import Calendar, Flow, Namespace, NamespaceCopy
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.declaration import Declaration
+from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.named_target import NamedTarget
+from duly.core.model.namespace.settings import Namespace, NamespaceCopy
+from duly.core.model.namespace.subscription import Subscription, notice_row_of
 from duly.core.model.spec import Payload, Retry
-from duly.core.model.subscription import Subscription, notice_row_of
 from duly.core.model.timer import AuditorProgress
 from duly.core.schedule.times import DAY
 from duly.core.storage.codec import Unreadable

@@ -20,8 +20,8 @@ from aws_cdk import aws_stepfunctions as stepfunctions
 from cdk_nag import AwsSolutionsChecks
 
 from duly_cdk import Scheduler
-from duly_cdk.settings import read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import read_settings
+from duly_cdk.standalone.stack import DulyStack
 
 DAILY = {"cron": "0 9 * * *"}
 THERE = "us-east-1:111122223333"

@@ -10,8 +10,8 @@ from unittest.mock import patch
 from aws_cdk import App
 
 from duly_cdk import bundle
-from duly_cdk.settings import read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import read_settings
+from duly_cdk.standalone.stack import DulyStack
 
 
 def templates_of(contexts):

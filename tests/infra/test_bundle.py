@@ -30,7 +30,7 @@ import sys
 sys.path.insert(0, sys.argv[1])
 import botocore.session
 from duly.adapters.clock import SystemClock
-from duly.api.jobspec import read_spec
+from duly.api.inputs.jobspec import read_spec
 from duly.targets import TargetSettings, build_targets
 from duly.targets.aws.action.catalog import MORE_MODELS
 session = botocore.session.get_session()

@@ -13,8 +13,8 @@ from aws_cdk.aws_apigatewayv2_authorizers import HttpJwtAuthorizer
 
 from duly.core.errors import Invalid
 from duly_cdk import Scheduler
-from duly_cdk.settings import read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import read_settings
+from duly_cdk.standalone.stack import DulyStack
 from tests.infra import stacks
 from tests.infra.refusals import refusals
 from tests.infra.stacks import Template, default, new_app, platform, text

@@ -4,7 +4,7 @@ import pytest
 from aws_cdk import Aws
 
 from duly.core.errors import Invalid
-from duly_cdk.declaration import validate
+from duly_cdk.namespaces.declaration import validate
 
 RULE = "DTSTART;TZID=Europe/Berlin:20270302T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2"
 

@@ -8,7 +8,7 @@ from aws_cdk import Aws, Fn, Token
 from duly.core.errors import Invalid
 from duly.handlers import api, custom_resource, declared_job, wiring
 from duly.wire.named import CALENDAR, FLOW
-from duly_cdk.declaration import validate, validate_named, validate_target
+from duly_cdk.namespaces.declaration import validate, validate_named, validate_target
 from tests.infra.stacks import DAILY, platform
 from tests.support.api import Service
 

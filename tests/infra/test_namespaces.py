@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from duly.api import grants
-from duly_cdk import routes
+from duly_cdk.http_api import routes
 from tests.infra.stacks import THERE, configured, default, platform, team, text
 
 API = "arn:<Partition>:execute-api:<Region>:<AccountId>:<LargeGatewayApi>/$default/"

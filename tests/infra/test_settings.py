@@ -15,8 +15,8 @@ from aws_cdk import aws_sqs as sqs
 from duly.api import grants
 from duly.core.errors import Invalid
 from duly_cdk import RestoredTable, Scheduler, SchedulerProps
-from duly_cdk.settings import Settings, read_settings
-from duly_cdk.stack import GRANTS_PER_ROLE, DulyStack
+from duly_cdk.standalone.settings import Settings, read_settings
+from duly_cdk.standalone.stack import GRANTS_PER_ROLE, DulyStack
 from tests.infra.stacks import DAILY, THERE, Template, configured, new_app, text
 
 ROOT = Path(__file__).parents[2]

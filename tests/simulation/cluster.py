@@ -6,12 +6,12 @@ from functools import partial
 from duly.core.model.messages import Tick
 from duly.core.model.spec import LANES
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.engine.context import Context
-from duly.engine.firing.auditor import Auditor
+from duly.engine.audit.auditor import Auditor
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.intake import Intake
 from duly.engine.firing.sweeper import Sweeper
 from duly.engine.firing.ticker import Ticker
+from duly.engine.store.context import Context
 from duly.ports import Unavailable
 from tests.simulation.mapping import Mapping
 from tests.simulation.ports import CountingTelemetry, SimulatedNotices, SimulatedQueues, SimulatedStore

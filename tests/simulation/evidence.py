@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from duly.core.model.delivery import Delivery
 from duly.core.model.job import JobRef
+from duly.core.model.namespace.subscription import Event
 from duly.core.model.run import Run
-from duly.core.model.subscription import Event
 from duly.core.storage.rows import ABSENT, Check, Put
 
 

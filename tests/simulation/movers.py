@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Calendar
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import JobSpec, Retry
 from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import DAY

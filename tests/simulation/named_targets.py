@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from duly.core.model.named_target import NamedTarget
+from duly.core.model.namespace.named_target import NamedTarget
 
 NAME = "crm"
 

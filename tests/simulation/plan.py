@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from random import Random
 
 from duly.core.decisions.room import ROOM
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Flow
 from duly.core.model.spec import JobSpec, Retry
 from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import DAY

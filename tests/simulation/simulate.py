@@ -10,7 +10,7 @@ from unittest.mock import patch
 from duly.core.decisions import draft, room
 from duly.core.storage import codec
 from duly.core.storage.formats import FORMAT
-from duly.engine.context import Settings
+from duly.engine.store.context import Settings
 from tests.simulation.cluster import Cluster
 from tests.simulation.evidence import Evidence
 from tests.simulation.judge.verdict import judge

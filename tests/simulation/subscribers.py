@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from duly.core.model.delivery import Result
-from duly.core.model.subscription import Subscription
+from duly.core.model.namespace.subscription import Subscription
 
 HEALTHY, CHOOSY, DOWN = "healthy", "choosy", "down"
 

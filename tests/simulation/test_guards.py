@@ -8,33 +8,26 @@ from dataclasses import replace
 
 import pytest
 
-from duly.core.decisions import (
-    attempts,
-    backfill,
-    edits,
-    events,
-    lifecycle,
-    occurrence,
-    outbox,
-    overlap,
-    parking,
-)
+from duly.core.decisions import attempts, backfill, edits, lifecycle, occurrence, overlap, parking
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.notices import events, outbox
 from duly.core.decisions.room import ROOM
 from duly.core.errors import Invalid
 from duly.core.model import failures
-from duly.core.model.named_target import NamedTarget
+from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.run import Run
 from duly.core.schedule import moving
 from duly.core.schedule.timeline import Timeline
-from duly.engine import clock_guard, limits, named_targets, rates, recording, transactions
-from duly.engine.firing import claiming, executor, pacing, room, step, sweeper, waiters
-from duly.engine.firing.auditor import Auditor
+from duly.engine import named_targets
+from duly.engine.audit.auditor import Auditor
+from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
+from duly.engine.gates import limits, pacing, rates, waiters
 from duly.engine.operations import maintenance
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
-from duly.engine.table import Table
+from duly.engine.store import clock_guard, event_rows, transactions
+from duly.engine.store.table import Table
 from tests.simulation.simulate import simulate
 
 MOST_SEEDS = 300
@@ -117,15 +110,15 @@ def test_a_writer_must_look_for_its_own_revision_after_a_lost_reply(monkeypatch,
     monkeypatch.setattr(
         Table, "commit", lambda table, writes: table.with_retries(lambda: table.store.commit(writes))
     )
-    monkeypatch.setattr(step.TimerStep, "_committed", lambda step, drafted: None)
+    monkeypatch.setattr(wakeup.TimerStep, "_committed", lambda step, drafted: None)
     assert fails("no_attempt_is_wasted", lost_reply=0.3)
 
 
 def test_a_stray_timer_must_be_deleted_under_guard(monkeypatch, fails):
     def outright(step, draft, job, run):
-        step.context.table.discard(step.dispatch.timer)
+        wakeup.context.table.discard(wakeup.dispatch.timer)
 
-    monkeypatch.setattr(step.TimerStep, "_drop_timer", outright)
+    monkeypatch.setattr(wakeup.TimerStep, "_drop_timer", outright)
     assert fails("everything_unfinished_has_a_timer", half_visible=1, doubled_tick=1, doubled_message=0.5)
 
 
@@ -193,7 +186,7 @@ def test_an_attempt_must_hold_a_slot(monkeypatch, fails):
 
 
 def test_a_late_turn_must_be_void(monkeypatch, fails):
-    monkeypatch.setattr(step, "TURN_TOLERANCE", math.inf)
+    monkeypatch.setattr(wakeup, "TURN_TOLERANCE", math.inf)
     monkeypatch.setattr(rates, "TURN_TOLERANCE", math.inf)
     assert fails("flows_are_kept", late_message=0.7)
 
@@ -359,7 +352,7 @@ def test_an_event_must_commit_with_its_cause(monkeypatch, wrap, fails):
         if draft.moved and draft.found_job:
             later = transactions.new_draft(context, draft.job.namespace)
             later.now, later.found_job, later.moved = draft.now, draft.job, draft.moved
-            recording.record_events(context, later)
+            event_rows.record_events(context, later)
             commit(context, later)
 
     assert fails("endings_are_recorded_with_their_cause", subscriptions=1, target_rejects=0.5)
@@ -392,7 +385,7 @@ def test_a_first_failing_must_not_wait_for_the_quiet_time(monkeypatch, fails):
 
 
 def test_a_named_target_must_not_be_cached_for_long(monkeypatch, fails):
-    monkeypatch.setattr("duly.engine.context.CACHE_SECONDS", 10)
+    monkeypatch.setattr("duly.engine.store.context.CACHE_SECONDS", 10)
     assert fails("attempts_follow_the_named_target", named_targets=1)
 
 

@@ -9,12 +9,14 @@ from itertools import pairwise
 import pytest
 
 from duly.core.decisions import room
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Flow, Namespace, SigningKeys
+from duly.core.model.namespace.settings import Namespace
+from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.spec import JobSpec, Retry
 from duly.core.schedule.timeline import Schedule
-from duly.engine.context import Settings
 from duly.engine.operations.health import lanes
+from duly.engine.store.context import Settings
 from tests.bench.model import Speeds
 from tests.simulation.cluster import Cluster
 from tests.simulation.evidence import Evidence

@@ -8,13 +8,15 @@ import pytest
 
 from duly.core.errors import WrongState
 from duly.core.model.delivery import Result
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Tick
-from duly.core.model.namespace import Calendar, Flow, Namespace
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.model.timer import Shard, Timer, bucket_of
 from duly.core.storage.rows import ABSENT, ANY, Put
-from duly.engine.clock_guard import ClockOff
+from duly.engine.store.clock_guard import ClockOff
 from duly.ports import Conflict
 from tests.support.world import START, Crash, World
 

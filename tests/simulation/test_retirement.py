@@ -10,8 +10,8 @@ from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Shard, bucket_and_shard, is_timer
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.rows import Delete, Put
-from duly.engine.context import Settings
 from duly.engine.operations.health import health
+from duly.engine.store.context import Settings
 from tests.simulation.cluster import Cluster
 from tests.simulation.evidence import Evidence
 from tests.simulation.ports import Database

@@ -4,8 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from duly.core.errors import NotFound, Refusal
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Calendar, Flow, Namespace
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import PRIORITIES, Payload
 from duly.core.storage.rows import ABSENT, Put

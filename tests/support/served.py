@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from duly.api import Api, callers
-from duly.cli import app, views
+from duly.cli import app
+from duly.cli.output import views
 from duly.client import Client, calls
 from duly.local.gateway import Gateway
 from duly.loopback import LoopbackServer, Response, listen

@@ -12,8 +12,7 @@ from duly.core.model.spec import JobSpec
 from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import parse_time
 from duly.core.storage.rows import Check, Put
-from duly.engine.context import Context, Settings
-from duly.engine.firing.auditor import Auditor
+from duly.engine.audit.auditor import Auditor
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.sweeper import Sweeper
 from duly.engine.firing.ticker import Ticker
@@ -22,6 +21,7 @@ from duly.engine.operations.explaining import explain
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
+from duly.engine.store.context import Context, Settings
 from duly.testing.ports import InOrder, MemoryQueues, SeededIds, VirtualClock
 from duly.testing.store import MemoryStore
 

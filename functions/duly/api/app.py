@@ -11,9 +11,10 @@ from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValidationError
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
-from duly.api import callers, events, openapi, problems, request_body
-from duly.api.faults import refusal_of
-from duly.api.fields import suggestion
+from duly.api import callers, events, openapi, problems
+from duly.api.inputs import request_body
+from duly.api.inputs.fields import suggestion
+from duly.api.inputs.validation_errors import refusal_of
 from duly.api.problems import Problem
 from duly.api.routes import (
     api_keys,
@@ -32,10 +33,10 @@ from duly.api.routes import targets as target_routes
 from duly.api.routing import CALL, Call, Reply, reply
 from duly.core.errors import Invalid
 from duly.core.schedule.times import quoted
-from duly.engine.context import Context
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
+from duly.engine.store.context import Context
 from duly.formats import exact_json
 from duly.ports import Targets
 

@@ -9,17 +9,17 @@ from typing import Any, Final, TypeVar, get_type_hints
 
 from pydantic import ValidationError
 
-from duly.api import request_body
-from duly.api.faults import refusal_of
-from duly.api.fields import RUN_ID_PATTERN, an_object, inside
-from duly.api.jobspec import document_of, read_job
+from duly.api.inputs import request_body
+from duly.api.inputs.fields import RUN_ID_PATTERN, an_object, inside
+from duly.api.inputs.jobspec import document_of, read_job
+from duly.api.inputs.validation_errors import refusal_of
 from duly.api.paging import Paging, paged
 from duly.api.routing import CALL, OPERATIONS
 from duly.core.decisions import restoring
 from duly.core.decisions.restoring import CarriedRun, Progress
 from duly.core.errors import Invalid, NotFound
 from duly.core.model.job import Job, time_stamp
-from duly.core.model.namespace import SigningKeys
+from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.run import UNFINISHED, Run
 from duly.core.schedule.checks import check_form
 from duly.core.schedule.times import EARLIEST, LATEST

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from duly.api import events, grants
-from duly.api.fields import NAMESPACE_PATTERN
+from duly.api.inputs.fields import NAMESPACE_PATTERN
 from duly.core.errors import BadToken, Forbidden
-from duly.core.model.api_key import PREFIX
-from duly.engine.context import Context
+from duly.core.model.namespace.api_key import PREFIX
 from duly.engine.operations.api_keys import ApiKeys
+from duly.engine.store.context import Context
 
 Admit = Callable[[dict[str, Any], Context], str]
 """Takes API Gateway's event, and gives the caller's name for the change log."""

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 from urllib.parse import parse_qsl
 
-from duly.api import limits
-from duly.api.request_body import decode, place_of
+from duly.api.inputs import limits
+from duly.api.inputs.request_body import decode, place_of
 from duly.core.errors import Invalid, TooLarge
 from duly.formats.exact_json import NotJson
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Final, Protocol, TypeVar
 
 from typing_extensions import TypedDict
 
-from duly.api import limits
-from duly.api.fields import STRING, Rule, Shape, number
+from duly.api.inputs import limits
+from duly.api.inputs.fields import STRING, Rule, Shape, number
 from duly.core.errors import Invalid
 from duly.formats import exact_json
 from duly.formats.exact_json import Verbatim

@@ -5,11 +5,11 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Final
 
-from duly.api.faults import Faults
+from duly.api.inputs.validation_errors import Faults
 from duly.core.errors import BadToken, Forbidden, Invalid, NotFound, StaleVersion, TooLarge, WrongState
 from duly.core.metrics import Metric
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.engine.clock_guard import ClockOff
+from duly.engine.store.clock_guard import ClockOff
 from duly.formats.exact_json import NotJson
 from duly.ports import Conflict, Telemetry, Unavailable
 from duly.wire.replies import FieldError

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Final, TypeVar
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.event_handler.openapi.params import Header, Path
 
-from duly.api import limits
-from duly.api.fields import (
+from duly.api.inputs import limits
+from duly.api.inputs.fields import (
     ID_PATTERN,
     NAMESPACE_PATTERN,
     RUN_ID_PATTERN,
@@ -20,10 +20,10 @@ from duly.api.fields import (
     inside,
     text,
 )
-from duly.engine.context import Context
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
+from duly.engine.store.context import Context
 from duly.formats import exact_json
 from duly.ports import Targets
 

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-from duly.api.jobspec import document_of
+from duly.api.inputs.jobspec import document_of
 from duly.core.model.job import Job, JobRef
 from duly.core.model.run import Run
 from duly.core.model.trace import trace_id
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays, is_excluded
 from duly.core.schedule.times import format_time
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.engine import reads
-from duly.engine.context import Context
+from duly.engine.store import reads
+from duly.engine.store.context import Context
 from duly.formats.exact_json import Verbatim
 from duly.wire import jobs, replies
 from duly.wire.fields import fields_of

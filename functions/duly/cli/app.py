@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from duly.cli import (
+from duly.cli.apply import commands as files
+from duly.cli.apply import imports
+from duly.cli.commands import (
     api_keys,
     backfill,
     backups,
-    doctor,
-    files,
-    importing,
     jobs,
     maintenance,
     named,
@@ -23,8 +22,9 @@ from duly.cli import (
     settings,
     work,
 )
+from duly.cli.doctor import command as doctor
 from duly.cli.options import option
-from duly.cli.output import Failure, error, say
+from duly.cli.output.terminal import Failure, error, say
 from duly.client import DulyError
 from duly.core.errors import Refusal
 
@@ -62,7 +62,7 @@ def root_command() -> Any:
     )
     for commands in (
         *plain,
-        importing.commands,
+        imports.commands,
         *named.GROUPS,
         maintenance.commands,
         settings.keys,

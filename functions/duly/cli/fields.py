@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from string import Template
 from typing import Annotated, Any
 
-from duly.api.limits import KIB, PAYLOAD_BYTES
+from duly.api.inputs.limits import KIB, PAYLOAD_BYTES
 from duly.cli.options import Flags, flags_for, option
-from duly.cli.output import Failure, reading
+from duly.cli.output.terminal import Failure, reading
 from duly.client.calls import given
 from duly.core.arns import Arn
 from duly.core.errors import Invalid

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from duly.cli import views
 from duly.cli.options import option, read_flag
-from duly.cli.output import Failure
+from duly.cli.output import views
+from duly.cli.output.terminal import Failure
 from duly.core.schedule.times import format_time, parse_duration, parse_instant
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, ge
 
 import typer
 
-from duly.cli.output import Failure, note, print_json, say
+from duly.cli.output.terminal import Failure, note, print_json, say
 from duly.client import LOCAL_URL, Client
 from duly.client.transport import is_loopback
 from duly.core.errors import Invalid

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from duly.cli.options import option
-from duly.cli.output import Failure, counted, error
+from duly.cli.output.terminal import Failure, counted, error
 from duly.core.suggestions import did_you_mean
 from duly.formats import jobsfile
 from duly.formats.jobsfile import Source

@@ -3,8 +3,8 @@
 Replies give times as UTC ISO 8601 text and durations as seconds.
 """
 
-from duly.core.model.api_key import Role
 from duly.core.model.choices import JobState, Outcome, RunState
+from duly.core.model.namespace.api_key import Role
 from duly.wire.api_keys import ApiKey, NewApiKey
 from duly.wire.backups import BackupContents, BackupEntry, RestoredEntry
 from duly.wire.fields import Duration, Time

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from duly.core.errors import Invalid
-from duly.core.model.named_target import NamedTarget, name_in
+from duly.core.model.namespace.named_target import NamedTarget, name_in
 from duly.core.model.placeholders import placeholders_in
 from duly.core.model.spec import JobSpec, Target
-from duly.engine import reads
-from duly.engine.context import Context
+from duly.engine.store import reads
+from duly.engine.store.context import Context
 from duly.ports import Targets
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.model.namespace import RetiredKey, SigningKeys
+from duly.core.model.namespace.signing_keys import RetiredKey, SigningKeys
 from duly.core.schedule.times import DAY
-from duly.engine.context import CACHE_SECONDS, Context
-from duly.engine.transactions import transact
+from duly.engine.store.context import CACHE_SECONDS, Context
+from duly.engine.store.transactions import transact
 
 MAX_RETIRED: Final = 4
 """Each one adds a signature to every request."""

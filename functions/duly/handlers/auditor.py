@@ -1,6 +1,6 @@
 """Called by EventBridge every five minutes."""
 
-from duly.engine.firing.auditor import Auditor
+from duly.engine.audit.auditor import Auditor
 from duly.handlers import wiring
 
 

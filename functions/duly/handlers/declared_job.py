@@ -8,9 +8,9 @@ from typing import Any, Final
 from urllib.parse import quote
 
 from duly.core.errors import Refusal
-from duly.core.model.declaration import Declaration
+from duly.core.model.namespace.declaration import Declaration
 from duly.core.storage.rows import ANY
-from duly.engine.transactions import transact
+from duly.engine.store.transactions import transact
 from duly.handlers import api, custom_resource, wiring
 
 _TRIES: Final = 5

@@ -18,7 +18,7 @@ from duly.adapters.sqs import SqsQueues
 from duly.adapters.telemetry import PowertoolsTelemetry
 from duly.core.arns import Arn
 from duly.core.schedule.times import parse_time
-from duly.engine.context import Context, Settings
+from duly.engine.store.context import Context, Settings
 from duly.ports import Targets
 
 # Enough to hide the latency of a few milliseconds a call; more would only compete for the one core.

@@ -126,7 +126,7 @@ def _executors() -> list[Duty]:
 
 
 def _repeat(invoke: Callable[[], None], first: float, every: float, stopping: threading.Event) -> None:
-    from duly.engine.clock_guard import ClockOff
+    from duly.engine.store.clock_guard import ClockOff
     from duly.ports import Unavailable
 
     pause = first

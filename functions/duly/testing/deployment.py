@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Final, cast
 
 from duly.core.metrics import Metric
-from duly.core.model.maintenance import Maintenance
+from duly.core.model.flow import BACKLOGS, Backlog
 from duly.core.model.messages import Dispatch, Notice, Tick
-from duly.core.model.namespace import BACKLOGS, Backlog
+from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.timer import SLOW_TICK_SECONDS, Shard, Timer, bucket_of, is_timer
 from duly.core.storage.rows import Key, Put, Write
-from duly.engine import parking
-from duly.engine.context import CACHE_SECONDS, Context, Settings
 from duly.engine.firing.claiming import LOOK_AHEAD
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.sweeper import Sweeper
+from duly.engine.gates import parking
+from duly.engine.store.context import CACHE_SECONDS, Context, Settings
 from duly.ports import Parallel, Queues, Targets
 from duly.testing.ports import InOrder, MemoryQueues, SeededIds, VirtualClock
 from duly.testing.store import MemoryStore

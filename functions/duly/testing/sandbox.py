@@ -19,7 +19,7 @@ from duly.client import AsyncClient, Client, in_process
 from duly.client.types import Duration, Time
 from duly.core.model.delivery import Result
 from duly.core.schedule.times import LAST_YEAR, LATEST, format_time, parse_duration, parse_instant
-from duly.engine.context import Settings
+from duly.engine.store.context import Settings
 from duly.local.gateway import Gateway
 from duly.loopback import Request
 from duly.testing.answers import Answer, Reply, result_for

@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from duly.core.model.api_key import Role
+from duly.core.model.namespace.api_key import Role
 
 
 class ApiKey(TypedDict):

@@ -1,8 +1,8 @@
 """A month's bill, from counted operations and list prices."""
 
-from duly.engine.dispatching import EARLY_ARRIVAL
-from duly.engine.firing.auditor import ROWS_PER_AUDIT, SMALL_TABLE
+from duly.engine.audit.auditor import ROWS_PER_AUDIT, SMALL_TABLE
 from duly.engine.firing.intake import RECEIVE_WAIT
+from duly.engine.store.dispatching import EARLY_ARRIVAL
 from duly_cdk.props import DEFAULT_PEAK
 from duly_cdk.sizing import size_for
 from tests.bench import model

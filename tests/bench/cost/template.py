@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from aws_cdk import App
 
-from duly_cdk.settings import read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import read_settings
+from duly_cdk.standalone.stack import DulyStack
 from tests.bench import model
 
 

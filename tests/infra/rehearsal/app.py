@@ -16,8 +16,8 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_sns_subscriptions import SqsSubscription
 
 from duly_cdk import bundle
-from duly_cdk.settings import read_settings
-from duly_cdk.stack import DulyStack
+from duly_cdk.standalone.settings import read_settings
+from duly_cdk.standalone.stack import DulyStack
 
 
 def new_app(folder):

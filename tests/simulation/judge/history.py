@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-from duly.core.model.named_target import UNRESOLVED
-from duly.core.model.namespace import Namespace
+from duly.core.model.namespace.named_target import UNRESOLVED
+from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.timeline import Schedule
 from tests import reference
 from tests.simulation.evidence import Request

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from itertools import combinations, pairwise
 
-from duly.core.model.namespace import Namespace
+from duly.core.model.namespace.settings import Namespace
 from tests.simulation.judge.history import Limit
 
 FOLLOWED_WITHIN = 30

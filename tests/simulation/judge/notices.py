@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from duly.core.model.job import JobRef
+from duly.core.model.namespace.subscription import Event, Streak
 from duly.core.model.run import Run
-from duly.core.model.subscription import Event, Streak
 from tests.simulation.subscribers import HEALTHY
 
 HEALTH = ("failing", "recovered")

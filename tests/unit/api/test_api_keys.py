@@ -3,7 +3,7 @@ import json
 import pytest
 
 from duly.api import Api, callers
-from duly.core.model.api_key import ApiKey
+from duly.core.model.namespace.api_key import ApiKey
 from duly.core.schedule.times import format_time
 from duly.ports import Unavailable
 from tests.support.api import CALLER, NS, Service, job

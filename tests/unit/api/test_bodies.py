@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duly.api import request_body
+from duly.api.inputs import request_body
 from duly.formats import exact_json
 from tests.support.api import NS, event, job
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from duly.api import limits
+from duly.api.inputs import limits
 from duly.api.paging import cursor_at
 from duly.core.model.delivery import Result
 from tests.support.api import Service, job

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from duly.api.jobspec import read_spec
+from duly.api.inputs.jobspec import read_spec
 from duly.core.errors import Invalid
 from duly.core.model.job import JobRef
 from duly.core.storage.formats import FORMAT
@@ -252,5 +252,5 @@ def test_a_python_value_that_the_api_could_not_take_is_refused_without_a_store(f
 
 
 def test_reading_a_job_does_not_load_powertools():
-    code = "import sys, duly.api.jobspec; print('aws_lambda_powertools' in sys.modules)"
+    code = "import sys, duly.api.inputs.jobspec; print('aws_lambda_powertools' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from duly.api.jobspec import read_spec
+from duly.api.inputs.jobspec import read_spec
 from duly.core.model.delivery import Result
 from duly.core.storage.codec import encode
 from tests.support.api import job

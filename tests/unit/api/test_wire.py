@@ -6,7 +6,7 @@ from typing import Annotated, get_args, get_type_hints
 import pytest
 from typing_extensions import TypedDict
 
-from duly.api.fields import Declared, Rule, follows
+from duly.api.inputs.fields import Declared, Rule, follows
 from duly.client import types
 from duly.core.model import choices, job, run, spec
 from duly.core.schedule.timeline import Schedule

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from duly.cli import bulk_edit
+from duly.cli.commands import bulk_edit
 from duly.cli.fields import spec_of
 from tests.support.served import HOOK, QUEUE, job
 

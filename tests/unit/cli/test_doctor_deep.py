@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from duly.cli import deep
+from duly.cli.doctor import deep
 from duly.client import aws
 from duly.core.model.delivery import Result
 from duly.core.model.messages import Dispatch

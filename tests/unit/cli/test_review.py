@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from duly.cli.differences import differences
+from duly.cli.apply.differences import differences
 from duly.loopback import Response
 from tests.support.served import HOOK, job
 

@@ -2,7 +2,7 @@ from signal import SIGHUP, SIGINT, SIGTERM
 
 import pytest
 
-from duly.cli import work
+from duly.cli.commands import work
 from duly.testing.ports import VirtualClock
 from duly.worker.attempt import Host
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from duly.core.model.delivery import Result
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Flow
 from duly.core.model.run_index import RunIndex
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY

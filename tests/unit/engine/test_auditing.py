@@ -10,7 +10,7 @@ from duly.core.model.job import JobRef
 from duly.core.model.messages import Tick
 from duly.core.model.timer import Shard, TickerProgress, bucket_and_shard
 from duly.core.storage.rows import ANY, Delete, Key, Put, Row
-from duly.engine.firing import auditor
+from duly.engine.audit import auditor
 from duly.engine.operations.health import health
 from duly.ports import Unavailable
 from tests.support.world import START, World

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from duly.core.storage.rows import ABSENT, Key, Put, Row
-from duly.engine.table import Table
+from duly.engine.store.table import Table
 from duly.ports import Conflict
 from tests.simulation.ports import CountingTelemetry, Database, SimulatedStore
 from tests.simulation.process import Process

@@ -8,7 +8,8 @@ import pytest
 from duly.core.errors import Invalid
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch
-from duly.core.model.namespace import Calendar, Namespace
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import Timer
 from duly.core.schedule.times import DAY, local_time, parse_time
 from tests import reference

@@ -2,7 +2,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from duly.engine.context import SHARED_LOAD_WAIT
+from duly.engine.store.context import SHARED_LOAD_WAIT
 from duly.ports import Unavailable
 from tests.simulation.scheduler import Scheduler
 

@@ -1,9 +1,9 @@
 import pytest
 
-from duly.core.model.namespace import Namespace, NamespaceCopy
-from duly.engine import reads
-from duly.engine.context import Settings
-from duly.engine.copies import COPY_SECONDS
+from duly.core.model.namespace.settings import Namespace, NamespaceCopy
+from duly.engine.store import reads
+from duly.engine.store.context import Settings
+from duly.engine.store.copies import COPY_SECONDS
 from tests.support.world import World
 
 LARGE = Settings().copies_from_shards

@@ -1,7 +1,9 @@
 import pytest
 
 from duly.core.errors import Invalid, NotFound, StaleVersion, WrongState
-from duly.core.model.namespace import Calendar, Flow, Namespace
+from duly.core.model.flow import Flow
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import DAY, parse_time
 from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story

@@ -5,11 +5,11 @@ from duly.core.metrics import Metric
 from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Tick
-from duly.core.model.namespace import Namespace
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Payload, Retry
 from duly.core.schedule.times import DAY
 from duly.engine.operations.jobs import Jobs
-from duly.engine.transactions import transact
+from duly.engine.store.transactions import transact
 from tests.support.scenes import JOB, OK, answers, arrival_times, story
 from tests.support.world import START, World
 

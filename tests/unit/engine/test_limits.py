@@ -2,12 +2,13 @@ import pytest
 
 from duly.core.errors import WrongState
 from duly.core.metrics import Metric
+from duly.core.model.flow import Flow, Interval, Ledger
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Flow, Interval, Ledger, Namespace
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
 from duly.engine.signing import rotate_signing_key, signing_keys
-from duly.engine.table import PAGE
+from duly.engine.store.table import PAGE
 from tests.support.scenes import answers, arrival_times, story
 from tests.support.world import START, Crash, World
 

@@ -5,12 +5,13 @@ import pytest
 from duly.core.errors import Invalid
 from duly.core.metrics import Metric
 from duly.core.model.delivery import Result
+from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.maintenance import Maintenance
-from duly.core.model.namespace import Flow, Namespace
+from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.storage.rows import ANY, Put, Row
-from duly.engine.firing.restart import RESTARTS_PER_SECOND
+from duly.engine.gates.restart import RESTARTS_PER_SECOND
 from duly.engine.operations import maintenance
 from duly.engine.operations.runs import Runs
 from tests.support.world import START

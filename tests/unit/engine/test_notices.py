@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from duly.core.decisions import outbox as outboxes
+from duly.core.decisions.notices import outbox as outboxes
 from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
-from duly.core.model.named_target import NamedTarget
+from duly.core.model.namespace.named_target import NamedTarget
+from duly.core.model.namespace.subscription import Outbox, Report, Subscription
 from duly.core.model.spec import Retry
-from duly.core.model.subscription import Outbox, Report, Subscription
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
 from duly.engine.operations.subscriptions import Subscriptions

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from duly.core.errors import Invalid, WrongState
-from duly.core.model.namespace import Calendar, Flow
+from duly.core.model.flow import Flow
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import Retry
 from duly.core.model.timer import Shard, bucket_and_shard
 from duly.core.schedule.times import DAY, parse_time

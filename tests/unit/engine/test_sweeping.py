@@ -9,8 +9,8 @@ from duly.core.model.spec import Payload
 from duly.core.model.timer import QUARANTINE, bucket_and_shard
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
-from duly.engine.clock_guard import ClockOff
 from duly.engine.operations.health import health
+from duly.engine.store.clock_guard import ClockOff
 from tests.support.scenes import BUSY, JOB, answers, arrival_times, story
 from tests.support.world import START, World
 

@@ -1,7 +1,7 @@
 import pytest
 
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Calendar
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule.times import DAY
 from duly.engine.operations import upcoming as operation
 from tests.support.world import START

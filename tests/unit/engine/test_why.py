@@ -1,7 +1,8 @@
 import pytest
 
 from duly.core.model.delivery import Result
-from duly.core.model.namespace import Calendar, Flow
+from duly.core.model.flow import Flow
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
 from tests.support.scenes import BUSY, JOB, answers

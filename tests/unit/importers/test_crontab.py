@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duly.cli.importing import api_check
+from duly.cli.apply.imports import api_check
 from duly.core.errors import Invalid
 from duly.formats import jobsfile
 from duly.importers.crontab import Options, import_crontab

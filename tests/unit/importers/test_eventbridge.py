@@ -7,7 +7,7 @@ import pytest
 import yaml
 from botocore.stub import Stubber
 
-from duly.cli.importing import api_check
+from duly.cli.apply.imports import api_check
 from duly.client import ConfigurationError
 from duly.core.errors import Invalid
 from duly.core.schedule.timeline import Schedule, Timeline

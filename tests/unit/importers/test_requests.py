@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from duly.cli.importing import api_check
+from duly.cli.apply.imports import api_check
 from duly.importers.crontab import Options, import_crontab
 
 NOW = 1_811_808_000

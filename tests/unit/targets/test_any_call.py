@@ -15,7 +15,7 @@ from botocore.stub import Stubber
 from moto import mock_aws
 from moto.sts.models import sts_backends
 
-from duly.api.jobspec import read_spec
+from duly.api.inputs.jobspec import read_spec
 from duly.core.decisions.room import destination_of
 from duly.core.errors import Invalid
 from duly.core.model.spec import JobSpec, Payload

@@ -7,11 +7,11 @@ from typing import Annotated, Final, get_args
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api.fields import ID, TIME, Rule, Shape, choice, duration
+from duly.api.inputs.fields import ID, TIME, Rule, Shape, choice, duration
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routing import CALL, Id, Namespace, Reply, Routes, reply
 from duly.api.views import show
-from duly.core.model import api_key as stored
+from duly.core.model.namespace import api_key as stored
 from duly.core.schedule.times import format_time, parse_time
 from duly.engine.operations.api_keys import ApiKeys
 from duly.wire.api_keys import ApiKey, NewApiKey

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Final
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from typing_extensions import TypedDict
 
-from duly.api import limits
 from duly.api.backup_sections import SECTIONS, Section
-from duly.api.fields import FLAG, ID, TIME, Rule, Shape, an_object, inside, listing, suggestion
+from duly.api.inputs import limits
+from duly.api.inputs.fields import FLAG, ID, TIME, Rule, Shape, an_object, inside, listing, suggestion
 from duly.api.paging import Paging, page_of
 from duly.api.problems import problem_for
 from duly.api.routes.maintenance import shown

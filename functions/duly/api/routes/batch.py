@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, SkipValidation, model_validator
 from typing_extensions import TypedDict
 
-from duly.api import limits
-from duly.api.fields import FLAG, ID, STRING, Shape, an_object, inside, listing, mapping, number
-from duly.api.jobspec import JobDocument, read_job
-from duly.api.patching import patching
+from duly.api.inputs import limits
+from duly.api.inputs.fields import FLAG, ID, STRING, Shape, an_object, inside, listing, mapping, number
+from duly.api.inputs.jobspec import JobDocument, read_job
+from duly.api.inputs.patching import patching
 from duly.api.problems import problem_for
 from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
 from duly.api.warnings import warnings_about

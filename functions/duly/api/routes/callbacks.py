@@ -2,8 +2,9 @@
 
 from typing import Annotated, Final
 
-from duly.api import events, limits, request_body
-from duly.api.fields import FLAG, STRING, Rule, Shape, number, text
+from duly.api import events
+from duly.api.inputs import limits, request_body
+from duly.api.inputs.fields import FLAG, STRING, Rule, Shape, number, text
 from duly.api.routing import CALL, OptionalHeader, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import BadToken, TooLarge

@@ -9,11 +9,12 @@ from typing import Annotated, Any, get_args
 
 from aws_lambda_powertools.event_handler.openapi.params import Body, Query
 
-from duly.api import limits, views
-from duly.api.fields import PREFIX_PATTERN, STRING, Shape, choice, matching, text
-from duly.api.jobspec import JobDocument
+from duly.api import views
+from duly.api.inputs import limits
+from duly.api.inputs.fields import PREFIX_PATTERN, STRING, Shape, choice, matching, text
+from duly.api.inputs.jobspec import JobDocument
+from duly.api.inputs.patching import patching
 from duly.api.paging import Paging, page_of, paged
-from duly.api.patching import patching
 from duly.api.routing import (
     CALL,
     JOB,

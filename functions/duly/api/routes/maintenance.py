@@ -2,11 +2,11 @@
 
 from typing import Annotated, Final
 
-from duly.api import limits
-from duly.api.fields import TIME, Shape, inside, text
+from duly.api.inputs import limits
+from duly.api.inputs.fields import TIME, Shape, inside, text
 from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
 from duly.api.views import show
-from duly.core.model import maintenance as stored
+from duly.core.model.namespace import maintenance as stored
 from duly.core.schedule.times import format_time, parse_time
 from duly.engine.operations import maintenance
 from duly.wire.maintenance import Maintenance

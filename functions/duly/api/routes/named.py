@@ -9,13 +9,14 @@ from typing import Annotated, Any, Final, Self, cast
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import model_validator
 
-from duly.api import limits
-from duly.api.fields import Declared, Rule, Shape, a_string, follows, listing
+from duly.api.inputs import limits
+from duly.api.inputs.fields import Declared, Rule, Shape, a_string, follows, listing
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routing import CALL, NAMESPACE, SWITCH, Id, Namespace, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import Invalid
-from duly.core.model.namespace import Calendar, Flow
+from duly.core.model.flow import Flow
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule.calendars import WEEKDAY_NAMES, WEEKDAYS
 from duly.core.schedule.times import FIRST_YEAR, LAST_YEAR, quoted
 from duly.engine.operations.named import NamedRecord

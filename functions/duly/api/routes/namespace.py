@@ -6,12 +6,13 @@ from typing import Annotated, Final
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from typing_extensions import TypedDict
 
-from duly.api.fields import Declared, duration, follows
+from duly.api.inputs.fields import Declared, duration, follows
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routes.named import add_named_routes
 from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
 from duly.api.views import show
-from duly.core.model import namespace as stored
+from duly.core.model.namespace import settings as stored
+from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.engine.signing import rotate_signing_key, signing_keys
 from duly.wire.fields import YEAR
 from duly.wire.named import JobIndex, Quotas, QuotasSpec
@@ -41,7 +42,7 @@ def get_signing_key(namespace: Namespace) -> Reply:
     """Read the key that signs HTTP deliveries"""
     context = CALL.get().context
     # Another process may have rotated it a moment ago.
-    context.cache.forget(stored.SigningKeys(namespace=namespace).key)
+    context.cache.forget(SigningKeys(namespace=namespace).key)
     return reply(SigningKey(key=signing_keys(context, namespace)[0]))
 
 

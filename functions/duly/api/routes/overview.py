@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, get_args
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api.fields import PREFIX_PATTERN, STRING, Rule, choice, duration, inside, matching
+from duly.api.inputs.fields import PREFIX_PATTERN, STRING, Rule, choice, duration, inside, matching
 from duly.api.paging import Paging, cursor_at, page_of, paged, position_of
 from duly.api.routes.jobs import JobFilter
 from duly.api.routing import CALL, NAMESPACE, QUERY_TIME, Namespace, Reply, Routes, reply

@@ -6,7 +6,7 @@ from typing import Annotated, Final
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api.fields import FLAG, PREFIX_PATTERN, RUN_ID_PATTERN, STRING, TIME, Shape, inside, matching
+from duly.api.inputs.fields import FLAG, PREFIX_PATTERN, RUN_ID_PATTERN, STRING, TIME, Shape, inside, matching
 from duly.api.paging import Paging, cursor_at, page_of, paged, position_of
 from duly.api.routing import (
     CALL,
@@ -28,7 +28,7 @@ from duly.core.model.job import JobRef
 from duly.core.model.run import Run
 from duly.core.schedule.times import parse_instant, parse_time, seconds_named
 from duly.engine.operations.explaining import explain, explain_run
-from duly.engine.reads import live_job, require_job
+from duly.engine.store.reads import live_job, require_job
 from duly.ports import Page
 from duly.wire import replies
 from duly.wire.replies import Backfill, Explanation, Redrive

@@ -3,22 +3,22 @@
 from dataclasses import replace
 from typing import Annotated, Any, Final
 
-from duly.api.fields import ID, TIME, Shape, inside, number
-from duly.api.jobspec import ScheduleDocument
+from duly.api.inputs.fields import ID, TIME, Shape, inside, number
+from duly.api.inputs.jobspec import ScheduleDocument
 from duly.api.routes.named import CalendarDocument
 from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import Invalid, NotFound
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import Calendar
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.checks import check_schedule
 from duly.core.schedule.preview import MOST_TIMES, preview
 from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import parse_instant
-from duly.engine import reads
 from duly.engine.operations.health import health, lanes
 from duly.engine.operations.jobs import MIN_INTERVAL
+from duly.engine.store import reads
 from duly.formats.exact_json import Verbatim
 from duly.wire.previews import show_preview
 from duly.wire.replies import Health, LaneHealth, Preview, ShardHealth

@@ -5,8 +5,8 @@ from typing import Annotated, Final
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api import limits, request_body
-from duly.api.fields import (
+from duly.api.inputs import limits, request_body
+from duly.api.inputs.fields import (
     PREFIX_PATTERN,
     Declared,
     Rule,
@@ -17,13 +17,13 @@ from duly.api.fields import (
     matching,
     text,
 )
+from duly.api.inputs.targetspec import SUBSCRIPTION_TARGET, stored_target
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routes.named import DryRun
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
-from duly.api.targetspec import SUBSCRIPTION_TARGET, stored_target
 from duly.api.views import show
 from duly.core.errors import Invalid, TooLarge
-from duly.core.model.subscription import EVENT_KINDS, Subscription
+from duly.core.model.namespace.subscription import EVENT_KINDS, Subscription
 from duly.core.schedule.times import format_time
 from duly.engine.operations.subscriptions import Subscriptions
 from duly.formats import exact_json

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
+from duly.api.inputs.targetspec import TargetDocument, stored_target
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routes.named import DryRun
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
-from duly.api.targetspec import TargetDocument, stored_target
 from duly.core.errors import Invalid
-from duly.core.model.named_target import NamedTarget
+from duly.core.model.namespace.named_target import NamedTarget
 from duly.wire.targets import Target
 
 routes = Routes("Targets")

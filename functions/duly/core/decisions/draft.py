@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, Final, TypeVar
 
 from duly.core.model.job import Job
+from duly.core.model.namespace.subscription import Event, Outbox
 from duly.core.model.run import Run, failed_index
 from duly.core.model.run_index import FailureEntry
-from duly.core.model.subscription import Event, Outbox
 from duly.core.model.timer import FIRST_CLAIM, Timer, group_prefix, is_low
 from duly.core.schedule.times import DAY
 from duly.core.storage.record import Record

@@ -6,7 +6,7 @@ from duly.core.decisions import lifecycle
 from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Reason
 from duly.core.model.job import Job
-from duly.core.model.maintenance import Maintenance
+from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import BY_MAINTENANCE, Blocker, Run
 from duly.core.schedule.calendars import ClosedDays, is_excluded
 from duly.core.schedule.times import local_time

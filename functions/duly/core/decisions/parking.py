@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.model.maintenance import Maintenance
+from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import BY_MAINTENANCE, Run
 
 FIRST_LOOK: Final = 3600

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.model.namespace import Backlog, FlowRate, Interval, Ledger
+from duly.core.model.flow import Backlog, FlowRate, Interval, Ledger
 
 HORIZON: Final = 20
 """No turn is booked more than this many seconds ahead, so that a changed rate soon applies to every run."""

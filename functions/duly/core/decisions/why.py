@@ -10,8 +10,8 @@ from duly.core.decisions.backfill import MAX_OCCURRENCES
 from duly.core.decisions.rate import Rates
 from duly.core.decisions.room import SHORT_TIMEOUT
 from duly.core.model.job import Change, Job, JobRef
-from duly.core.model.maintenance import Maintenance
-from duly.core.model.named_target import UNRESOLVED
+from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.named_target import UNRESOLVED
 from duly.core.model.run import Attempt, Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, is_excluded

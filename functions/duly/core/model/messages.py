@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from duly.core.model.choices import Priority
+from duly.core.model.flow import FlowRate
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import FlowRate
 from duly.core.storage import codec
 from duly.core.storage.codec import stored
 from duly.core.storage.rows import Key

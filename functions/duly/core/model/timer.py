@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Final
 
 from duly.core.model.choices import Priority
+from duly.core.model.flow import FlowRate
 from duly.core.model.job import JobRef
-from duly.core.model.namespace import FlowRate
 from duly.core.model.spec import PRIORITIES
 from duly.core.storage.codec import stored
 from duly.core.storage.record import Record

@@ -9,21 +9,22 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.model.choices import Priority
-from duly.core.model.namespace import Backlog
+from duly.core.model.flow import Backlog
 from duly.core.model.spec import PRIORITIES
 from duly.core.model.timer import FIRST_CLAIM, LONGEST_CLAIM, Timer
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Key, Put, Row
-from duly.engine import dispatching, parking
-from duly.engine.context import Context
-from duly.engine.dispatching import Ready
-from duly.engine.firing.pacing import Pacing
-from duly.engine.firing.quarantine import quarantine
-from duly.engine.firing.restart import restart
-from duly.engine.firing.step import TimerStep
-from duly.engine.firing.waiters import wake_waiters
-from duly.engine.reporting import report_unreadable
-from duly.engine.run_spread import LoadWatch
+from duly.engine.firing.wakeup import TimerStep
+from duly.engine.gates import parking
+from duly.engine.gates.pacing import Pacing
+from duly.engine.gates.restart import restart
+from duly.engine.gates.waiters import wake_waiters
+from duly.engine.store import dispatching
+from duly.engine.store.context import Context
+from duly.engine.store.dispatching import Ready
+from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.quarantine import quarantine
+from duly.engine.store.run_spread import LoadWatch
 from duly.ports import Queues, Unavailable
 
 LOOK_AHEAD: Final = 60

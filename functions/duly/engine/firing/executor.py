@@ -12,23 +12,24 @@ from duly.core.metrics import Metric
 from duly.core.model.callback_token import CallbackToken
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.job import Job
-from duly.core.model.maintenance import Maintenance
 from duly.core.model.messages import Dispatch
+from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.subscription import notice_row_of
 from duly.core.model.run import Run
-from duly.core.model.subscription import notice_row_of
 from duly.core.model.timer import FIRST_CLAIM
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.engine import limits, parking, reads
-from duly.engine.clock_guard import ClockOff
-from duly.engine.context import Context
-from duly.engine.firing.notifier import Notifier
-from duly.engine.firing.quarantine import quarantine
 from duly.engine.firing.room import Room
-from duly.engine.firing.step import RECORDING_TIME, Caller, Leased, TimerStep
-from duly.engine.reporting import report_unreadable
+from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
+from duly.engine.gates import limits, parking
+from duly.engine.notices.notifier import Notifier
 from duly.engine.signing import signing_keys
-from duly.engine.table import TRIES
-from duly.engine.transactions import transact
+from duly.engine.store import reads
+from duly.engine.store.clock_guard import ClockOff
+from duly.engine.store.context import Context
+from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.quarantine import quarantine
+from duly.engine.store.table import TRIES
+from duly.engine.store.transactions import transact
 from duly.ports import Notices, Targets, Unavailable
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class Executor:
 
         if row := notice_row_of(dispatch.job, dispatch.run_id):
             # Few executors get here, so a cold start does not pay for it.
-            from duly.engine.firing.sending import NoticeStep
+            from duly.engine.notices.courier import NoticeStep
 
             NoticeStep(context, self._targets, dispatch, row, caller.deadline, caller.room.idle).take()
             return

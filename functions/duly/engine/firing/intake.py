@@ -15,10 +15,10 @@ from duly.core.model.messages import Dispatch
 from duly.core.model.spec import Lane
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ANY
-from duly.engine.context import Context
 from duly.engine.firing.executor import Executor, TooLong
 from duly.engine.firing.room import Room
-from duly.engine.firing.step import RECORDING_TIME
+from duly.engine.firing.wakeup import RECORDING_TIME
+from duly.engine.store.context import Context
 from duly.ports import Queues, Received, Unavailable
 
 MOST_BUSY: Final = 100

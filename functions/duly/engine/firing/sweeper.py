@@ -19,10 +19,10 @@ from duly.core.model.timer import (
     wake_prefix,
 )
 from duly.core.storage.rows import Key, Range, Row
-from duly.engine import ticks
-from duly.engine.context import Context
 from duly.engine.firing.claiming import LOOK_AHEAD, Claiming
-from duly.engine.shards import open_shard
+from duly.engine.store import ticks
+from duly.engine.store.context import Context
+from duly.engine.store.shards import open_shard
 from duly.ports import Page, Queues
 
 BUDGET: Final = TICK_SECONDS - 0.3

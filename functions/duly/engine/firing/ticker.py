@@ -7,8 +7,8 @@ from typing import Final
 from duly.core.metrics import Metric
 from duly.core.model.messages import Tick
 from duly.core.model.timer import SHARDS, SILENT_AFTER, SLOW_TICK_SECONDS, Shard, TickerProgress
-from duly.engine.context import Context
-from duly.engine.shards import open_shard, save_ticker_progress
+from duly.engine.store.context import Context
+from duly.engine.store.shards import open_shard, save_ticker_progress
 from duly.ports import Queues
 
 QUEUED_AHEAD: Final = 180

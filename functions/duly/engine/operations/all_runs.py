@@ -14,9 +14,9 @@ from duly.core.model.run import Run
 from duly.core.model.run_index import RunIndex, RunList, run_id_at
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Range
-from duly.engine.context import Context
 from duly.engine.operations.listing import MAX_EXAMINED, live_records
-from duly.engine.operations.settling import settled
+from duly.engine.operations.overtaken import settled
+from duly.engine.store.context import Context
 from duly.ports import IndexEntry, Page
 
 Wanted = Literal[RunState, "waiting"]

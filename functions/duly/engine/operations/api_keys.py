@@ -2,11 +2,11 @@
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import BadToken, Invalid, NotFound, WrongState
-from duly.core.model.api_key import ApiKey, Role, digest_of, row_of, token_for
+from duly.core.model.namespace.api_key import ApiKey, Role, digest_of, row_of, token_for
 from duly.core.schedule.times import format_time
-from duly.engine.context import Context
 from duly.engine.operations.listing import page_of
-from duly.engine.transactions import transact
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 from duly.ports import Page
 
 

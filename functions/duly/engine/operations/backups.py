@@ -10,16 +10,16 @@ from duly.core.decisions.restoring import CarriedRun, Progress
 from duly.core.errors import WrongState
 from duly.core.model.job import Job, JobRef
 from duly.core.model.job_index import JobIndex
-from duly.core.model.namespace import SigningKeys
+from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
-from duly.engine import reads
-from duly.engine.context import Context
 from duly.engine.operations import maintenance
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.listing import live_records
-from duly.engine.transactions import transact
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 from duly.ports import Page
 from duly.wire.backups import Restored
 

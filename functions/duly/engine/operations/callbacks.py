@@ -11,9 +11,9 @@ from duly.core.model.callback_token import FORGED, CallbackToken
 from duly.core.model.delivery import Result
 from duly.core.model.job import Job
 from duly.core.model.run import Lease, Run
-from duly.engine import limits
-from duly.engine.context import Context
-from duly.engine.transactions import transact
+from duly.engine.gates import limits
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 
 
 class Callbacks:

@@ -9,14 +9,15 @@ from duly.core.model.job import Change, JobRef
 from duly.core.model.run import Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN
-from duly.engine import rates, reads
-from duly.engine.context import Context
+from duly.engine.gates import rates
 from duly.engine.operations import maintenance
 from duly.engine.operations.health import health
 from duly.engine.operations.listing import page_of
-from duly.engine.operations.settling import settled
-from duly.engine.table import PAGE
-from duly.engine.transactions import new_draft
+from duly.engine.operations.overtaken import settled
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.table import PAGE
+from duly.engine.store.transactions import new_draft
 
 CHANGES_READ: Final = 200
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from duly.core.model.executor_status import ExecutorStatus
 from duly.core.model.spec import LANES, Lane
 from duly.core.model.timer import BUCKET_SECONDS, SHARDS, SILENT_AFTER, Shard
-from duly.engine.context import Context
+from duly.engine.store.context import Context
 
 
 @dataclass(frozen=True)

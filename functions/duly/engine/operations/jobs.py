@@ -9,10 +9,11 @@ from duly.core.decisions import edits, lifecycle, rescheduling
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import rate_delay
 from duly.core.errors import Invalid, StaleVersion, WrongState
+from duly.core.model.flow import Backlog, Flow
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
-from duly.core.model.named_target import name_in
-from duly.core.model.namespace import Backlog, Calendar, Flow
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.named_target import name_in
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Timer
@@ -21,11 +22,13 @@ from duly.core.schedule.checks import check_form, check_schedule, spent_count
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
-from duly.engine import limits, named_targets, reads
-from duly.engine.context import Context
+from duly.engine import named_targets
+from duly.engine.gates import limits
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
-from duly.engine.transactions import transact
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 from duly.ports import Conflict, IndexEntry, Page, Targets, Unavailable
 
 MIN_INTERVAL: Final = 5

@@ -8,8 +8,8 @@ from duly.core.errors import Invalid
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
-from duly.engine.context import Context
-from duly.engine.reporting import report_unreadable
+from duly.engine.store.context import Context
+from duly.engine.store.log_lines import report_unreadable
 from duly.ports import IndexEntry, Page
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import Invalid
-from duly.core.model.maintenance import Maintenance
+from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.schedule.times import format_time
-from duly.engine.context import Context
-from duly.engine.parking import KNOWN_WITHIN
-from duly.engine.transactions import transact
+from duly.engine.gates.parking import KNOWN_WITHIN
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 
 
 def read(context: Context, namespace: str) -> Maintenance:

@@ -7,16 +7,18 @@ from typing import TypeVar
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound
+from duly.core.model.flow import Flow
 from duly.core.model.job_index import JobIndex
-from duly.core.model.named_target import NamedTarget
-from duly.core.model.namespace import NAMESPACES, Calendar, Flow, Namespace
+from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.named_target import NamedTarget
+from duly.core.model.namespace.settings import NAMESPACES, Namespace
+from duly.core.model.namespace.subscription import Subscription
 from duly.core.model.run_index import RunIndex
-from duly.core.model.subscription import Subscription
 from duly.core.storage.rows import Put
-from duly.engine import copies, reads
-from duly.engine.context import Context
 from duly.engine.operations.listing import page_of
-from duly.engine.transactions import transact
+from duly.engine.store import copies, reads
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 from duly.ports import Conflict, Page
 
 NamedRecord = Subscription | Flow | Calendar | NamedTarget

@@ -15,11 +15,12 @@ from duly.core.model.job import Job, JobRef, Receipt, time_stamp
 from duly.core.model.run import Run, failed_index
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ABSENT, Range
-from duly.engine import limits, rates, reads
-from duly.engine.context import Context
+from duly.engine.gates import limits, rates
 from duly.engine.operations.listing import indexed_page, page_of
-from duly.engine.operations.settling import settled
-from duly.engine.transactions import CONFLICT_TRIES, commit, new_draft, transact
+from duly.engine.operations.overtaken import settled
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import CONFLICT_TRIES, commit, new_draft, transact
 from duly.ports import Conflict, IndexEntry, Page, Unavailable
 
 REDRIVES_PER_SECOND: Final = 10

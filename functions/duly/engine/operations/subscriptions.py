@@ -3,18 +3,24 @@
 from dataclasses import replace
 from typing import Final
 
-from duly.core.decisions import outbox as outboxes
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.notice_text import NOTICE_PLACEHOLDER, payload_of
+from duly.core.decisions.notices import outbox as outboxes
+from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid
-from duly.core.model.named_target import NamedTarget, name_in
+from duly.core.model.namespace.named_target import NamedTarget, name_in
+from duly.core.model.namespace.subscription import (
+    MOST_SUBSCRIPTIONS,
+    NOTICE_TIMEOUT,
+    Outbox,
+    Report,
+    Subscription,
+)
 from duly.core.model.spec import JobSpec
-from duly.core.model.subscription import MOST_SUBSCRIPTIONS, NOTICE_TIMEOUT, Outbox, Report, Subscription
 from duly.core.schedule.timeline import Schedule
-from duly.engine.context import Context
 from duly.engine.operations.named import NamedThings, note_in_use
-from duly.engine.transactions import transact
+from duly.engine.store.context import Context
+from duly.engine.store.transactions import transact
 from duly.ports import Targets
 
 _EXAMPLE: Final = f'{{"Message": "{NOTICE_PLACEHOLDER}"}}'

@@ -14,14 +14,14 @@ from typing import Final
 from duly.core.decisions.upcoming import Occurrence, in_order
 from duly.core.model.job import Job
 from duly.core.model.job_index import JobIndex
-from duly.core.model.namespace import Calendar
+from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.timer import BUCKET_SECONDS, SHARDS, Shard, Timer, bucket_of, bucket_partition
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Key, Range, Row
-from duly.engine.context import Context
 from duly.engine.operations.listing import live_records
-from duly.engine.table import PAGE
+from duly.engine.store.context import Context
+from duly.engine.store.table import PAGE
 from duly.ports import IndexEntry, Page
 
 MAX_JOBS: Final = 5_000

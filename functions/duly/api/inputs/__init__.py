@@ -1,0 +1,1 @@
+"""Reads and checks what a caller sends. It needs no store."""

@@ -1,0 +1,1 @@
+"""Jobs as code: planning, applying, validating, exporting and importing jobs files."""

@@ -1,0 +1,1 @@
+"""The commands that manage jobs, runs and a namespace."""

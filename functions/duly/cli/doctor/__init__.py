@@ -1,0 +1,1 @@
+"""`duly doctor`, and its checks of a deployment."""

@@ -1,0 +1,1 @@
+"""Which events a change raises, and what a subscriber is told."""

@@ -1,0 +1,121 @@
+"""Which events get a notice at once, which are held back and counted, and when a notice is tried again."""
+
+from dataclasses import replace
+from typing import Final
+
+from duly.core.decisions.draft import Draft
+from duly.core.model.delivery import Result
+from duly.core.model.namespace.subscription import Outbox, Report, Tally
+from duly.core.schedule.times import DAY
+
+FIRST_QUIET_TIME: Final = 300
+"""Short, so that the size of an incident is soon known."""
+QUIET_TIME: Final = 900
+NAMED_ONE_OFFS: Final = 3
+NAMED_JOBS: Final = 10
+"""How many jobs of one tally get a notice of their own."""
+MOST_TALLIES: Final = 20
+LONGEST_QUEUE: Final = 30
+"""Behind it, events are only counted, so that the row stays small however long its target is down."""
+REMEMBERED_FAILING: Final = 100
+FIRST_BACKOFF: Final = 5
+LONGEST_BACKOFF: Final = 300
+GIVE_UP_AFTER: Final = 3 * DAY
+_HEALTH: Final = ("failing", "recovered")
+
+
+def add(outbox: Outbox, report: Report, now: float) -> Outbox:
+    outbox = after_quiet_time(outbox, now)
+    if not outbox.tallies:
+        outbox = replace(outbox, quiet_until=now + FIRST_QUIET_TIME)
+    tally = _tally_for(outbox, report)
+    others = tuple(each for each in outbox.tallies if each is not tally)
+    failing = outbox.failing
+    if report.event in _HEALTH:
+        failing = tuple(job_id for job_id in failing if job_id != report.job_id)
+
+    if _goes_at_once(outbox, tally, report):
+        tally = replace(tally, named=(*tally.named, report.job_id)[-NAMED_JOBS:])
+        if report.event == "failing":
+            failing = (*failing, report.job_id)[-REMEMBERED_FAILING:]
+        outbox = replace(outbox, queue=(*outbox.queue, report))
+    elif tally.held:
+        latest = max(report, tally.held, key=lambda each: each.at)
+        destination = report.destination if report.destination == tally.held.destination else ""
+        count = tally.held.count + report.count
+        tally = replace(tally, held=replace(latest, count=count, destination=destination))
+    else:
+        tally = replace(tally, held=report)
+    return replace(outbox, tallies=(*others, tally), failing=failing)
+
+
+def after_quiet_time(outbox: Outbox, now: float) -> Outbox:
+    """Queues what was held back. A tally that held something stays, so a flood gives one notice each time."""
+    if now < outbox.quiet_until or len(outbox.queue) >= LONGEST_QUEUE:
+        return outbox
+    return replace(
+        outbox,
+        queue=(*outbox.queue, *sorted(outbox.held, key=lambda report: report.at)),
+        tallies=tuple(replace(tally, held=None) for tally in outbox.tallies if tally.held),
+        quiet_until=now + QUIET_TIME,
+    )
+
+
+def settle(draft: Draft, outbox: Outbox) -> Outbox:
+    """Saves it with a timer for the next thing that it has to send, if there is one."""
+    outbox = replace(outbox, sending=False)
+    if outbox.waiting:
+        return draft.arm_notice(outbox, draft.now if outbox.queue else outbox.quiet_until)
+    draft.release(outbox.timer)
+    return draft.put(replace(outbox, timer=None))
+
+
+def taken(outbox: Outbox, report: Report, now: float) -> Outbox:
+    queue = tuple(each for each in outbox.queue if each.id != report.id)
+    return replace(outbox, queue=queue, failures=0, down_since=None, last_error=None, last_sent_at=now)
+
+
+def not_taken(draft: Draft, outbox: Outbox, result: Result) -> Outbox:
+    """Even a refusal is tried again: the usual cause is a revoked URL, which someone will replace."""
+    now = draft.now
+    queue = tuple(each for each in outbox.queue if each.at > now - GIVE_UP_AFTER)
+    outbox = replace(
+        outbox,
+        queue=queue,
+        sending=False,
+        dropped=outbox.dropped + sum(each.count for each in outbox.queue if each not in queue),
+        failures=outbox.failures + 1,
+        down_since=outbox.down_since or now,
+        last_error=_describe(result),
+    )
+    if not queue:
+        return settle(draft, outbox)
+    backoff = FIRST_BACKOFF * 2 ** min(outbox.failures - 1, 10) * draft.spread(0.8)
+    return draft.arm_notice(outbox, now + min(max(backoff, result.retry_after or 0), LONGEST_BACKOFF))
+
+
+def _describe(result: Result) -> str:
+    what = f"the target answered {result.status}" if result.status else result.outcome
+    return f"{what}: {result.detail[:200]}" if result.detail else what
+
+
+def _tally_for(outbox: Outbox, report: Report) -> Tally:
+    found = {(tally.event, tally.destination): tally for tally in outbox.tallies}
+    has_own = (report.event, report.destination) in found or len(found) < MOST_TALLIES
+    destination = report.destination if has_own else None
+    return found.get((report.event, destination)) or Tally(event=report.event, destination=destination)
+
+
+def _goes_at_once(outbox: Outbox, tally: Tally, report: Report) -> bool:
+    if len(outbox.queue) >= LONGEST_QUEUE:
+        return False
+    if report.event == "recovered" and report.job_id in outbox.failing:
+        return True
+    # It must not overtake older news of the same job, which a held count of `failing` may include.
+    for held in outbox.held if report.event in _HEALTH else ():
+        if held.event in _HEALTH and held.job_id == report.job_id:
+            return False
+        if held.event == "failing" and report.event == "recovered":
+            return False
+    allowed = NAMED_JOBS if report.recurring else NAMED_ONE_OFFS
+    return report.job_id not in tally.named and len(tally.named) < allowed

@@ -1,0 +1,1 @@
+"""Rows that a namespace's jobs share."""

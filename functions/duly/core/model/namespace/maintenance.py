@@ -1,0 +1,48 @@
+"""A namespace's maintenance: the time in which none of its attempts starts."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Final
+
+from duly.core.model.flow import Interval
+from duly.core.storage.record import Record
+from duly.core.storage.rows import Key
+
+WINDOWS_KEPT: Final = 10
+"""A job can still be waiting from one window when the next begins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Maintenance(Record):
+    """A row of its own, so that after a rollback the namespace's row still opens."""
+
+    namespace: str
+    since: float | None = None
+    until: float | None = None
+    """When it ends or ended. None while it lasts until someone ends it."""
+    by: str | None = None
+    note: str | None = None
+    earlier: tuple[Interval, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return Key(f"maintenance#{self.namespace}", "maintenance")
+
+    @property
+    def windows(self) -> tuple[Interval, ...]:
+        latest = () if self.since is None else (Interval(self.since, self.until or math.inf),)
+        return (*self.earlier, *latest)
+
+    def is_on(self, now: float) -> bool:
+        # `since` is not compared with now: the reader's clock may be behind the writer's.
+        return self.since is not None and now < (self.until or math.inf)
+
+    def started(self, now: float, by: str, note: str | None, until: float | None) -> "Maintenance":
+        """One that is already on takes the new note and end, and keeps its start."""
+        if self.is_on(now):
+            return replace(self, note=note, until=until)
+        return replace(self, since=now, until=until, by=by, note=note, earlier=self.windows[-WINDOWS_KEPT:])
+
+    def held_up(self, ready: float, deadline: float) -> bool:
+        """Whether it was on at some time from `ready` to `deadline`."""
+        return any(window.start <= deadline and ready < window.end for window in self.windows)

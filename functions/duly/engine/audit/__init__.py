@@ -1,0 +1,1 @@
+"""The background walk over the table, which repairs what a crash or damage has left."""

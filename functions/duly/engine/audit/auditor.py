@@ -1,0 +1,65 @@
+"""Walks the table in slices, at a pace that bounds the cost, and hands each slice to the checks."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from duly.core.model.audit import AuditRound
+from duly.engine.audit.indexing import index_runs
+from duly.engine.audit.repairs import Repairs
+from duly.engine.audit.retirement import empty_surplus_shards, occupied_shards, retire_shards
+from duly.engine.store.context import Context
+
+SLICE: Final = 1_000
+ROWS_PER_AUDIT: Final = 100_000
+"""Bounds the cost: a table of more than twelve times this takes longer to go round, and costs no more."""
+SMALL_TABLE: Final = 20_000
+"""A table of up to this many rows gets a round at every audit."""
+ROUND_EVERY: Final = 3600 - 150
+"""For a larger table. Half an audit's period short of an hour, so that an early trigger still counts."""
+
+
+class Auditor:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def audit(self, budget: float) -> None:
+        context, table = self._context, self._context.table
+        deadline = context.clock.monotonic() + budget
+        current = stored = table.refresh_or_reset(AuditRound())
+        now = context.clock_guard.now()
+        if now < stored.not_before:
+            return
+        if stored.position is None:
+            current = AuditRound(started_at=round(now, 3))
+        repairs, last_row = Repairs(context), current.rows + ROWS_PER_AUDIT
+        try:
+            while True:
+                current = self._audit_slice(current, repairs)
+                if current.position is None:
+                    break
+                if current.rows >= last_row or context.clock.monotonic() >= deadline:
+                    return
+            finished, current = current, _round_after(current)
+            retire_shards(context, finished)
+        finally:
+            # Even after a failure, or a table that often throttles would never be got round.
+            if current != stored:
+                table.replace(replace(current, revision=stored.revision))
+
+    def _audit_slice(self, current: AuditRound, repairs: Repairs) -> AuditRound:
+        table = self._context.table
+        page = table.with_retries(partial(table.store.scan, SLICE, current.position))
+        repairs.check(page.items)
+        empty_surplus_shards(self._context, page.items)
+        index_runs(self._context, page.items)
+        return replace(
+            current,
+            position=page.next,
+            rows=current.rows + len(page.items),
+            occupied_shards=tuple(sorted({*current.occupied_shards, *occupied_shards(page.items)})),
+        )
+
+
+def _round_after(finished: AuditRound) -> AuditRound:
+    return AuditRound(not_before=finished.started_at + ROUND_EVERY if finished.rows > SMALL_TABLE else 0)

@@ -1,0 +1,299 @@
+"""One woken timer: finding what points at it, and taking that job or run one step on."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+from duly.core.decisions import attempts, lifecycle, occurrence, overlap
+from duly.core.decisions.draft import Draft
+from duly.core.decisions.rate import TURN_TOLERANCE, Rates, Turn, is_slow, lead_after
+from duly.core.errors import Invalid
+from duly.core.model.flow import Flow, FlowRate
+from duly.core.model.job import Job
+from duly.core.model.messages import Dispatch
+from duly.core.model.run import Run
+from duly.core.model.spec import JobSpec
+from duly.core.model.timer import FIRST_CLAIM, Timer
+from duly.core.schedule.calendars import is_excluded
+from duly.core.storage.rows import ANY
+from duly.engine import named_targets
+from duly.engine.firing.room import Room
+from duly.engine.gates import limits, parking, rates
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.dispatching import Ready
+from duly.engine.store.transactions import transact
+
+NEAR_LEASE_END: Final = 120
+"""A watchdog stays in its bucket this long past its wake time. After that it is filed again."""
+POINTER_MAY_FOLLOW: Final = 300
+"""As long as a bucket stays open for a writer that was held up."""
+SWEPT_PERIOD: Final = 5
+"""A job with a shorter period cannot wait for a sweep between its occurrences."""
+RECORDING_TIME: Final = 5
+"""Seconds that must remain, of the invocation and of the lease, after the longest delivery."""
+
+
+@dataclass(frozen=True)
+class Leased:
+    """An attempt has started, and its holder must now deliver it."""
+
+    job: Job
+    spec: JobSpec
+    """With its payload, and with a named target looked up."""
+    run: Run
+    unresolved: str | None = None
+    """Why there is no target to deliver to, if there is none."""
+    began: float = 0
+    """The attempt's `started_at`, on the monotonic clock."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The executor that would make the attempt."""
+
+    room: Room
+    deadline: float
+    """When its invocation ends, on the monotonic clock."""
+    lease_id: str
+    retry: Callable[[Callable[[], Any]], Any]
+    """Repeats a call while the table refuses it."""
+    follow_on: Callable[[Dispatch], None] | None = None
+    """Has this invocation run a job's next occurrence too."""
+    unswept: bool = False
+    """The dispatch came that way, so no sweep has booked a turn for it."""
+
+
+@dataclass(frozen=True)
+class TimerStep:
+    context: Context
+    dispatch: Dispatch
+    caller: Caller | None = None
+    """None for a sweep that has no turn for the timer. A run that could start then joins the waiters."""
+
+    def take(self, job: Job | None = None) -> Leased | Run | None:
+        """Returns an attempt to deliver, or a finished run that owes a notice, or nothing more to do.
+
+        `job` is an earlier reading to try first; whatever is decided from it is guarded by its revision.
+        """
+        table, unused, drafted = self.context.table, [job] if job else [], list[Leased]()
+        following: list[Timer] = []
+
+        def decide(draft: Draft) -> Leased | Run | None:
+            began = self.context.clock.monotonic()
+            if committed := self._committed(drafted):
+                return committed
+            draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.job.key)
+            if isinstance(outcome := self._decide(draft), Leased):
+                drafted.append(outcome := replace(outcome, began=began))
+            following.extend(self._claim_next(draft))
+            return outcome
+
+        def commit() -> Leased | Run | None:
+            reads.cache_for_a_start(self.context, self.dispatch.job.namespace)
+            return transact(self.context, self.dispatch.job.namespace, decide)
+
+        if self.caller is None:
+            return commit()
+        outcome: Leased | Run | None = self.caller.retry(commit)
+        # Those of every try, since any may have committed. The others find no timer.
+        for timer in following:
+            assert self.caller.follow_on
+            self.caller.follow_on(Ready(timer, Turn(timer.wake)).dispatch(self.context.clock.now()))
+        return outcome
+
+    def _claim_next(self, draft: Draft) -> list[Timer]:
+        job = draft.found_job
+        if not (job and self.caller and self.caller.follow_on):
+            return []
+        near = [
+            timer
+            for timer in draft.timers()
+            if timer.key == job.timer and timer.wake < draft.now + SWEPT_PERIOD
+        ]
+        return [
+            draft.claim(timer) for timer in near if (job.timeline.typical_period() or math.inf) < SWEPT_PERIOD
+        ]
+
+    def _committed(self, drafted: Sequence[Leased]) -> Leased | None:
+        """A lease may have committed though its reply was lost, and been written over since."""
+        run = self.context.table.get(Run, drafted[-1].run.key) if drafted else None
+        if run is None or not run.is_open_attempt(drafted[-1].run.attempts[-1].lease_id):
+            return None
+        # Each try read the job afresh, so it matters which of them it was.
+        started = run.attempts[-1].started_at
+        won = [each for each in drafted if each.run.attempts[-1].started_at == started]
+        return replace((won or drafted)[-1], run=run)
+
+    def _decide(self, draft: Draft) -> Leased | Run | None:
+        job, dispatch = draft.found_job, self.dispatch
+        if job and job.timer == dispatch.timer:
+            return self._start_occurrence(draft)
+
+        run = self.context.table.get(Run, Run.key_of(dispatch.job, dispatch.run_id))
+        if run is None or run.timer != dispatch.timer:
+            self._drop_timer(draft, job, run)
+        elif run.state == "running":
+            self._watch(draft, run)
+        elif run.unfinished:
+            return self._resume(draft, job, run)
+        else:
+            return run
+        return None
+
+    def _drop_timer(self, draft: Draft, job: Job | None, run: Run | None) -> None:
+        dispatch = self.dispatch
+        if (timer := self.context.table.get(Timer, dispatch.timer)) is None:
+            return
+        if run is None and draft.now < timer.wake + POINTER_MAY_FOLLOW:
+            # A job's timer is written before the pointer to it, whose writer may have been held up.
+            wait = max(
+                min(draft.now - timer.wake, timer.wake + POINTER_MAY_FOLLOW - draft.now), FIRST_CLAIM / 2
+            )
+            draft.put(replace(timer, claims=1, claimed_until=round(draft.now + wait, 3)))
+            return
+        # The reads may have seen half of the transaction that filed this timer.
+        draft.check(dispatch.job.key, job)
+        draft.check(Run.key_of(dispatch.job, dispatch.run_id), run)
+        draft.delete(dispatch.timer, ANY)
+
+    def _watch(self, draft: Draft, run: Run) -> None:
+        assert run.lease is not None
+        until = run.lease.until
+        if until <= draft.now:
+            draft.check(run.job.key, draft.found_job)
+            attempts.expire(draft, run)
+            return
+        timer = self.context.table.get(Timer, self.dispatch.timer)
+        if timer is None or until > timer.wake + NEAR_LEASE_END:
+            draft.arm(run, until)
+        elif timer.claimed_until != until:
+            # Shortened as well as lengthened: a doubled claim would notice a dead attempt minutes late.
+            draft.put(replace(timer, claimed_until=until, claims=1))
+
+    def _start_occurrence(self, draft: Draft) -> Leased | None:
+        context, dispatch = self.context, self.dispatch
+        maintenance = reads.maintenance(context, draft.job.namespace)
+        if maintenance.is_on(draft.now):
+            parking.park_job(context, draft, maintenance, dispatch.rate_delay)
+            return None
+        excluded = reads.closed_days(context, draft.job.namespace, draft.job.spec.schedule)
+        run = occurrence.start(
+            draft, excluded, dispatch.rate_delay, context.settings.restored_at, maintenance
+        )
+        if run is None:
+            return None
+        run, ahead = overlap.join(draft, run, reads.unfinished_runs(context, draft))
+        if not run.unfinished:
+            return None
+        # A timer names one run, so it cannot pass to the later one that `missed: once` picks.
+        if run.id == dispatch.run_id:
+            run = replace(run, timer=dispatch.timer)
+        return self._admit(draft, run, ahead, ahead)
+
+    def _resume(self, draft: Draft, job: Job | None, run: Run) -> Leased | None:
+        context = self.context
+        if lifecycle.stop_if_overtaken(draft, run, job, context.settings.restored_at):
+            draft.check(run.job.key, job)
+            return None
+        maintenance = reads.maintenance(context, run.job.namespace)
+        if maintenance.is_on(draft.now):
+            parking.park_run(context, draft, maintenance, run)
+            return None
+        spec = draft.job.spec
+        if run.state == "retrying" and (reason := attempts.reason_to_give_up(spec.retry, run, draft.now)):
+            draft.check(run.job.key, job)
+            lifecycle.finish(draft, run, "failed", reason)
+            return None
+        catching_up = run.paced and run.origin == "schedule" and not run.attempts
+        if catching_up and is_excluded(
+            run.due_at,
+            spec.schedule.timezone,
+            reads.closed_days(context, draft.job.namespace, draft.job.spec.schedule),
+        ):
+            lifecycle.finish(draft, lifecycle.take_first(draft, run), "skipped", "excluded")
+            return None
+        unfinished = reads.unfinished_runs(context, draft)
+        return self._admit(draft, run, overlap.ahead_of(run, unfinished), unfinished)
+
+    def _admit(
+        self, draft: Draft, run: Run, ahead: Sequence[Run], unfinished: Sequence[Run]
+    ) -> Leased | None:
+        """Starts an attempt, or holds the run for the first thing that stands in its way."""
+        context, job = self.context, draft.job
+        if ahead or overlap.must_give_way(job, run, draft.now):
+            blocker = overlap.blocker_of(ahead[0]) if ahead else None
+            lifecycle.hold(draft, replace(run, blocker=blocker), "overlap")
+            return None
+        if self.caller is None:
+            limits.join_waiters(context, draft, run, "rate")
+            return None
+
+        flow = (
+            context.table.refresh(Flow(namespace=job.namespace, name=job.spec.flow))
+            if job.spec.flow
+            else None
+        )
+        slot = (
+            limits.free_slot(context, draft, flow) if flow and flow.concurrency and not flow.paused else None
+        )
+        if flow and (flow.paused or (flow.concurrency and not slot)):
+            limits.join_waiters(context, draft, run, "flow")
+            return None
+        spec, unresolved = reads.whole_spec(context, job), None
+        try:
+            spec = replace(spec, target=named_targets.resolve(context, job.namespace, spec.target))
+        except Invalid as error:
+            unresolved = error.cause
+        if not (
+            self._take_room(draft, run, spec, self.caller)
+            and self._take_turn(draft, run, flow, self.caller.unswept)
+        ):
+            return None
+
+        run = lifecycle.take_first(draft, run)
+        overlap.enter(draft, run, unfinished)
+        run = attempts.begin(
+            draft, run, self.caller.lease_id, self.dispatch.sent_at, slot.key if slot else None
+        )
+        if slot:
+            limits.occupy(draft, slot, run)
+        return Leased(draft.job, spec, run, unresolved)
+
+    def _take_room(self, draft: Draft, run: Run, spec: JobSpec, caller: Caller) -> bool:
+        room, namespace, now = caller.room, run.job.namespace, self.context.clock.monotonic()
+        fits = now + attempts.delivery_timeout(spec) + RECORDING_TIME <= caller.deadline
+        if fits and room.take(caller.lease_id, namespace, spec):
+            return True
+        at_most = math.inf
+        if not fits and room.has_share(namespace, spec):
+            # Short only of time, it must be back while the executor that takes this one's place is still new.
+            at_most = max(room.busy_until - now, 0) + 20 * draft.spread(0.2)
+        if spec.overlap != "allow":
+            # Its job's next runs wait for it or are skipped. Nor can such runs pile up.
+            at_most = min(at_most, 30 * draft.spread(0.5))
+        lifecycle.hold(draft, run, "room", at_most)
+        return False
+
+    def _take_turn(self, draft: Draft, run: Run, flow: Flow | None, unswept: bool) -> bool:
+        """Books this moment under each rate for which the dispatch has brought no turn that still holds."""
+        context, dispatch = self.context, self.dispatch
+        late, lead = draft.now - dispatch.wake, dispatch.lead
+        needed: Rates = {}
+        if flow and flow.rate:
+            booked = dispatch.granted_under == FlowRate(flow.name, flow.rate)
+            if not booked or late > TURN_TOLERANCE:
+                needed[flow.name] = flow.rate
+                # Without a lead, a queue that is always a little late would void every turn for ever.
+                lead = lead_after(lead, late) if booked else lead
+        quota = reads.namespace(context, run.job.namespace).rate
+        if quota and (run.blocked or unswept or is_slow(quota)):
+            needed[None] = quota
+
+        ledgers = rates.Ledgers(context, draft, run.job.namespace)
+        if ledgers.book_start(needed, dispatch.wake):
+            ledgers.save()
+            return True
+        limits.join_waiters(context, draft, run, "rate", lead)
+        return False

@@ -1,0 +1,159 @@
+"""Which of one sweep's timers the rates let through, and what becomes of the others."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Final
+
+from duly.core.decisions.rate import HORIZON, Rates, Turn, is_slow, kept_open, rate_delay, turn_at
+from duly.core.model.flow import BACKLOGS, Backlog, Flow
+from duly.core.model.namespace.settings import Namespace
+from duly.core.model.timer import TICK_SECONDS, Timer, group_prefix
+from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.rows import Key, Row
+from duly.engine.gates import rates
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.engine.store.dispatching import Ready
+from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.table import PAGE
+from duly.ports import Conflict, Unavailable
+
+HOLD_AFTER: Final = 60
+"""A timer with no turn stays where it is for this long, as holding its run costs more than starting it."""
+_TROUBLE: Final = (Unavailable, Conflict, Unreadable, NewerFormat)
+
+
+class Pacing:
+    """A group is the timers of one namespace and flow, to which the same limits apply."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.backlogs: dict[Key, Backlog] = {}
+        self._no_turn_from: dict[str, float] = {}
+        self._to_hold: dict[Key, Timer] = {}
+        self.waiting: set[Key] = set()
+        """Timers that a rate has kept back, and that are therefore not overdue."""
+        for row in context.table.each_row(BACKLOGS):
+            try:
+                self.backlogs[row.key] = Backlog.from_row(row)
+            except (Unreadable, NewerFormat) as error:
+                report_unreadable(context.telemetry, error, row.key)
+
+    def admit(self, timers: Sequence[Timer]) -> list[Ready]:
+        context, now = self._context, self._context.clock.now()
+        blanks = [Namespace(name=timer.job.namespace) for timer in timers]
+        flows = [Flow(namespace=timer.job.namespace, name=timer.flow) for timer in timers if timer.flow]
+        reads.cache_together(context, [*blanks, *flows])
+
+        ready: list[Ready] = []
+        limited = defaultdict(list)
+        for timer in timers:
+            if timer.claims or not timer.starts_attempt:
+                ready.append(Ready(timer, Turn(timer.wake), timer.rate_delay))
+            elif timer.granted and timer.wake > now:
+                ready.append(Ready(timer, Turn(timer.wake, timer.granted_under), lead=timer.lead))
+            elif not (applying := self._rates_for(timer)):
+                ready.append(self._after_limit(timer, now))
+            elif timer.wake >= self._no_turn_from.get(_group(timer), float("inf")):
+                self._keep_back(timer, applying, now)
+            elif timer.wake > now + HORIZON + self._backlog(timer).lead:
+                self._no_turn_from[_group(timer)] = timer.wake
+            elif self._backlog(timer).full:
+                self._refuse(timer, applying, now)
+            else:
+                limited[timer.job.namespace].append((timer, applying))
+        booked = context.parallel.map(lambda item: self._book(*item, now), list(limited.items()))
+        return ready + [each for some in booked for each in some]
+
+    def give_back(self, unclaimed: Sequence[Ready]) -> None:
+        """Nothing will be sent for these turns: another sweep has claimed the timers, or nobody has."""
+        unused = defaultdict(list)
+        for each in unclaimed:
+            if each.booked:
+                unused[each.timer.job.namespace].append((each.booked, each.turn.at))
+        for namespace, turns in unused.items():
+            with suppress(*_TROUBLE):
+                rates.give_back(self._context, namespace, turns)
+
+    def end_of_group(self, last: Row) -> str | None:
+        """The sort key past the timers that wake with this one and, like it, have no turn."""
+        *position, suffix = last.key.sort.split("#")
+        group = suffix.partition(".")[0] + "."
+        since = self._no_turn_from.get(group)
+        return (
+            "#".join([*position, group + "~"]) if since and int(position[-1]) >= round(since * 1000) else None
+        )
+
+    def to_hold(self) -> list[Ready]:
+        """Timers whose runs should now be put on record as waiting."""
+        now = self._context.clock.now()
+        return [
+            Ready(timer, Turn(timer.wake), rate_delay(self._backlog(timer), timer.wake, now, now))
+            for timer in self._to_hold.values()
+        ]
+
+    def _book(self, namespace: str, waiting: Sequence[tuple[Timer, Rates]], now: float) -> list[Ready]:
+        leads = [self._backlog(timer).lead for timer, _ in waiting]
+        wanted = [
+            (applying, max(timer.wake, now + lead), now + HORIZON + lead)
+            for (timer, applying), lead in zip(waiting, leads, strict=True)
+        ]
+        try:
+            times = rates.book_turns(self._context, namespace, wanted)
+        except _TROUBLE:
+            # One namespace's contended or damaged ledger must not hold up the others.
+            return []
+        ready = []
+        for (timer, applying), lead, at in zip(waiting, leads, times, strict=True):
+            if at is None:
+                self._refuse(timer, applying, now)
+            else:
+                delay = rate_delay(self._backlog(timer), timer.wake, now, at)
+                ready.append(Ready(timer, turn_at(at, applying), delay, lead, applying))
+                self._to_hold.pop(timer.key, None)
+                if delay:
+                    self.waiting.add(timer.key)
+        return ready
+
+    def _after_limit(self, timer: Timer, now: float) -> Ready:
+        """No rate applies, but one may have kept the timer back until it was lifted."""
+        delay = rate_delay(self._backlog(timer), timer.wake, now, now)
+        if delay > 2 * TICK_SECONDS:
+            self.waiting.add(timer.key)
+            self._keep_open(timer, now)
+        return Ready(timer, Turn(now if delay else timer.wake), delay)
+
+    def _refuse(self, timer: Timer, applying: Rates, now: float) -> None:
+        self._no_turn_from[_group(timer)] = min(timer.wake, self._no_turn_from.get(_group(timer), timer.wake))
+        self._keep_back(timer, applying, now)
+
+    def _keep_back(self, timer: Timer, applying: Rates, now: float) -> None:
+        self.waiting.add(timer.key)
+        if timer.wake <= now + TICK_SECONDS:
+            self._keep_open(timer, now)
+        long_wait = self._backlog(timer).full or any(map(is_slow, applying.values()))
+        if timer.wake <= now - (0 if long_wait else HOLD_AFTER) and len(self._to_hold) < PAGE:
+            self._to_hold[timer.key] = timer
+
+    def _keep_open(self, timer: Timer, now: float) -> None:
+        backlog = self._backlog(timer)
+        if (kept := kept_open(backlog, now, by_rate=True)) != backlog:
+            self.backlogs[kept.key] = kept
+            with suppress(Unavailable):
+                self._context.table.replace(kept)
+
+    def _backlog(self, timer: Timer) -> Backlog:
+        blank = Backlog(namespace=timer.job.namespace, flow=timer.flow)
+        return self.backlogs.get(blank.key, blank)
+
+    def _rates_for(self, timer: Timer) -> Rates:
+        try:
+            return rates.rates_for(self._context, timer.job.namespace, timer.flow)
+        except (Unreadable, NewerFormat):
+            # The executor meets the same row, and reports it for this timer alone.
+            return {}
+
+
+def _group(timer: Timer) -> str:
+    return group_prefix(timer.job.namespace, timer.flow)

@@ -1,0 +1,1 @@
+"""From an event to the notice that a subscriber receives."""

@@ -1,0 +1,103 @@
+"""Moves a namespace's events into its subscriptions' outboxes, many in each commit."""
+
+import itertools
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from duly.core.decisions.draft import Draft
+from duly.core.decisions.notices import outbox as outboxes
+from duly.core.model.namespace.subscription import Collection, Event, Outbox, Subscription
+from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.rows import ANY, MAX_WRITES, Range
+from duly.engine.store.context import Context
+from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.quarantine import quarantine
+from duly.engine.store.transactions import transact
+from duly.ports import Unavailable
+
+COLLECT_FOR: Final = 20
+"""Less than a claim, so that the timers of the events that are left find the way free."""
+AT_ONCE: Final = 60
+
+
+def collect(context: Context, namespace: str, deadline: float) -> None:
+    """Each event keeps its timer until it is collected, so whoever gives up here loses nothing."""
+    clock, table = context.clock, context.table
+    deadline = min(deadline, clock.monotonic() + COLLECT_FOR)
+    while clock.monotonic() < deadline:
+        collection, now = table.refresh_or_reset(Collection(namespace=namespace)), context.clock_guard.now()
+        if collection.until > now or not table.replace(replace(collection, until=now + COLLECT_FOR)):
+            return
+        try:
+            moved = _collect_until(context, namespace, deadline)
+        finally:
+            with suppress(Unavailable):
+                table.replace(replace(collection, until=0, revision=ANY))
+        # An executor may have left its event to this one, just after the last look.
+        if not (moved and _occupied(context, namespace)):
+            return
+
+
+def _collect_until(context: Context, namespace: str, deadline: float) -> int:
+    total = 0
+    while context.clock.monotonic() < deadline:
+        moved = sum(
+            transact(context, namespace, partial(_move, context, namespace, partition))
+            for partition in _occupied(context, namespace)
+            if context.clock.monotonic() < deadline
+        )
+        if not moved:
+            break
+        total += moved
+    return total
+
+
+def _occupied(context: Context, namespace: str) -> list[Range]:
+    partitions = Event.partitions(namespace)
+    firsts = context.parallel.map(lambda each: next(context.table.each_row(each, 1), None), partitions)
+    return [partition for partition, first in zip(partitions, firsts, strict=True) if first]
+
+
+def _move(context: Context, namespace: str, partition: Range, draft: Draft) -> int:
+    table = context.table
+    names = {row.key.sort for row in table.each_row(Subscription.all_in(namespace))}
+    # Each outbox may need a timer too.
+    events = _take_events(context, draft, partition, MAX_WRITES - 2 * len(names))
+    for name in sorted(names & {name for event in events for name in event.subscriptions}):
+        outbox = before = table.refresh_or_reset(Outbox(namespace=namespace, name=name))
+        for event in events:
+            if name in event.subscriptions:
+                outbox = outboxes.add(outbox, event.report, draft.now)
+        # With a queue, its timer is a sender's lease or a backoff, and neither may be cut short.
+        if before.timer and (before.queue or not outbox.queue):
+            draft.put(outbox)
+        else:
+            outboxes.settle(draft, outbox)
+    return len(events)
+
+
+def _take_events(context: Context, draft: Draft, partition: Range, writes_left: int) -> list[Event]:
+    taken: list[Event] = []
+    for row in itertools.islice(context.table.each_row(partition, AT_ONCE), AT_ONCE):
+        try:
+            event = Event.from_row(row)
+        except (Unreadable, NewerFormat) as error:
+            report_unreadable(context.telemetry, error, row.key)
+            if isinstance(error, Unreadable):
+                quarantine(context, row)
+            continue
+        if writes_left < 2:
+            break
+        if event.after and all(each.key != event.after for each in taken):
+            if context.table.row(event.after):
+                continue
+            # The reads may have seen half of the transaction that wrote the earlier event.
+            draft.check(event.after, None)
+            writes_left -= 1
+        draft.delete(event.key, event.revision)
+        draft.release(event.timer)
+        writes_left -= 1
+        taken.append(event)
+    return taken

@@ -1,0 +1,157 @@
+"""Typed reads and stubborn commits over the store."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Final, TypeVar
+
+from duly.core.metrics import Metric
+from duly.core.storage.codec import Unreadable
+from duly.core.storage.record import Record
+from duly.core.storage.rows import ANY, MAX_BATCH, Delete, Key, Put, Range, Row, Write
+from duly.engine.store.batching import Batcher
+from duly.ports import Clock, Conflict, Ids, Page, Parallel, Store, Telemetry, Unavailable
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+TRIES: Final = 5
+PAGE: Final = 300
+KEYS_AT_ONCE: Final = 100
+
+
+class Table:
+    """Expired rows are returned like any other: their revision is needed to write over them."""
+
+    def __init__(
+        self, store: Store, clock: Clock, ids: Ids, parallel: Parallel, telemetry: Telemetry
+    ) -> None:
+        self.store = store
+        self._clock, self._ids, self._telemetry = clock, ids, telemetry
+        self._parallel = parallel
+        self._reads = Batcher(parallel, KEYS_AT_ONCE, self._read, self._read_together)
+        self._writes = Batcher(parallel, MAX_BATCH, lambda write: self._commit([write]), self._write_together)
+
+    def row(self, key: Key) -> Row | None:
+        return self._reads.call(key, key)
+
+    def rows(self, keys: Iterable[Key]) -> dict[Key, Row]:
+        wanted = list(dict.fromkeys(keys))
+        parts = [wanted[start : start + KEYS_AT_ONCE] for start in range(0, len(wanted), KEYS_AT_ONCE)]
+        return {
+            row.key: row for part in parts for row in self.with_retries(partial(self.store.get_many, part))
+        }
+
+    def get(self, kind: type[R], key: Key) -> R | None:
+        row = self.row(key)
+        return kind.from_row(row) if row else None
+
+    def refresh(self, blank: R) -> R:
+        """The stored record with the same key, or else `blank`."""
+        return self.get(type(blank), blank.key) or blank
+
+    def refresh_or_reset(self, blank: R) -> R:
+        """For a record that is safe to lose: a damaged one comes back blank, to be written over."""
+        row = self.row(blank.key)
+        try:
+            return blank.from_row(row) if row else blank
+        except Unreadable:
+            assert row is not None
+            return replace(blank, revision=row.revision)
+
+    def page(self, range: Range, limit: int = PAGE, after: str | None = None) -> Page[Row, str]:
+        return self.with_retries(lambda: self.store.query(range, limit, after))
+
+    def each(self, kind: type[R], range: Range, page_size: int = PAGE) -> Iterator[R]:
+        return map(kind.from_row, self.each_row(range, page_size))
+
+    def each_row(self, range: Range, page_size: int = PAGE) -> Iterator[Row]:
+        after = None
+        while True:
+            page = self.page(range, page_size, after)
+            yield from page.items
+            if (after := page.next) is None:
+                return
+
+    def commit(self, writes: Sequence[Write]) -> None:
+        if len(writes) == 1:
+            self._writes.call(writes[0].key, writes[0])
+        else:
+            self._commit(writes)
+
+    def commit_each(self, writes: Sequence[Write]) -> list[bool]:
+        """Whether each was done. One that fails does not stop the others."""
+
+        def together(part: Sequence[Write]) -> dict[Key, None]:
+            with suppress(Unavailable):
+                return self._write_together(part) if len(part) > 1 else {}
+            return {}
+
+        def alone(write: Write) -> bool:
+            try:
+                self._commit([write])
+            except (Conflict, Unavailable):
+                return False
+            return True
+
+        parts = [writes[start : start + MAX_BATCH] for start in range(0, len(writes), MAX_BATCH)]
+        done = {key for keys in self._parallel.map(together, parts) for key in keys}
+        left = [write for write in writes if write.key not in done]
+        done.update(write.key for write, ok in zip(left, self._parallel.map(alone, left), strict=True) if ok)
+        return [write.key in done for write in writes]
+
+    def _read(self, key: Key) -> Row | None:
+        return self.with_retries(lambda: self.store.get(key))
+
+    def _read_together(self, keys: Sequence[Key]) -> dict[Key, Row | None]:
+        return dict.fromkeys(keys) | {row.key: row for row in self.store.get_many(keys)}
+
+    def _write_together(self, writes: Sequence[Write]) -> dict[Key, None]:
+        return {
+            write.key: None for write, done in zip(writes, self.store.try_each(writes), strict=True) if done
+        }
+
+    def _commit(self, writes: Sequence[Write]) -> None:
+        try:
+            self.with_retries(lambda: self.store.commit(writes))
+        except Conflict as conflict:
+            # An earlier try whose reply was lost, ours or the SDK's, fails the guards that it satisfied.
+            if not any(isinstance(w, Put) and conflict.found.get(w.key) == w.row.revision for w in writes):
+                raise
+
+    def replace(self, record: Record) -> bool:
+        """Writes one record, unless someone else has written it since it was read."""
+        try:
+            self.commit([Put(record.to_row(self._ids.new()), record.revision)])
+        except Conflict:
+            return False
+        return True
+
+    def discard(self, key: Key) -> None:
+        """Deletes a row that nothing points at. If this fails, a sweep or the auditor finds the row."""
+        try:
+            self.commit([Delete(key, ANY)])
+        except Unavailable:
+            return
+
+    def with_retries(self, call: Callable[[], T]) -> T:
+        tries = 0
+        while True:
+            try:
+                return call()
+            except Unavailable as error:
+                tries += 1
+                if tries == TRIES:
+                    self._telemetry.measure(Metric.STORE_FAILURES, 1)
+                    self._telemetry.warn("store_unavailable", error=str(error))
+                    raise
+                self.back_off(tries)
+
+    def back_off(self, tries: int) -> None:
+        self._clock.sleep(min(0.02 * 2**tries, 1) * self.chance())
+
+    def chance(self) -> float:
+        """From 0 to 1. It comes from the ids, so that a simulation can repeat it."""
+        return zlib.crc32(self._ids.new().encode()) / 2**32

@@ -1,0 +1,85 @@
+"""The loop that turns a decision into a commit."""
+
+from collections.abc import Callable, Collection
+from typing import Final, TypeVar
+
+from duly.core.decisions.draft import Draft
+from duly.core.decisions.rate import Turn
+from duly.core.errors import Refusal
+from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer
+from duly.core.storage.rows import ABSENT, Key, Put
+from duly.engine.store import copies, dispatching, reads, ticks
+from duly.engine.store.context import Context
+from duly.engine.store.dispatching import Ready
+from duly.engine.store.event_rows import record_events
+from duly.engine.store.log_lines import report_run
+from duly.engine.store.run_spread import run_partitions
+from duly.engine.store.shards import writable_shards
+from duly.ports import Conflict, Unavailable
+
+T = TypeVar("T")
+
+MAX_DRAFT_AGE: Final = 10
+"""An older decision is made again, so that its timers and its lease rest on a fresh reading of the clock."""
+CONFLICT_TRIES: Final = 10
+
+
+def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
+    """Calls `decide`, which reads and drafts, until its draft commits."""
+    taken: set[Key] = set()
+    for tries in range(CONFLICT_TRIES):
+        if tries > 1:
+            context.table.back_off(tries)
+        draft = new_draft(context, namespace, taken)
+        try:
+            result = decide(draft)
+            if not dry_run:
+                commit(context, draft)
+        except Conflict as conflict:
+            created = {w.key for w in draft.writes() if isinstance(w, Put) and w.expect == ABSENT}
+            taken |= {key for key in created if conflict.found.get(key, ABSENT) != ABSENT}
+        except Refusal:
+            # A wrong clock must not tell a worker that its time is up, or a user that a schedule is over.
+            context.clock_guard.now()
+            raise
+        else:
+            return result
+    raise Unavailable("the rows kept changing")
+
+
+def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> Draft:
+    shards = context.cache.get(SHARDS, lambda: writable_shards(context))
+    retention = reads.namespace(context, namespace).retention or context.settings.retention
+    partitions, restored_at = run_partitions(context, namespace), context.settings.restored_at
+    return Draft(context.clock.now(), context.ids.new(), shards, retention, taken, restored_at, partitions)
+
+
+def commit(context: Context, draft: Draft) -> None:
+    record_events(context, draft)
+    near = [draft.claim(timer) for timer in draft.timers() if _can_dispatch(context, timer, draft.now)]
+    if not (writes := copies.with_copies(context, draft.writes())):
+        return
+    first = draft.timer_to_write_first()
+    # If the second part fails, the first is a stray timer, which is cleared away after it wakes.
+    for part in filter(None, ([w for w in writes if w.key == first], [w for w in writes if w.key != first])):
+        if abs(context.clock_guard.now() - draft.now) > MAX_DRAFT_AGE:
+            raise Conflict({})
+        context.table.commit(part)
+
+    unsent = [timer for timer in draft.timers() if not timer.claims]
+    if near and context.queues:
+        unsent += dispatching.send(
+            context, context.queues, [Ready(timer, Turn(timer.wake)) for timer in near]
+        )
+    for shard in sorted({timer.shard for timer in unsent if timer.wake < draft.now + ticks.TOO_NEAR}):
+        ticks.keep_quick(context, shard, ticks.TOO_NEAR)
+    for run in draft.moved.values():
+        report_run(context.telemetry, run)
+    context.parallel.map(context.table.discard, draft.released())
+
+
+def _can_dispatch(context: Context, timer: Timer, now: float) -> bool:
+    """Under a rate it is left to the sweep, which books the turns of many runs in one write."""
+    if not context.dispatches_near or timer.claims or timer.flow or timer.wake > now + TICK_SECONDS + 1:
+        return False
+    return not reads.namespace(context, timer.job.namespace).rate

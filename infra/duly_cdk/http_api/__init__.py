@@ -1,0 +1,1 @@
+"""The HTTP APIs in front of the functions."""

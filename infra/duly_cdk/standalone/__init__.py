@@ -1,0 +1,1 @@
+"""The ready-made stack that `python -m duly_cdk` deploys."""
