@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 COMMIT = "a1bc975"
-FORMAT = 1
+FORMAT = 2
 """The newest stored format that the release reads."""
 HERE = Path(__file__).parent
 

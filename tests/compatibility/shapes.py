@@ -61,6 +61,9 @@ def _shape_of(kind):
 
 
 def _default(field):
+    """What it means when the field is missing."""
+    if (was := field.metadata.get("was", dataclasses.MISSING)) is not dataclasses.MISSING:
+        return values(was)
     if dataclasses.is_dataclass(field.default_factory):
         return {}  # Its own class has the defaults.
     if field.default_factory is not dataclasses.MISSING:
@@ -81,12 +84,3 @@ def values(value):
     if isinstance(value, dict):
         return {name: values(each) for name, each in value.items()}
     return [values(each) for each in value] if isinstance(value, tuple | list) else value
-
-
-def without_additions(today, then):
-    """`today` less the fields that `then` does not have, so that the two can be compared."""
-    if isinstance(today, dict) and isinstance(then, dict):
-        return {name: without_additions(each, then[name]) for name, each in today.items() if name in then}
-    if isinstance(today, list) and isinstance(then, list) and len(today) == len(then):
-        return list(map(without_additions, today, then))
-    return today

@@ -8,18 +8,16 @@ from duly.adapters.items import to_row
 from duly.core.metrics import Metric
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Notice, Tick
+from duly.core.storage import codec, migrations
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.core.storage.formats import FORMAT, UPGRADES, former_defaults
+from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import ANY, Put
 from tests.compatibility import release, shapes
-from tests.formats import sample
 from tests.formats.sample import load
 from tests.support.scenes import JOB
 from tests.support.world import World
 
-# A released format must have its sample. A later one needs it once it adds something.
-SAMPLED = [n for n in UPGRADES if n <= release.FORMAT or (sample.FOLDER / f"format-{n}.json").exists()]
-each_format = pytest.mark.parametrize("format", SAMPLED)
+each_format = pytest.mark.parametrize("format", range(1, release.FORMAT + 1))
 HOW = "See docs/compatibility.md."
 
 
@@ -30,74 +28,65 @@ def restored(stored):
     return world
 
 
-@each_format
-def test_each_row_and_message_of_a_sample_means_what_it_meant(format):
-    stored = load(format)
-    for part, decoded in sample.meaning_of(stored).items():
-        for today, then in zip(decoded, stored["meaning"][part], strict=True):
-            assert shapes.without_additions(today, then) == then, f"An upgrade step is missing. {HOW}"
+def still_stored(format):
+    """Name, shape then and shape today. The rows of a class that is gone are the migration pass's to move."""
+    today, then = shapes.shape(), load(format)["meaning"]["shape"]
+    return [(name, then[name], today[name]) for name in then if name in today]
 
 
 @each_format
-def test_no_field_value_or_default_of_a_format_is_lost(format):
-    """This also covers the defaults that no row of the sample happens to use."""
-    today = shapes.shape()
-    for name, then in load(format)["meaning"]["shape"].items():
-        assert today[name].get("parts") == then.get("parts"), f"A stored tuple cannot change. {HOW}"
-        meant = today[name].get("defaults", {}) | former_defaults(name, format)
+def test_each_row_and_message_of_a_sample_means_what_it_meant_and_can_be_written_back(format):
+    stored, classes = load(format), shapes.classes()
+    texts = [(row.data, row.format) for row in map(to_row, stored["items"])]
+    texts += [
+        (json.dumps(each["data"]), each["format"]) for each in map(json.loads, stored["messages"].values())
+    ]
+    meanings = stored["meaning"]["rows"] + stored["meaning"]["messages"]
+    for (text, stamp), (name, spelled_out) in zip(texts, meanings, strict=True):
+        if kind := classes.get(name):
+            value = codec.decode(kind, text, stamp)
+            assert value == codec.decode(kind, json.dumps(spelled_out), format), HOW
+            assert codec.decode(kind, *codec.encode(value)) == value
+
+
+@each_format
+def test_no_field_value_or_default_of_a_format_is_lost_without_a_step(format):
+    """This also covers what no row of the sample happens to use."""
+    for name, then, today in still_stored(format):
+        assert today.get("parts") == then.get("parts"), f"A stored tuple cannot change. {HOW}"
+        has_steps = bool(migrations.steps_after(name, format))
         for field, default in then.get("defaults", {}).items():
-            step = json.dumps({name: {field: default}})
-            assert field in meant, f"{name}.{field} is stored. To rename it, use stored(name=...). {HOW}"
-            assert meant[field] == default, f"A later format needs the upgrade step {step}. {HOW}"
+            if field not in today["defaults"]:
+                assert has_steps, f"{name}.{field} is stored, so it needs a step. {HOW}"
+            elif default != shapes.REQUIRED and not (
+                has_steps and today["defaults"][field] == shapes.REQUIRED
+            ):
+                assert today["defaults"][field] == default, f"{name}.{field} needs was={default!r}. {HOW}"
         for field, choices in then.get("choices", {}).items():
-            assert {*choices} <= {*today[name]["choices"][field]}, f"{name}.{field} lost a value. {HOW}"
+            kept = {*choices} <= {*today["choices"].get(field, ())}
+            assert kept or has_steps, f"{name}.{field} lost a value, so it needs a step. {HOW}"
 
 
-@pytest.mark.parametrize("format", range(1, release.FORMAT + 1))
+@each_format
 def test_whatever_a_released_format_cannot_express_is_stamped_with_a_later_one(format):
-    today, classes = shapes.shape(), shapes.classes()
-    for name, then in load(format)["meaning"]["shape"].items():
-        for field, default in today[name].get("defaults", {}).items():
+    classes = shapes.classes()
+    for name, then, today in still_stored(format):
+        for field, default in today.get("defaults", {}).items():
             since = shapes.fields(classes[name])[field].metadata.get("since", 1)
-            advice = f"{name}.{field} needs stored(default, since=...). {HOW}"
+            advice = f"{name}.{field} needs stored(default, since={FORMAT}). {HOW}"
             if field not in then["defaults"]:
-                assert default != shapes.REQUIRED, advice
+                assert default != shapes.REQUIRED or migrations.steps_after(name, format), advice
                 assert callable(since) or since > format, advice
             elif field in then["choices"]:
-                for choice in today[name]["choices"][field]:
+                for choice in today["choices"].get(field, ()):
                     needed = since(choice) if callable(since) else since
                     assert (needed > format) == (choice not in then["choices"][field]), advice
 
 
-def test_the_newest_sample_records_every_field_and_value():
-    today, recorded = shapes.shape(), load(SAMPLED[-1])["meaning"]["shape"]
-
-    def names(shape):
-        return {name: ({*each.get("defaults", ())}, each.get("choices")) for name, each in shape.items()}
-
-    assert names(today) == names(recorded), "Run `python -m tests.formats.sample`."
-
-
-def test_each_upgrade_step_names_a_stored_field():
-    today = shapes.shape()
-    assert list(UPGRADES) == list(range(1, FORMAT + 1))
-    for step in UPGRADES.values():
-        for name, defaults in step.items():
-            assert defaults.keys() <= today[name]["defaults"].keys()
-
-
-@each_format
-def test_a_sample_has_every_kind_of_row_and_each_is_written_back_whole(format):
-    stored, seen = load(format), set()
-    for row in map(to_row, stored["items"]):
-        record = sample.record_in(row)
-        again = record.to_row(row.revision)
-        # Only a field whose default has changed may be written out where it used to be left out.
-        assert again == (dataclasses.replace(row, data=again.data) if any(UPGRADES.values()) else row)
-        assert sample.record_in(again) == record
-        seen.add(type(record).__name__)
-    expected = shapes.kinds("Record").keys() & stored["meaning"]["shape"].keys()
-    assert seen == expected, "Write one in busy_world(), and run `python -m tests.formats.sample`."
+def test_each_step_is_for_a_stored_class_and_a_known_format():
+    for format, steps in migrations.declared():
+        assert 1 < format <= FORMAT
+        assert steps.keys() <= shapes.classes().keys()
 
 
 @each_format

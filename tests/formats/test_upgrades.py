@@ -5,22 +5,20 @@ from typing import Literal
 
 import pytest
 
-from duly.core.model.messages import Tick
-from duly.core.model.spec import JobSpec
-from duly.core.storage import codec, formats
-from duly.core.storage.codec import NewerFormat, stored
-from tests.compatibility import busy_table
+from duly.core.storage import codec, formats, migrations
+from duly.core.storage.codec import NewerFormat, Unreadable, stored
+from duly.core.storage.migrations import drop, rename
 
 
 @pytest.fixture
 def declare(monkeypatch):
     def forget():
-        codec._stored_fields.cache_clear()
+        codec._layout.cache_clear()
         codec._reader.cache_clear()
 
     def declare(upgrades):
-        monkeypatch.setattr(formats, "UPGRADES", {1: {}} | upgrades)
-        monkeypatch.setattr(formats, "FORMAT", max(formats.UPGRADES))
+        monkeypatch.setattr(migrations, "declared", lambda: list(upgrades.items()))
+        monkeypatch.setattr(formats, "FORMAT", max(upgrades, default=1))
         forget()
 
     yield declare
@@ -60,42 +58,52 @@ def test_a_value_is_stamped_with_the_lowest_format_that_can_express_it(declare, 
     assert codec.decode(Outer, text, format) == value
 
 
-def test_a_missing_field_means_the_default_that_its_format_had(declare):
-    declare({2: {"Outer": {"grace": 30}}, 3: {}, 4: {"Outer": {"grace": 60}}})
-    assert [codec.decode(Outer, "{}", format).wait for format in (1, 2, 3, 4)] == [30, 60, 60, 90]
-    assert codec.decode(Outer, '{"grace":7}', 1).wait == 7
+def in_seconds(data):
+    return data | {"grace": data["grace"] * 60} if "grace" in data else data
+
+
+def test_data_goes_through_each_step_after_its_format_in_order(declare):
+    declare({2: {"Outer": [rename("minutes", "grace"), drop("unused")]}, 3: {"Outer": [in_seconds]}})
+    assert codec.decode(Outer, '{"minutes":2,"unused":1}', 1) == Outer(wait=120)
+    assert [codec.decode(Outer, '{"grace":2}', format).wait for format in (2, 3)] == [120, 2]
+    with pytest.raises(Unreadable):
+        codec.decode(Outer, '{"unused":1}', 2)
     with pytest.raises(NewerFormat):
-        codec.decode(Outer, "{}", 5)
+        codec.decode(Outer, "{}", 4)
 
 
-@pytest.mark.parametrize("wait", [60, 90])
-def test_a_field_whose_default_changed_is_written_out_so_that_format_1_can_hold_it(declare, wait):
-    declare({2: {"Outer": {"grace": 60}}})
-    assert codec.encode(Outer(wait=wait)) == (f'{{"grace":{wait}}}', 1)
+def test_a_step_reaches_a_class_wherever_it_is_nested(declare):
+    declare({2: {"Inner": [rename("attempts", "tries")]}})
+    text = '{"inner":{"attempts":1},"many":[{"attempts":2}]}'
+    assert codec.decode(Outer, text, 1) == Outer(inner=Inner(1), many=(Inner(2),))
 
 
-def test_a_step_reaches_inside_an_object_that_was_left_out_whole(declare):
-    declare({2: {"Inner": {"tries": 10}}})
-    assert codec.decode(Outer, '{"many":[{}]}', 1) == Outer(inner=Inner(10), many=(Inner(10),))
-    assert codec.encode(Outer()) == ('{"inner":{"tries":5}}', 1)
+def test_what_a_step_would_change_is_stamped_past_that_step_and_nothing_else_is(declare):
+    declare({2: {}, 3: {"Outer": [in_seconds]}})
+    assert codec.encode(Outer(wait=2)) == ('{"grace":2}', 3)
+    assert codec.encode(Outer(inner=Inner(tries=2))) == ('{"inner":{"tries":2}}', 1)
+
+
+@dataclass(frozen=True)
+class Patient:
+    tries: int = stored(20, was=10)
+
+
+@dataclass(frozen=True)
+class Holder:
+    inner: Patient = field(default_factory=Patient)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(Holder(), '{"inner":{"tries":20}}'), (Holder(Patient(tries=10)), "{}")]
+)
+def test_a_changed_default_leaves_stored_values_as_they_were_and_needs_no_new_format(value, text):
+    assert codec.encode(value) == (text, 1)
+    assert codec.decode(Holder, text, 1) == value
+    assert codec.decode(Holder, '{"inner":{}}', 1) == Holder(Patient(tries=10))
 
 
 def test_nothing_is_written_in_a_format_that_was_never_declared(declare):
     declare({})
-    with pytest.raises(ValueError, match="add format 2 to UPGRADES"):
+    with pytest.raises(ValueError, match="raise FORMAT to 2"):
         codec.encode(Outer(extra=True))
-
-
-def test_only_the_job_that_uses_a_newer_format_is_stamped_with_it(declare, monkeypatch):
-    owner = JobSpec.__dataclass_fields__["owner"]
-    monkeypatch.setattr(owner, "metadata", {"since": formats.FORMAT + 1})
-    declare(formats.UPGRADES | {formats.FORMAT + 1: {}})
-    world = busy_table.build()[0].world
-
-    rows = world.store.rows
-    assert {"shards", "timer", "ticker"} <= {key.partition.partition("#")[0] for key in rows}
-    assert {key: row.format for key, row in rows.items() if row.format > 1} == {
-        ("job#default#cron", "job"): formats.FORMAT
-    }
-    bodies = [message.to_body() for message in (*world.sent, Tick(shard=0, at=0))]
-    assert {body.partition(",")[0] for body in bodies} == {'{"format":1'}

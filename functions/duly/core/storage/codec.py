@@ -1,7 +1,7 @@
 """Frozen dataclasses to compact JSON and back.
 
 Fields at their default are left out, to keep rows under the 1 KB that DynamoDB bills as one unit.
-A default is therefore part of the stored format: see `formats.py` before you change one.
+A default is therefore part of the stored format: to change one, see `stored`.
 """
 
 import dataclasses
@@ -9,13 +9,14 @@ import json
 from collections.abc import Callable
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from duly.core.storage import formats
+from duly.core.storage import formats, migrations
 from duly.core.storage.rows import Key
 
 T = TypeVar("T")
 _Reader = Callable[[Any], Any]
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class Unreadable(Exception):
@@ -29,32 +30,57 @@ class NewerFormat(Exception):
     """Stored data written by a later release."""
 
 
-def stored(
-    default: Any = dataclasses.MISSING, *, name: str = "", since: int | Callable[[Any], int] = 1
-) -> Any:
-    """A field that is stored under another `name`, or that format 1 cannot express.
+class _Field(NamedTuple):
+    attribute: str
+    name: str
+    omitted: Any
+    """The value that is left out, and that a missing field therefore has."""
+    since: int | Callable[[Any], int]
 
-    `since` is the format that a value other than the default needs, or a function from the value to that.
+
+def stored(
+    default: Any = dataclasses.MISSING,
+    *,
+    name: str = "",
+    since: int | Callable[[Any], int] = 1,
+    was: Any = dataclasses.MISSING,
+) -> Any:
+    """A field that is stored under another `name`, that format 1 cannot express, or whose default changed.
+
+    `was` is the default that the field was first released with. A missing field keeps that meaning for good.
+    `since` is the format that any other value needs, or a function from the value to that.
     """
-    return dataclasses.field(default=default, metadata={"name": name, "since": since})
+    return dataclasses.field(default=default, metadata={"name": name, "since": since, "was": was})
 
 
 def encode(value: object) -> tuple[str, int]:
-    """The JSON text, and the lowest format that can express it, so that older releases can still read it."""
+    """The JSON text, and the lowest format that can express it, so that it outlives a deploy that fails."""
     needed = {1}
 
     def as_json(record: object) -> dict[str, object]:
         data = {}
-        for attribute, name, omitted, since in _stored_fields(type(record)):  # type: ignore[arg-type]
+        fields, steps = _layout(type(record))  # type: ignore[arg-type]
+        for attribute, name, omitted, since in fields:
             if (each := getattr(record, attribute)) != omitted:
                 data[name] = each
                 needed.add(since(each) if callable(since) else since)
+        if steps:
+            # Under a lower stamp these steps would run on it when it is read.
+            data = json.loads(json.dumps(data, default=as_json))
+            needed.update(format for format, step in steps if _would_change(step, data))
         return data
 
     text, format = json.dumps(value, default=as_json, separators=(",", ":"), ensure_ascii=False), max(needed)
     if format > formats.FORMAT:
-        raise ValueError(f"this release could not read what it wrote: add format {format} to UPGRADES")
+        raise ValueError(f"this release could not read what it wrote: raise FORMAT to {format}")
     return text, format
+
+
+def _would_change(step: migrations.Step, data: migrations.Data) -> bool:
+    try:
+        return step(data) != data
+    except _MALFORMED:
+        return True
 
 
 def decode(kind: type[T], text: str, format: int) -> T:
@@ -63,26 +89,56 @@ def decode(kind: type[T], text: str, format: int) -> T:
         raise NewerFormat(f"a {kind.__name__} is in format {format}, and {limit}")
     try:
         value: T = _reader(kind, format)(json.loads(text))  # type: ignore[arg-type]
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+    except _MALFORMED as error:
         # Only the error's type: its text could quote a payload.
         raise Unreadable(f"a {kind.__name__} cannot be read ({type(error).__name__})") from None
     return value
 
 
 @cache
-def _stored_fields(kind: Any) -> list[tuple[str, str, object, Any]]:
-    """Each field's attribute, its stored name, the value that is left out if any is, and its `since`."""
-    found = []
-    for field in dataclasses.fields(kind):
-        name = field.metadata.get("name") or field.name
-        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        # A field whose default has ever changed is always written, and so means the same in every format.
-        changed = name in formats.former_defaults(kind.__name__, 0)
-        if changed or (dataclasses.is_dataclass(field.default_factory) and encode(default)[0] != "{}"):
-            default = dataclasses.MISSING
-        if field.metadata.get("stored", True):
-            found.append((field.name, name, default, field.metadata.get("since", 1)))
-    return found
+def _layout(kind: Any) -> tuple[list[_Field], list[tuple[int, migrations.Step]]]:
+    fields = [
+        _Field(
+            each.name, each.metadata.get("name") or each.name, _omitted(each), each.metadata.get("since", 1)
+        )
+        for each in dataclasses.fields(kind)
+        if each.metadata.get("stored", True)
+    ]
+    return fields, migrations.steps_after(kind.__name__, 1)
+
+
+def _omitted(field: dataclasses.Field[Any]) -> Any:
+    factory: Any = field.default_factory
+    if (was := field.metadata.get("was", dataclasses.MISSING)) is not dataclasses.MISSING:
+        return was
+    if dataclasses.is_dataclass(field.default_factory):
+        return _reader(factory, formats.FORMAT)({})
+    return field.default if factory is dataclasses.MISSING else factory()
+
+
+def _object_reader(kind: Any, format: int) -> _Reader:
+    fields, hints = _layout(kind)[0], get_type_hints(kind)
+    steps = [step for _, step in migrations.steps_after(kind.__name__, format)]
+    readers = {each.name: (each.attribute, _reader(hints[each.attribute], format)) for each in fields}
+    declared = {each.name: each for each in dataclasses.fields(kind)}
+    # Where the class's own default is not what a missing field means.
+    former = {
+        each.attribute: each.omitted
+        for each in fields
+        if declared[each.attribute].metadata.get("was", dataclasses.MISSING) is not dataclasses.MISSING
+        or dataclasses.is_dataclass(each.omitted)
+    }
+
+    def read(data: migrations.Data) -> Any:
+        for step in steps:
+            data = step(data)
+        values = dict(former)
+        for name, value in data.items():
+            attribute, reader = readers[name]
+            values[attribute] = reader(value)
+        return kind(**values)
+
+    return read
 
 
 @cache
@@ -91,16 +147,7 @@ def _reader(kind: Any, format: int) -> _Reader:
     if kind is Any:
         return lambda value: value
     if dataclasses.is_dataclass(kind):
-        build: Any = kind
-        hints, former = get_type_hints(kind), formats.former_defaults(build.__name__, format)
-        attributes = {name: attribute for attribute, name, *_ in _stored_fields(build)}
-        # An object that was left out whole had its format's defaults too.
-        inner = {f.name for f in dataclasses.fields(build) if dataclasses.is_dataclass(f.default_factory)}
-        former = {name: {} for name, attribute in attributes.items() if attribute in inner} | former
-        readers = {name: _reader(hints[attribute], format) for name, attribute in attributes.items()}
-        return lambda value: build(
-            **{attributes[name]: readers[name](each) for name, each in (former | value).items()}
-        )
+        return _object_reader(kind, format)
     if origin in (Union, UnionType):
         (present,) = (_reader(argument, format) for argument in arguments if argument is not NoneType)
         return lambda value: None if value is None else present(value)
