@@ -79,6 +79,8 @@ class SchedulerProps(TypedDict, total=False):
     """Replaces IAM on every route but the callbacks."""
     jwt_claim: str | None
     """With a JWT authorizer, the claim that lists a caller's access, in entries such as `billing:read`."""
+    jwt_resource_server: str | None
+    """The identifier that Cognito puts before each scope, as in `duly/billing:read`."""
     api_keys: bool
     """Adds a second HTTP API, which takes API keys. Default: False."""
     api_key_requests_per_second: int | None
@@ -174,6 +176,11 @@ def _check_callers(props: SchedulerProps) -> None:
     claim = props.get("jwt_claim")
     if claim is not None and not (isinstance(claim, str) and re.fullmatch(r"\S{1,256}", claim)):
         raise Invalid(f"{claim!r} is not a claim's name. Write it like cognito:groups.", "jwt_claim")
+    server = props.get("jwt_resource_server")
+    if server is not None and not (claim and isinstance(server, str) and re.fullmatch(r"\S{1,256}", server)):
+        raise Invalid(
+            "must be a resource server's identifier, and needs jwt_claim too.", "jwt_resource_server"
+        )
 
 
 def _check_restored(restored: RestoredTable) -> None:

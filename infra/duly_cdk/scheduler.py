@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Final, Unpack
 
 import jsii
-from aws_cdk import Annotations, CfnOutput, Duration, IStableStringProducer, Lazy, Stack
+from aws_cdk import CfnOutput, Duration, IStableStringProducer, Lazy, Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
@@ -187,14 +187,16 @@ class Scheduler(Construct):
         claim = self._props.get("jwt_claim")
         if claim and not self._gateway.uses_jwt:
             raise Invalid("applies only with a JWT authorizer. Set authorizer too.", "jwt_claim")
-        if claim:
-            self._functions.api.function.add_environment("DULY_JWT_CLAIM", claim)
-        elif self._gateway.uses_jwt:
-            Annotations.of(self).add_warning_v2(
-                "duly:jwtAdmitsAll",
-                "Every valid JWT can administer every namespace. Name the claim that lists a caller's access "
-                "in jwt_claim, or in the claim of duly:jwt_authorizer. See docs/callers.md#jwts.",
+        if self._gateway.uses_jwt and not claim:
+            raise Invalid(
+                "is required with a JWT authorizer, or every valid token would be an administrator. Name "
+                "the claim that lists a caller's access, here or as claim in duly:jwt_authorizer. "
+                "See docs/callers.md#jwts.",
+                "jwt_claim",
             )
+        for name in ("jwt_claim", "jwt_resource_server"):
+            if value := self._props.get(name):
+                self._functions.api.function.add_environment(f"DULY_{name.upper()}", str(value))
 
     def _callbacks_per_second(self) -> int:
         props = self._props

@@ -4,11 +4,9 @@ import json
 import re
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 
 import pytest
 from aws_cdk import Stack
-from aws_cdk.assertions import Annotations, Match
 from aws_cdk.aws_apigatewayv2_authorizers import HttpJwtAuthorizer
 
 from duly.core.errors import Invalid
@@ -95,23 +93,26 @@ def test_jobs_are_denied_the_api_for_keys_and_its_errors_raise_the_alarm():
 
 def built(**context):
     app = new_app()
-    stack = DulyStack(app, read_settings({f"duly:{name}": value for name, value in context.items()}))
-    warnings = Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("every namespace"))
-    assert Path(app.outdir, "Duly.template.json").exists()
-    return Template(app, "Duly"), warnings
+    DulyStack(app, read_settings({f"duly:{name}": value for name, value in context.items()}))
+    app.synth()
+    return Template(app, "Duly")
 
 
-def test_a_jwt_authorizer_without_a_claim_is_warned_about():
-    template, warnings = built(jwt_authorizer=JWT, api_keys=True, api_key_requests_per_second=200)
-    assert len(warnings) == 1
-    assert "DULY_JWT_CLAIM" not in template.environment("Api")
+def test_a_jwt_authorizer_without_a_claim_is_refused():
+    with pytest.raises(Invalid, match=r"jwt_claim: is required .* every valid token"):
+        built(jwt_authorizer=JWT)
+
+
+def test_the_key_function_reserves_what_its_throttle_needs():
+    template = built(api_keys=True, api_key_requests_per_second=200)
     assert template.function("KeyApi")["ReservedConcurrentExecutions"] == 40
 
 
 def test_a_jwt_claim_reaches_the_api_and_a_small_account_can_reserve_nothing():
-    jwt = JWT | {"claim": "cognito:groups"}
-    template, warnings = built(jwt_authorizer=jwt, api_keys=True, api_key_concurrency="unreserved")
-    assert (template.environment("Api")["DULY_JWT_CLAIM"], warnings) == ("cognito:groups", [])
+    jwt = JWT | {"claim": "scope", "resource_server": "duly"}
+    template = built(jwt_authorizer=jwt, api_keys=True, api_key_concurrency="unreserved")
+    environment = template.environment("Api")
+    assert (environment["DULY_JWT_CLAIM"], environment["DULY_JWT_RESOURCE_SERVER"]) == ("scope", "duly")
     assert "ReservedConcurrentExecutions" not in template.function("KeyApi")
 
 
@@ -122,6 +123,7 @@ def test_a_jwt_claim_reaches_the_api_and_a_small_account_can_reserve_nothing():
         ({"api_key_concurrency": 5}, "api_key_concurrency: applies only with API keys"),
         ({"api_keys": True, "api_key_concurrency": 0}, "api_key_concurrency: must be a whole number"),
         ({"api_keys": True, "api_key_requests_per_second": "unreserved"}, "per_second: must be a whole"),
+        ({"jwt_resource_server": "duly"}, "jwt_resource_server: .* needs jwt_claim too"),
         ({"jwt_claim": "groups"}, "jwt_claim: applies only with a JWT authorizer"),
         (
             {"jwt_claim": "", "authorizer": HttpJwtAuthorizer("Jwt", JWT["issuer"], jwt_audience=["a"])},

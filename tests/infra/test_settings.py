@@ -135,7 +135,16 @@ def test_context_sets_the_same_properties_as_code():
 @pytest.mark.parametrize(
     ("context", "kind"),
     [
-        ({"duly:jwt_authorizer": {"issuer": "https://id.example.com", "audience": ["duly"]}}, "JWT"),
+        (
+            {
+                "duly:jwt_authorizer": {
+                    "issuer": "https://id.example.com",
+                    "audience": ["duly"],
+                    "claim": "groups",
+                }
+            },
+            "JWT",
+        ),
         ({"duly:lambda_authorizer": f"arn:aws:lambda:{THERE}:function:gate"}, "CUSTOM"),
     ],
 )

@@ -16,20 +16,7 @@ from duly.api.inputs import request_body
 from duly.api.inputs.fields import suggestion
 from duly.api.inputs.validation_errors import refusal_of
 from duly.api.problems import Problem
-from duly.api.routes import (
-    api_keys,
-    backups,
-    batch,
-    callbacks,
-    jobs,
-    maintenance,
-    namespace,
-    overview,
-    runs,
-    service,
-    subscriptions,
-)
-from duly.api.routes import targets as target_routes
+from duly.api.routes.groups import GROUPS, ROUTES
 from duly.api.routing import CALL, Call, Reply, reply
 from duly.core.errors import Invalid
 from duly.core.schedule.times import quoted
@@ -40,24 +27,8 @@ from duly.engine.store.context import Context
 from duly.formats import exact_json
 from duly.ports import Targets
 
-GROUPS: Final = (
-    jobs.routes,
-    batch.routes,
-    runs.routes,
-    overview.routes,
-    namespace.routes,
-    target_routes.routes,
-    subscriptions.routes,
-    api_keys.routes,
-    maintenance.routes,
-    backups.routes,
-    callbacks.routes,
-    service.routes,
-)
 _PATHS: Final = [
-    (route.method, re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(route.path))))
-    for group in GROUPS
-    for route in group.all
+    (route.method, re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(route.path)))) for route in ROUTES
 ]
 _HEADERS_OF: Final = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -121,7 +92,7 @@ def _resolver() -> APIGatewayHttpResolver:
 
 @cache
 def _document() -> str:
-    return exact_json.compact(openapi.document(_resolver(), GROUPS))
+    return exact_json.compact(openapi.document(_resolver(), ROUTES))
 
 
 def _stray_check(models: dict[str, Any]) -> Callable[..., Reply]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, Final
 
-from duly.api import events, grants
+from duly.api import events, grants, tokens
 from duly.api.inputs.fields import NAMESPACE_PATTERN
 from duly.core.errors import BadToken, Forbidden
 from duly.core.model.namespace.api_key import PREFIX
@@ -18,7 +18,11 @@ _ADMINISTRATOR: Final = "*:admin"
 
 
 def by_gateway(event: dict[str, Any], context: Context) -> str:
-    """IAM, or the deployment's own authorizer, has decided already."""
+    """IAM, or the deployment's Lambda authorizer, has decided already. A JWT authorizer decides nothing."""
+    if events.claims_of(event):
+        raise Forbidden(
+            "This deployment names no claim that holds a caller's roles. Deploy it with jwt_claim."
+        )
     return events.caller_of(event)
 
 
@@ -34,11 +38,13 @@ def by_key(event: dict[str, Any], context: Context) -> str:
     return f"api-key:{key.name}"
 
 
-def by_claim(claim: str) -> Admit:
+def by_claim(claim: str, resource_server: str | None = None) -> Admit:
     """For a JWT that API Gateway has verified, and whose `claim` has entries such as `billing:manage`."""
+    prefix = f"{resource_server}/" if resource_server else ""
 
     def admit(event: dict[str, Any], context: Context) -> str:
-        granted = [grants.CALLBACKS, *map(_granted_by, _entries(events.claims_of(event).get(claim, "")))]
+        entries = (entry.removeprefix(prefix) for entry in tokens.entries_of(claim, event))
+        granted = [grants.CALLBACKS, *map(_granted_by, entries)]
         if not any(grants.allow(patterns, *_request(event)) for patterns in granted):
             raise Forbidden(
                 f"The token's claim {claim} does not allow this request. It needs an entry such as "
@@ -59,11 +65,6 @@ def _bearer(event: dict[str, Any]) -> str:
 
 def _request(event: dict[str, Any]) -> tuple[str, str]:
     return event["requestContext"]["http"]["method"].upper(), event["rawPath"]
-
-
-def _entries(claim: object) -> list[str]:
-    # API Gateway passes a list on as the text `[a b]`. Some providers can only give text, with commas.
-    return re.findall(r"""[^][\s,"']+""", str(claim))
 
 
 def _granted_by(entry: str) -> Iterable[str]:

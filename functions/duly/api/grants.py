@@ -8,28 +8,33 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Final
 
-SHARED: Final = ("GET/v1/health", "GET/v1/openapi.json", "POST/v1/preview")
-"""Every role has these too."""
-CALLBACKS: Final = ("POST/v1/callbacks/*",)
-"""These need no role, because they check the attempt's own token."""
+from duly.api.routes.groups import ROUTES
+from duly.api.routing import NAMESPACE, Role
 
 _METHODS: Final = ("GET", "PUT", "POST", "PATCH", "DELETE")
+_ANY_NAMESPACE: Final = "/v1/namespaces/{}"
+
+
+def _patterns(role: Role) -> tuple[str, ...]:
+    """The role's own routes. Those with an id in the path share one pattern with the list above them."""
+    paths = [
+        route.method + route.path.replace(NAMESPACE, _ANY_NAMESPACE) for route in ROUTES if route.role == role
+    ]
+    stems = tuple(path.partition("/<")[0] for path in paths if "/<" in path)
+    return tuple(
+        dict.fromkeys(next((f"{stem}*" for stem in stems if path.startswith(stem)), path) for path in paths)
+    )
+
+
+SHARED: Final = _patterns("any")
+"""Every role has these too."""
+CALLBACKS: Final = _patterns("callback")
 # Listed, rather than `*` with a Deny for the signing key: a Deny would also beat the caller's other grants.
-_READABLE: Final = (
-    "jobs*",
-    "runs",
-    "failed-runs",
-    "upcoming",
-    "maintenance",
-    "flows*",
-    "calendars*",
-    "targets*",
-)
+_READABLE: Final = _patterns("read")
 
 
 def to_read(namespace: str) -> list[str]:
-    base = f"/v1/namespaces/{namespace}"
-    return [*(f"GET{base}/{path}" for path in _READABLE), f"POST{base}/preview"]
+    return [pattern.format(namespace) for pattern in _READABLE]
 
 
 def to_manage(namespace: str) -> list[str]:

@@ -9,8 +9,8 @@ from typing import Any, Final, get_type_hints
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from pydantic import TypeAdapter
 
-from duly.api import grants, problems
-from duly.api.routing import Route, Routes
+from duly.api import problems
+from duly.api.routing import Route
 
 _SCHEMAS: Final = "#/components/schemas/"
 _SECURITY: Final = {
@@ -26,11 +26,10 @@ _SECURITY: Final = {
 }
 
 
-def document(app: APIGatewayHttpResolver, groups: Sequence[Routes]) -> dict[str, Any]:
+def document(app: APIGatewayHttpResolver, routes: Sequence[Route]) -> dict[str, Any]:
     described = app.get_openapi_schema(
         title="Duly", version="1", description="A job scheduler for your own AWS account."
     ).model_dump(mode="json", by_alias=True, exclude_none=True)
-    routes = [route for group in groups for route in group.all]
     shapes = dict.fromkeys(
         [problems.Problem, *(shape for route in routes for shape in route.replies.values())]
     )
@@ -59,7 +58,7 @@ def document(app: APIGatewayHttpResolver, groups: Sequence[Routes]) -> dict[str,
 def _complete_request(operation: dict[str, Any], route: Route, schemas: dict[str, Any]) -> None:
     """Adds what Powertools leaves out: a query's limits, that a body is optional, and who may call."""
     models = get_type_hints(route.handler)
-    if grants.allow(grants.of_role("manage", "<namespace>"), route.method, route.path):
+    if route.role in ("any", "read", "manage"):
         operation["security"] = [{"iam": []}, {"api_key": []}]
     for parameter in list(operation.get("parameters", ())):
         if parameter["name"] == "authorization":

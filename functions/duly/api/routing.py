@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Final, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.event_handler.openapi.params import Header, Path
@@ -61,10 +61,15 @@ class Call:
 CALL: Final = ContextVar[Call]("call")
 
 
+Role = Literal["callback", "any", "read", "manage", "admin"]
+"""The least that a caller needs. A callback needs no role, because it carries the attempt's own token."""
+
+
 @dataclass(frozen=True)
 class Route:
     method: str
     path: str
+    role: Role
     handler: Callable[..., Reply]
     replies: Mapping[int, Any]
     """The type of the body for each status that is no problem document."""
@@ -81,9 +86,9 @@ class Routes:
     name: str
     all: list[Route] = field(default_factory=list)
 
-    def add(self, method: str, path: str, shape: Any, *also: int) -> Callable[[Handler], Handler]:
+    def add(self, method: str, path: str, shape: Any, *also: int, role: Role) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.all.append(Route(method, path, handler, dict.fromkeys((200, *also), shape)))
+            self.all.append(Route(method, path, role, handler, dict.fromkeys((200, *also), shape)))
             OPERATIONS[handler.__name__] = handler
             return handler
 

@@ -11,7 +11,10 @@ from duly.handlers import wiring
 @cache
 def _api() -> Api:
     claim = os.environ.get("DULY_JWT_CLAIM")
-    return Api(wiring.context(), wiring.targets(), callers.by_claim(claim) if claim else callers.by_gateway)
+    admit = (
+        callers.by_claim(claim, os.environ.get("DULY_JWT_RESOURCE_SERVER")) if claim else callers.by_gateway
+    )
+    return Api(wiring.context(), wiring.targets(), admit)
 
 
 @wiring.flushing()

@@ -10,11 +10,11 @@ from aws_cdk import Duration, Token
 from pydantic import ValidationError
 
 from duly.adapters.clock import SystemClock
-from duly.api.app import GROUPS
 from duly.api.inputs.fields import ID, inside
 from duly.api.inputs.jobspec import read_spec
 from duly.api.inputs.targetspec import stored_target
 from duly.api.inputs.validation_errors import refusal_of
+from duly.api.routes.groups import ROUTES
 from duly.api.routing import NAMESPACE
 from duly.core.errors import Invalid
 from duly.core.model.namespace.named_target import NamedTarget, name_in
@@ -146,7 +146,7 @@ def _read(kind: NamedKind[Any], name: str, document: object) -> Any:
     """With the model that the kind's own route reads it with."""
     inside("name", ID.read, name)
     label = ("PUT", f"{NAMESPACE}/{kind.plural}/<name>")
-    (route,) = (each for group in GROUPS for each in group.all if (each.method, each.path) == label)
+    (route,) = (each for each in ROUTES if (each.method, each.path) == label)
     try:
         return get_type_hints(route.handler)["body"].model_validate(document)
     except ValidationError as error:

@@ -37,6 +37,7 @@ class JwtAuthorizer(_Model):
     issuer: str = Field(pattern=r"^https://")
     audience: list[str] = Field(min_length=1)
     claim: str | None = Field(None, pattern=r"^\S{1,256}$")
+    resource_server: str | None = Field(None, pattern=r"^\S{1,256}$")
 
 
 class Restored(_Model):

@@ -99,7 +99,8 @@ class DulyStack(Stack):
         if settings.restored_table:
             props["restored_table"] = RestoredTable(settings.restored_table.name, settings.restored_table.at)
         props["authorizer"] = self._authorizer(settings)
-        props["jwt_claim"] = settings.jwt_authorizer.claim if settings.jwt_authorizer else None
+        if jwt := settings.jwt_authorizer:
+            props["jwt_claim"], props["jwt_resource_server"] = jwt.claim, jwt.resource_server
         return props
 
     def _network(self, vpc: Vpc) -> SchedulerProps:

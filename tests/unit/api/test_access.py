@@ -1,5 +1,7 @@
 """Every route in the OpenAPI document, against every kind of caller."""
 
+import base64
+import json
 import re
 
 import pytest
@@ -8,7 +10,7 @@ from duly.api import Api, callers
 from duly.handlers import api as main_api
 from duly.handlers import wiring
 from tests.support.access import ACCESS, ALLOWS, path_of
-from tests.support.api import Service, event
+from tests.support.api import NS, Service, event, job
 
 CLAIM = "custom:duly"
 ROUTES = [
@@ -32,8 +34,24 @@ def at_the_key_url(**headers):
     return lambda api: (callers.by_key, headers, {})
 
 
-def with_jwt(claims, admit=None):
-    return lambda api: (admit or callers.by_claim(CLAIM), {}, {"jwt": {"claims": {"sub": "u1"} | claims}})
+def token(claims):
+    payload = json.dumps({"iss": "https://id.example.com", "sub": "u1"} | claims).encode()
+    return f"e30.{base64.urlsafe_b64encode(payload).decode().rstrip('=')}.c2ln"
+
+
+def with_jwt(claims, admit=None, header="Authorization", **others):
+    """As API Gateway passes a verified token on: each list as one text."""
+    flat = {name: f"[{' '.join(each)}]" if isinstance(each, list) else each for name, each in claims.items()}
+    verified = {"jwt": {"claims": {"iss": "https://id.example.com", "sub": "u1"} | flat}}
+    return lambda api: (
+        admit or callers.by_claim(CLAIM),
+        {header: f"Bearer {token(claims)}"} | others,
+        verified,
+    )
+
+
+def with_scope(scope):
+    return with_jwt({"scope": scope}, callers.by_claim("scope", "https://duly.example.com"))
 
 
 NOTHING, CALLBACK = set(), {"callback"}
@@ -47,13 +65,34 @@ CALLERS = {
     "a manage key": (with_key("manage"), ALLOWS["manage"], 403),
     "another namespace's key": (with_key("manage", "bill"), {"shared"}, 403),
     "a JWT without the claim": (with_jwt({"other": "*:admin"}), CALLBACK, 403),
-    "a JWT with odd entries": (with_jwt({CLAIM: "[admin *:manage bill*:read billing:admin]"}), CALLBACK, 403),
-    "a JWT that reads": (with_jwt({CLAIM: "[other:manage billing:read]"}), ALLOWS["read"] | CALLBACK, 403),
-    "a JWT that manages": (with_jwt({CLAIM: "staff,billing:manage"}), ALLOWS["manage"] | CALLBACK, 403),
-    "a JWT with a JSON list": (with_jwt({CLAIM: '["a", "billing:read"]'}), ALLOWS["read"] | CALLBACK, 403),
+    "a JWT with odd entries": (
+        with_jwt({CLAIM: ["admin", "*:manage", "bill*:read", "billing:admin", "duly/billing:read"]}),
+        CALLBACK,
+        403,
+    ),
+    "a JWT that reads": (with_jwt({CLAIM: ["other:manage", "billing:read"]}), ALLOWS["read"] | CALLBACK, 403),
+    "a JWT that manages": (with_jwt({CLAIM: "staff, billing:manage"}), ALLOWS["manage"] | CALLBACK, 403),
+    "a group with a space in its name": (with_jwt({CLAIM: ["staff", "my *:admin"]}), CALLBACK, 403),
+    "an only group with a space in its name": (with_jwt({CLAIM: "my *:admin"}), CALLBACK, 403),
     "another namespace's JWT": (with_jwt({CLAIM: "billing-eu:manage"}), {"shared"} | CALLBACK, 403),
     "an administrator's JWT": (with_jwt({CLAIM: "*:admin"}), ALLOWS["admin"] | CALLBACK, 403),
-    "a JWT where no claim is named": (with_jwt({}, callers.by_gateway), ALLOWS["admin"] | CALLBACK, 403),
+    "a Cognito scope": (
+        with_scope("openid https://duly.example.com/billing:manage"),
+        ALLOWS["manage"] | CALLBACK,
+        403,
+    ),
+    "another server's scope": (with_scope("https://shop.example.com/*:admin"), CALLBACK, 403),
+    "a JWT in another header, beside a proxy's own": (
+        with_jwt({CLAIM: "billing:read"}, header="X-Token", Proxy=token({"iss": "proxy", CLAIM: "*:admin"})),
+        ALLOWS["read"] | CALLBACK,
+        403,
+    ),
+    "an unverified JWT beside the verified one": (
+        with_jwt({CLAIM: "staff"}, header="X-Token", Authorization=f"Bearer {token({CLAIM: '*:admin'})}"),
+        NOTHING,
+        403,
+    ),
+    "a JWT where no claim is named": (with_jwt({}, callers.by_gateway), NOTHING, 403),
 }
 
 
@@ -80,6 +119,15 @@ def test_a_caller_reaches_the_routes_that_are_open_to_it_and_no_other(api, calle
             is_right = is_refused and answer.status == refusal and api.world.store.rows == before
         wrong += [] if is_right else [(route, answer.status)]
     assert wrong == []
+
+
+def test_the_change_log_names_a_tokens_subject(api):
+    admit, headers, authorizer = with_jwt({CLAIM: "default:manage"})(api)
+    api.put("jobs/a", job())
+    request = event("POST", f"{NS}/jobs/a/pause", b"{}", headers)
+    request["requestContext"]["authorizer"] = authorizer
+    Api(api.world.context, api.world, admit).resolve(request, None)
+    assert api.items("jobs/a/changes")[0]["by"] == "u1"
 
 
 def test_a_callback_needs_no_jwt(api):

@@ -319,7 +319,6 @@ def test_changes_say_who_did_what_newest_first(api):
 @pytest.mark.parametrize(
     ("authorizer", "by"),
     [
-        ({"jwt": {"claims": {"sub": "u1"}}}, "u1"),
         ({"lambda": {"principalId": "u2"}}, "u2"),
         ({"lambda": None}, "unknown"),
     ],

@@ -42,21 +42,21 @@ class ApiKeyRequest(Shape):
     expires: Annotated[int | None, _EXPIRY] = None
 
 
-@routes.add("POST", _KEYS, NewApiKey, 201)
+@routes.add("POST", _KEYS, NewApiKey, 201, role="admin")
 def create_api_key(namespace: Namespace, body: ApiKeyRequest) -> Reply:
     """Create an API key, which only this reply shows"""
     record, key = _keys().create(namespace, body.name, body.role, valid_until=body.expires, by=CALL.get().by)
     return reply(NewApiKey(**_shown(record), key=key), 201)
 
 
-@routes.add("GET", _KEYS, page_of(ApiKey))
+@routes.add("GET", _KEYS, page_of(ApiKey), role="admin")
 def list_api_keys(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
     """List a namespace's API keys"""
     fetch = partial(_keys().list, namespace)
     return reply(paged(f"api-keys {namespace}", query, fetch, _shown, lambda each: each.name))
 
 
-@routes.add("DELETE", f"{_KEYS}/<name>", ApiKey)
+@routes.add("DELETE", f"{_KEYS}/<name>", ApiKey, role="admin")
 def revoke_api_key(namespace: Namespace, name: Id) -> Reply:
     """Revoke an API key"""
     return reply(_shown(_keys().revoke(namespace, name)))

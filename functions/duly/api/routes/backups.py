@@ -40,20 +40,20 @@ class RestoreResult(TypedDict):
     items: list[RestoredEntry]
 
 
-@routes.add("GET", f"{_ADMIN}/backup", BackupContents)
+@routes.add("GET", f"{_ADMIN}/backup", BackupContents, role="admin")
 def get_backup_contents(namespace: Namespace) -> Reply:
     """Name the sections of a namespace's backup"""
     found = maintenance.read(CALL.get().context, namespace)
     return reply(BackupContents(sections=list(SECTIONS), maintenance=shown(found)))
 
 
-@routes.add("GET", f"{_ADMIN}/backup/<section>", page_of(BackupEntry))
+@routes.add("GET", f"{_ADMIN}/backup/<section>", page_of(BackupEntry), role="admin")
 def list_backup_entries(namespace: Namespace, section: Id, query: Annotated[Paging, Query()]) -> Reply:
     """Read one section of a namespace's backup"""
     return reply(_section(section).page(namespace, query))
 
 
-@routes.add("POST", f"{_ADMIN}/backup/<section>/restore", RestoreResult)
+@routes.add("POST", f"{_ADMIN}/backup/<section>/restore", RestoreResult, role="admin")
 def restore_entries(namespace: Namespace, section: Id, body: RestoreRequest) -> Reply:
     """Put back up to 100 entries of one section"""
     call, restore = CALL.get(), _section(section).restore

@@ -60,7 +60,7 @@ class BatchResult(TypedDict):
     items: list[BatchItem]
 
 
-@routes.add("POST", f"{NAMESPACE}/batch", BatchResult)
+@routes.add("POST", f"{NAMESPACE}/batch", BatchResult, role="manage")
 def batch(namespace: Namespace, body: Batch) -> Reply:
     """Put, patch and delete up to 100 jobs"""
     call = CALL.get()

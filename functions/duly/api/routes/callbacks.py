@@ -48,25 +48,25 @@ class Failure(Success):
     retry: Annotated[bool, FLAG] = True
 
 
-@routes.add("POST", f"{_CALLBACKS}/start", Lease)
+@routes.add("POST", f"{_CALLBACKS}/start", Lease, role="callback")
 def start(body: Start, authorization: OptionalHeader = None) -> Reply:
     """Take an attempt for one worker"""
     return _lease_reply(_callbacks().start(_token(authorization), body.worker))
 
 
-@routes.add("POST", f"{_CALLBACKS}/heartbeat", Lease)
+@routes.add("POST", f"{_CALLBACKS}/heartbeat", Lease, role="callback")
 def heartbeat(body: Heartbeat, authorization: OptionalHeader = None) -> Reply:
     """Say that the work goes on, and how far it has got"""
     return _lease_reply(_callbacks().heartbeat(_token(authorization), body.checkpoint))
 
 
-@routes.add("POST", f"{_CALLBACKS}/succeed", Lease)
+@routes.add("POST", f"{_CALLBACKS}/succeed", Lease, role="callback")
 def succeed(body: Success, authorization: OptionalHeader = None) -> Reply:
     """End an attempt in success"""
     return _lease_reply(_callbacks().succeed(_token(authorization), **dict(body)))
 
 
-@routes.add("POST", f"{_CALLBACKS}/fail", Lease)
+@routes.add("POST", f"{_CALLBACKS}/fail", Lease, role="callback")
 def fail(body: Failure, authorization: OptionalHeader = None) -> Reply:
     """End an attempt in failure"""
     return _lease_reply(_callbacks().fail(_token(authorization), **dict(body)))

@@ -68,7 +68,7 @@ class Note(Shape):
     note: Annotated[str | None, text(limits.NOTE, lines=True)] = None
 
 
-@routes.add("PUT", JOB, wire.Job, 201)
+@routes.add("PUT", JOB, wire.Job, 201, role="manage")
 def put_job(
     namespace: Namespace,
     id: Id,
@@ -86,7 +86,7 @@ def put_job(
     return _saved(put(JobRef(namespace, id), spec, by=call.by, paused=body.paused), body.as_read)
 
 
-@routes.add("POST", f"{NAMESPACE}/jobs", wire.Job, 201)
+@routes.add("POST", f"{NAMESPACE}/jobs", wire.Job, 201, role="manage")
 def create_job(namespace: Namespace, body: JobDocument, idempotency_key: OptionalHeader = None) -> Reply:
     """Create a job with a generated id"""
     call, spec = CALL.get(), body.spec()
@@ -99,13 +99,13 @@ def create_job(namespace: Namespace, body: JobDocument, idempotency_key: Optiona
     return _saved(saved, {})
 
 
-@routes.add("GET", JOB, wire.Job)
+@routes.add("GET", JOB, wire.Job, role="read")
 def get_job(namespace: Namespace, id: Id) -> Reply:
     """Read a job"""
     return _job(CALL.get().jobs.get(JobRef(namespace, id)))
 
 
-@routes.add("PATCH", JOB, wire.Job)
+@routes.add("PATCH", JOB, wire.Job, role="manage")
 def patch_job(
     namespace: Namespace,
     id: Id,
@@ -117,7 +117,7 @@ def patch_job(
     return _saved(call.jobs.revise(ref, patching(ref, body, _version(if_match)), by=call.by), body)
 
 
-@routes.add("DELETE", JOB, DeletionReply)
+@routes.add("DELETE", JOB, DeletionReply, role="manage")
 def delete_job(
     namespace: Namespace, id: Id, query: Annotated[Purging, Query()], if_match: OptionalHeader = None
 ) -> Reply:
@@ -136,7 +136,7 @@ def delete_job(
     return reply(DeletionReply(prevented=deletion.prevented, run=run, purged=purged))
 
 
-@routes.add("GET", f"{NAMESPACE}/jobs", page_of(wire.Job))
+@routes.add("GET", f"{NAMESPACE}/jobs", page_of(wire.Job), role="read")
 def list_jobs(namespace: Namespace, query: Annotated[JobFilter, Query()]) -> Reply:
     """List jobs, by id"""
     fetch = partial(CALL.get().jobs.list, namespace, prefix=query.prefix, keep=query.keeps)
@@ -145,21 +145,21 @@ def list_jobs(namespace: Namespace, query: Annotated[JobFilter, Query()]) -> Rep
     )
 
 
-@routes.add("POST", f"{JOB}/pause", wire.Job)
+@routes.add("POST", f"{JOB}/pause", wire.Job, role="manage")
 def pause_job(namespace: Namespace, id: Id, body: Note) -> Reply:
     """Pause a job"""
     call = CALL.get()
     return _job(call.jobs.set_paused(JobRef(namespace, id), True, by=call.by, note=body.note))
 
 
-@routes.add("POST", f"{JOB}/resume", wire.Job)
+@routes.add("POST", f"{JOB}/resume", wire.Job, role="manage")
 def resume_job(namespace: Namespace, id: Id, body: Note) -> Reply:
     """Resume a job"""
     call = CALL.get()
     return _job(call.jobs.set_paused(JobRef(namespace, id), False, by=call.by, note=body.note))
 
 
-@routes.add("GET", f"{JOB}/changes", page_of(Change))
+@routes.add("GET", f"{JOB}/changes", page_of(Change), role="read")
 def list_changes(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
     """List who changed a job and when, newest first"""
     fetch = partial(CALL.get().jobs.changes, JobRef(namespace, id))

@@ -22,7 +22,7 @@ class MaintenanceDocument(Shape):
     until: Annotated[object, TIME] = None
 
 
-@routes.add("PUT", _PATH, Maintenance)
+@routes.add("PUT", _PATH, Maintenance, role="manage")
 def start_maintenance(namespace: Namespace, body: MaintenanceDocument) -> Reply:
     """Start maintenance, in which no attempt starts"""
     call = CALL.get()
@@ -30,13 +30,13 @@ def start_maintenance(namespace: Namespace, body: MaintenanceDocument) -> Reply:
     return reply(shown(maintenance.start(call.context, namespace, by=call.by, note=body.note, until=until)))
 
 
-@routes.add("GET", _PATH, Maintenance)
+@routes.add("GET", _PATH, Maintenance, role="read")
 def get_maintenance(namespace: Namespace) -> Reply:
     """Say whether maintenance is on, and who started it"""
     return reply(shown(maintenance.read(CALL.get().context, namespace)))
 
 
-@routes.add("DELETE", _PATH, Maintenance)
+@routes.add("DELETE", _PATH, Maintenance, role="manage")
 def end_maintenance(namespace: Namespace) -> Reply:
     """End maintenance"""
     return reply(shown(maintenance.end(CALL.get().context, namespace)))

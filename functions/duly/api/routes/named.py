@@ -111,7 +111,7 @@ def _add(routes: Routes, kind: NamedKind[Any], record: type[NamedRecord], docume
     ):
         handler.__name__, handler.__doc__ = operation, summary
     path = f"{NAMESPACE}/{plural}"
-    routes.add("PUT", f"{path}/<name>", kind.reply, 201)(put)
-    routes.add("GET", f"{path}/<name>", kind.reply)(get)
-    routes.add("DELETE", f"{path}/<name>", kind.reply)(delete)
-    routes.add("GET", path, page_of(cast(Any, kind.reply)))(list_all)
+    routes.add("PUT", f"{path}/<name>", kind.reply, 201, role="manage")(put)
+    routes.add("GET", f"{path}/<name>", kind.reply, role="read")(get)
+    routes.add("DELETE", f"{path}/<name>", kind.reply, role="manage")(delete)
+    routes.add("GET", path, page_of(cast(Any, kind.reply)), role="read")(list_all)

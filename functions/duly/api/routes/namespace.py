@@ -37,7 +37,7 @@ class SigningKey(TypedDict):
     key: str
 
 
-@routes.add("GET", f"{NAMESPACE}/signing-key", SigningKey)
+@routes.add("GET", f"{NAMESPACE}/signing-key", SigningKey, role="manage")
 def get_signing_key(namespace: Namespace) -> Reply:
     """Read the key that signs HTTP deliveries"""
     context = CALL.get().context
@@ -46,13 +46,13 @@ def get_signing_key(namespace: Namespace) -> Reply:
     return reply(SigningKey(key=signing_keys(context, namespace)[0]))
 
 
-@routes.add("POST", f"{NAMESPACE}/signing-key/rotate", SigningKey)
+@routes.add("POST", f"{NAMESPACE}/signing-key/rotate", SigningKey, role="manage")
 def rotate_key(namespace: Namespace) -> Reply:
     """Make a new signing key, beside which the old one signs for a day"""
     return reply(SigningKey(key=rotate_signing_key(CALL.get().context, namespace)))
 
 
-@routes.add("PUT", f"{_ADMIN}/<namespace>", Quotas)
+@routes.add("PUT", f"{_ADMIN}/<namespace>", Quotas, role="admin")
 def put_quotas(namespace: Namespace, body: QuotasDocument) -> Reply:
     """Replace a namespace's quotas"""
     quotas = stored.Namespace(name=namespace, **dict(body))
@@ -60,25 +60,25 @@ def put_quotas(namespace: Namespace, body: QuotasDocument) -> Reply:
     return reply(show(Quotas, quotas))
 
 
-@routes.add("GET", f"{_ADMIN}/<namespace>", Quotas)
+@routes.add("GET", f"{_ADMIN}/<namespace>", Quotas, role="admin")
 def get_quotas(namespace: Namespace) -> Reply:
     """Read a namespace's quotas"""
     return reply(show(Quotas, CALL.get().named.namespace(namespace)))
 
 
-@routes.add("PUT", f"{_ADMIN}/<namespace>/index", JobIndex)
+@routes.add("PUT", f"{_ADMIN}/<namespace>/index", JobIndex, role="admin")
 def put_job_index(namespace: Namespace, body: JobIndexDocument) -> Reply:
     """Spread the list of a namespace's new jobs over several partitions"""
     return reply(show(JobIndex, CALL.get().named.spread_job_index(namespace, dict(body)["partitions"])))
 
 
-@routes.add("GET", f"{_ADMIN}/<namespace>/index", JobIndex)
+@routes.add("GET", f"{_ADMIN}/<namespace>/index", JobIndex, role="admin")
 def get_job_index(namespace: Namespace) -> Reply:
     """Read over how many partitions a namespace's new jobs are spread"""
     return reply(show(JobIndex, CALL.get().named.job_index(namespace)))
 
 
-@routes.add("GET", _ADMIN, page_of(Quotas))
+@routes.add("GET", _ADMIN, page_of(Quotas), role="admin")
 def list_namespaces(query: Annotated[Paging, Query()]) -> Reply:
     """List namespaces, with their quotas"""
     fetch = CALL.get().named.namespaces

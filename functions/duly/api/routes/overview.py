@@ -54,7 +54,7 @@ class UpcomingFilter(OfJobs):
     within: Annotated[Any, duration(1, 31 * DAY)] = 3600
 
 
-@routes.add("GET", f"{NAMESPACE}/runs", page_of(replies.Run))
+@routes.add("GET", f"{NAMESPACE}/runs", page_of(replies.Run), role="read")
 def list_all_runs(namespace: Namespace, query: Annotated[RunFilter, Query()]) -> Reply:
     """List the runs of all jobs, newest first"""
     context, since, until = CALL.get().context, _second("since", query.since), _second("until", query.until)
@@ -73,7 +73,7 @@ def list_all_runs(namespace: Namespace, query: Annotated[RunFilter, Query()]) ->
     return reply(paged(f"all-runs/{namespace}", query, fetch, viewer.run, lambda run: run.position))
 
 
-@routes.add("GET", f"{NAMESPACE}/upcoming", replies.UpcomingPage)
+@routes.add("GET", f"{NAMESPACE}/upcoming", replies.UpcomingPage, role="read")
 def list_upcoming(namespace: Namespace, query: Annotated[UpcomingFilter, Query()]) -> Reply:
     """List the occurrences that are to fire next, in order"""
     context, scope = CALL.get().context, f"upcoming/{namespace}"

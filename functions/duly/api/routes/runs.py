@@ -68,7 +68,7 @@ class FailedSelection(Shape):
     cursor: Annotated[str | None, STRING] = None
 
 
-@routes.add("GET", f"{JOB}/runs", page_of(replies.Run))
+@routes.add("GET", f"{JOB}/runs", page_of(replies.Run), role="read")
 def list_runs(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
     """List a job's runs, newest first"""
     fetch = partial(CALL.get().runs.history, JobRef(namespace, id))
@@ -79,20 +79,20 @@ def list_runs(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -
     )
 
 
-@routes.add("GET", _RUN, replies.Run)
+@routes.add("GET", _RUN, replies.Run, role="read")
 def get_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
     """Read a run"""
     return reply(_shown(CALL.get().runs.get(JobRef(namespace, id), run)))
 
 
-@routes.add("POST", f"{JOB}/trigger", replies.Run)
+@routes.add("POST", f"{JOB}/trigger", replies.Run, role="manage")
 def trigger_job(namespace: Namespace, id: Id, idempotency_key: OptionalHeader = None) -> Reply:
     """Run a job now, beside its schedule"""
     key = read_idempotency_key(idempotency_key)
     return reply(_shown(CALL.get().runs.trigger(JobRef(namespace, id), key)))
 
 
-@routes.add("POST", f"{JOB}/backfill", Backfill)
+@routes.add("POST", f"{JOB}/backfill", Backfill, role="manage")
 def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
     """Run each past occurrence in a span that has no run, or was skipped"""
     call, ref = CALL.get(), JobRef(namespace, id)
@@ -106,19 +106,19 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
     return reply(show(Backfill, plan, first_due_at=first, last_due_at=last, dry_run=body.dry_run))
 
 
-@routes.add("POST", f"{_RUN}/cancel", replies.Run)
+@routes.add("POST", f"{_RUN}/cancel", replies.Run, role="manage")
 def cancel_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
     """Stop a run"""
     return reply(_shown(CALL.get().runs.cancel(JobRef(namespace, id), run)))
 
 
-@routes.add("POST", f"{_RUN}/redrive", replies.Run)
+@routes.add("POST", f"{_RUN}/redrive", replies.Run, role="manage")
 def redrive_run(namespace: Namespace, id: Id, run: RunId, body: Forcing) -> Reply:
     """Give a finished run fresh attempts"""
     return reply(_shown(CALL.get().runs.redrive(JobRef(namespace, id), run, force=body.force)))
 
 
-@routes.add("GET", f"{JOB}/why", Explanation)
+@routes.add("GET", f"{JOB}/why", Explanation, role="read")
 def why(namespace: Namespace, id: Id, query: Annotated[Question, Query()]) -> Reply:
     """Say what became of an occurrence, by default the latest"""
     context, ref, at = CALL.get().context, JobRef(namespace, id), None
@@ -134,7 +134,7 @@ def why(namespace: Namespace, id: Id, query: Annotated[Question, Query()]) -> Re
     return reply(show(Explanation, found, run=_shown(found.run) if found.run else None))
 
 
-@routes.add("GET", f"{NAMESPACE}/failed-runs", page_of(replies.Run))
+@routes.add("GET", f"{NAMESPACE}/failed-runs", page_of(replies.Run), role="read")
 def list_failed_runs(namespace: Namespace, query: Annotated[FailedFilter, Query()]) -> Reply:
     """List failed runs, last to fail first"""
     call, since = CALL.get(), _since(query.since)
@@ -148,7 +148,7 @@ def list_failed_runs(namespace: Namespace, query: Annotated[FailedFilter, Query(
     return reply(paged(f"failed-runs/{namespace}", query, fetch, viewer.run, _place_among_failed))
 
 
-@routes.add("POST", f"{NAMESPACE}/failed-runs/redrive", page_of(Redrive))
+@routes.add("POST", f"{NAMESPACE}/failed-runs/redrive", page_of(Redrive), role="manage")
 def redrive_failed_runs(namespace: Namespace, body: FailedSelection) -> Reply:
     """Redrive a page of failed runs, at a steady pace"""
     scope = f"failed-runs/{namespace}"

@@ -42,14 +42,14 @@ class NamespacePreviewRequest(PreviewRequest):
     """Stands in for the stored one, to show what a change to it would do."""
 
 
-@routes.add("POST", "/v1/preview", Preview)
+@routes.add("POST", "/v1/preview", Preview, role="any")
 def preview_schedule(body: PreviewRequest) -> Reply:
     """Show a schedule's next times, in words too, with any warnings"""
     return _preview(body, None)
 
 
 # The namespace is in the path and not in the body, so that IAM decides who may see its calendars.
-@routes.add("POST", f"{NAMESPACE}/preview", Preview)
+@routes.add("POST", f"{NAMESPACE}/preview", Preview, role="read")
 def preview_in_namespace(namespace: Namespace, body: NamespacePreviewRequest) -> Reply:
     """Show a schedule's next times, without the dates of the calendar that it names"""
     return _preview(body, namespace, body.job, body.calendar)
@@ -88,7 +88,7 @@ def _preview(
     return reply(show_preview(shown, schedule.timezone, *warnings))
 
 
-@routes.add("GET", "/v1/health", Health, 503)
+@routes.add("GET", "/v1/health", Health, 503, role="any")
 def get_health() -> Reply:
     """Say whether every shard is being swept"""
     found = health(CALL.get().context)
@@ -99,7 +99,7 @@ def get_health() -> Reply:
     )
 
 
-@routes.add("GET", "/v1/openapi.json", dict[str, Any])
+@routes.add("GET", "/v1/openapi.json", dict[str, Any], role="any")
 def get_openapi() -> Reply:
     """This document"""
     return reply(Verbatim(CALL.get().openapi()))

@@ -89,7 +89,7 @@ def _shown(subscription: Subscription) -> wire.Subscription:
     )
 
 
-@routes.add("PUT", _ONE, wire.Subscription, 201)
+@routes.add("PUT", _ONE, wire.Subscription, 201, role="manage")
 def put_subscription(
     namespace: Namespace, name: Id, body: SubscriptionDocument, query: Annotated[DryRun, Query()]
 ) -> Reply:
@@ -101,19 +101,19 @@ def put_subscription(
     return reply(_shown(stored), 201 if created else 200)
 
 
-@routes.add("GET", _ONE, wire.Subscription)
+@routes.add("GET", _ONE, wire.Subscription, role="manage")
 def get_subscription(namespace: Namespace, name: Id) -> Reply:
     """Read a subscription, and whether its target is taking notices"""
     return reply(_shown(_subscriptions().get(namespace, name)))
 
 
-@routes.add("DELETE", _ONE, wire.Subscription)
+@routes.add("DELETE", _ONE, wire.Subscription, role="manage")
 def delete_subscription(namespace: Namespace, name: Id) -> Reply:
     """Delete a subscription, with the notices that it has yet to get"""
     return reply(_shown(_subscriptions().delete(namespace, name)))
 
 
-@routes.add("POST", f"{_ONE}/test", wire.Subscription)
+@routes.add("POST", f"{_ONE}/test", wire.Subscription, role="manage")
 def test_subscription(namespace: Namespace, name: Id) -> Reply:
     """Queue a test notice. `status.testing` is true until the target has taken it"""
     subscription = _subscriptions().get(namespace, name)
@@ -121,7 +121,7 @@ def test_subscription(namespace: Namespace, name: Id) -> Reply:
     return reply(_shown(subscription))
 
 
-@routes.add("GET", _ALL, page_of(wire.Subscription))
+@routes.add("GET", _ALL, page_of(wire.Subscription), role="manage")
 def list_subscriptions(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
     """List subscriptions"""
     fetch = partial(CALL.get().named.list, Subscription, namespace)

@@ -17,7 +17,7 @@ routes = Routes("Targets")
 _ONE = f"{NAMESPACE}/targets/<name>"
 
 
-@routes.add("PUT", _ONE, Target, 201)
+@routes.add("PUT", _ONE, Target, 201, role="manage")
 def put_target(
     namespace: Namespace, name: Id, body: TargetDocument, query: Annotated[DryRun, Query()]
 ) -> Reply:
@@ -31,19 +31,19 @@ def put_target(
     return reply(_shown(stored), 201 if created else 200)
 
 
-@routes.add("GET", _ONE, Target)
+@routes.add("GET", _ONE, Target, role="read")
 def get_target(namespace: Namespace, name: Id) -> Reply:
     """Read a target"""
     return reply(_shown(CALL.get().named.get(NamedTarget, namespace, name)))
 
 
-@routes.add("DELETE", _ONE, Target)
+@routes.add("DELETE", _ONE, Target, role="manage")
 def delete_target(namespace: Namespace, name: Id) -> Reply:
     """Delete a target. Its jobs' attempts send nothing, and are retried"""
     return reply(_shown(CALL.get().named.delete(NamedTarget, namespace, name)))
 
 
-@routes.add("GET", f"{NAMESPACE}/targets", page_of(Target))
+@routes.add("GET", f"{NAMESPACE}/targets", page_of(Target), role="read")
 def list_targets(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
     """List targets"""
     fetch = partial(CALL.get().named.list, NamedTarget, namespace)
