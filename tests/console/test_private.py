@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from duly.console import mount
 from duly.loopback import Request, Response
+from tests.console.browsing import title
 from tests.console.kit import Site, serving
 from tests.console.test_servers import Upstream, send
 
@@ -21,62 +23,48 @@ def url(api):
         yield url
 
 
-def cookie_of(url):
-    return send(url, "/?secret=right").headers["Set-Cookie"].partition(";")[0]
+def test_without_the_secret_nothing_of_the_deployment_is_served_and_the_answer_says_what_to_do(url, api):
+    for secret in ["", "wrong", "righter", "é"]:
+        for path in ["/console.json", "/v1/health", "/v1/health?secret=right"]:
+            reply = send(url, path, Duly_Console_Secret=secret)
+            assert reply.status == 403, (secret, path)
+            assert "open the whole address that `duly ui` printed" in json.loads(reply.body)["detail"]
+    assert api.requests == []
+    assert send(url, "/v1/health", Duly_Console_Secret="right").status == 200
 
 
-def test_the_secret_is_exchanged_for_a_cookie_that_scripts_cannot_read(url):
-    reply = send(url, "/?secret=right")
-    assert (reply.status, reply.headers["Location"], reply.headers["Cache-Control"]) == (303, "/", "no-store")
-    assert reply.headers["Set-Cookie"].split("; ")[1:] == ["Path=/", "HttpOnly", "SameSite=Lax"]
-
-
-def test_without_the_secret_nothing_is_served_and_the_answer_says_what_to_do(url, api):
-    name = cookie_of(url).partition("=")[0]
-    for cookie in ["", f"{name}=", f"{name}=wrong", f"{name}=righter", f"{name}=é", "duly-ui-1=right"]:
-        for path in ["/", "/?secret=", "/?secret=wrong", "/?secret=%ff", "/console.json", "/v1/health"]:
-            reply = send(url, path, Cookie=cookie)
-            assert (reply.status, reply.headers["Set-Cookie"]) == (403, None), (cookie, path)
-            assert b"open the whole address that `duly ui --private` printed" in reply.body
-    assert "private" in json.loads(send(url, "/v1/preview", "POST").body)["detail"]
+def test_the_secret_does_not_let_another_ports_page_call_the_api(url, api):
+    assert send(url, "/v1/health", Duly_Console_Secret="right", Sec_Fetch_Site="same-site").status == 403
     assert api.requests == []
 
 
-def test_another_servers_malformed_cookie_locks_nobody_out(url):
-    assert send(url, "/v1/health", Cookie=f'a={{"b": "c d; {cookie_of(url)}; bare').status == 200
+def test_a_browser_keeps_two_consoles_open_follows_a_link_and_tells_no_other_port(browser):
+    api, place, overheard = Site().api, "/#/billing/health", []
 
+    def chat(request):
+        overheard.append(repr((request.query, request.headers)))
+        return Response(200, {"Content-Type": "text/html"}, f'<a href="{first}{place}">Go</a>'.encode())
 
-def test_an_old_address_still_opens_for_a_browser_with_the_cookie(url):
-    assert send(url, "/?secret=old", Cookie=cookie_of(url)).headers["Location"] == "/"
-
-
-def test_the_cookie_does_not_let_another_ports_page_call_the_api(url, api):
-    assert send(url, "/v1/health", Cookie=cookie_of(url), Sec_Fetch_Site="same-site").status == 403
-    assert api.requests == []
-
-
-def test_a_browser_keeps_two_consoles_open_and_follows_a_link_from_another_site(browser):
-    api, place = Site().api, "/#/billing/jobs/invoices?at=2027-06-01T07:00:00Z"
     with (
-        serving(mount(api, secret="one")) as first,
-        serving(mount(api, secret="two")) as second,
-        serving(
-            lambda _: Response(
-                200, {"Content-Type": "text/html"}, f'<a href="{first}{place}">Go</a>'.encode()
-            )
-        ) as chat,
+        serving(mount(api, secret="first-secret")) as first,
+        serving(mount(api, secret="second-secret")) as second,
+        serving(chat) as neighbour,
         browser.new_page() as page,
     ):
-        assert page.goto(first + place).status == 403
-        assert page.goto(f"{first}/?secret=one{place[1:]}").status == 200
-        assert page.url == first + place
-        assert page.goto(f"{second}/?secret=two").status == 200
-        assert page.evaluate("document.cookie") == ""
+        page.goto(first + place)
+        expect(page.get_by_text("This console is private")).to_be_visible()
+        # An address that is out of date does not lock the browser out.
+        for url, secret in [(first, "first-secret"), (second, "second-secret"), (first, "old")]:
+            page.goto(f"{url}/?secret={secret}{place[1:]}")
+            expect(title(page)).to_have_text("Health")
+            assert page.url == url + place
 
-        page.goto(chat.replace("127.0.0.1", "localhost"))
-        with page.expect_response(f"{first}/console.json") as settings:
-            page.click("a")
-        assert (settings.value.status, page.url) == (200, first + place)
+        page.goto(neighbour)
+        assert page.evaluate("document.cookie + localStorage.length") == "0"
+        page.click("a")
+        expect(title(page)).to_have_text("Health")
+    assert overheard
+    assert "-secret" not in "".join(overheard)
 
 
 @pytest.mark.parametrize("name", ["LICENSE", "LICENSE.md", "library.LICENSE.txt"])

@@ -147,10 +147,12 @@ def test_the_ui_command_serves_its_namespace_until_interrupted(upstream):
     command = [sys.executable, "-m", "duly", "ui", "--port", "0", "--url", upstream.url, "-n", "billing"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            url = re.search(r"is at (http://127\.0\.0\.1:\d+)", process.stdout.readline())[1]
-            settings = json.loads(send(url, "/console.json").body)
+            url, secret = re.search(
+                r"is at (http://127\.0\.0\.1:\d+)/\?secret=(.+)", process.stdout.readline()
+            ).groups()
+            settings = json.loads(send(url, "/console.json", Duly_Console_Secret=secret).body)
             assert (settings["namespace"], settings["api_url"]) == ("billing", upstream.url)
-            assert send(url, "/v1/health").status == 200
+            assert send(url, "/v1/health", Duly_Console_Secret=secret).status == 200
             os.kill(process.pid, signal.SIGINT)
             assert process.wait(30) == 0
             assert "Traceback" not in process.stdout.read()

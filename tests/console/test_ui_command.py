@@ -84,7 +84,7 @@ def detail(reply):
 
 
 def test_requests_are_signed_and_the_open_port_is_announced(start, cloud):
-    ui = start()
+    ui = start("--no-private")
     assert ui.said == {"url": ui.url, "api_url": cloud.url}
     assert send(ui.url, "/v1/namespaces/a/jobs?owner=Zo%C3%AB+Q%2BA&limit=5").status == 200
     assert send(ui.url, "/v1/namespaces/a/jobs/b", "PUT", '{"é":1}'.encode(), If_Match='"3"').status == 200
@@ -92,20 +92,20 @@ def test_requests_are_signed_and_the_open_port_is_announced(start, cloud):
 
     out, err = stop(ui)
     assert out == ""
-    assert re.fullmatch(r"warning: .*open to every user of this machine.*--private.*\n", err)
+    assert re.fullmatch(r"warning: .*open to every user of this machine.*\n", err)
 
 
 def test_it_can_be_interrupted_as_a_background_job(start):
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        ui = start("--private")
+        ui = start()
     finally:
         signal.signal(signal.SIGINT, before)
     assert stop(ui) == ("", "")
 
 
 def test_a_refusal_says_who_refused_and_what_to_do(start, cloud):
-    ui = start()
+    ui = start("--no-private")
     for status, message, advice in [
         (403, "Forbidden", "may call execute-api:Invoke"),
         (403, "The security token included in the request is expired", "aws sts get-caller-identity"),
@@ -132,7 +132,7 @@ def test_expired_credentials_are_explained_and_renewed_ones_are_picked_up(start,
 
     # With under ten minutes left, botocore asks the provider before each request.
     issue("AKIDFIRST", 5)
-    ui = start(profile=f"credential_process=cat {issued}")
+    ui = start("--no-private", profile=f"credential_process=cat {issued}")
     assert send(ui.url, "/v1/health").status == 200
 
     for expire in (lambda: issue("AKIDFIRST", -1), issued.unlink):
@@ -148,13 +148,11 @@ def test_expired_credentials_are_explained_and_renewed_ones_are_picked_up(start,
     assert "Traceback" not in stop(ui)[1]
 
 
-def test_a_private_consoles_secret_reaches_neither_its_log_nor_the_api(start, cloud):
-    ui = start("--private")
+def test_the_console_is_private_and_its_secret_reaches_neither_its_log_nor_the_api(start, cloud):
+    ui = start()
     secret = re.fullmatch(rf"{ui.url}/\?secret=([\w-]{{43}})", ui.said["url"])[1]
     assert send(ui.url, "/v1/health").status == 403
-    cookie = send(ui.url, f"/?secret={secret}").headers["Set-Cookie"].partition(";")[0]
-    assert send(ui.url, f"/v1/health?secret={secret}", Cookie=cookie).status == 303
-    assert send(ui.url, "/v1/health", Cookie=cookie, Referer=ui.said["url"]).status == 200
+    assert send(ui.url, "/v1/health", Duly_Console_Secret=secret, Referer=ui.said["url"]).status == 200
 
     (sent,) = cloud.requests
     assert secret not in repr((sent.path, sent.query, sent.headers, sent.body))

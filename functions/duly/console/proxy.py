@@ -44,7 +44,7 @@ def _announce(url: str) -> None:
 
 
 def serve(
-    client: Client, port: int, ready: Callable[[str], object] = _announce, *, private: bool = False
+    client: Client, port: int, ready: Callable[[str], object] = _announce, *, private: bool = True
 ) -> None:
     """Serves until interrupted. Port 0 picks a free one; `ready` is given the address to open.
 

@@ -13,6 +13,7 @@ from duly.client import LOCAL_URL
 from duly.console import private
 from duly.loopback import App, Request, Response, problem
 
+_SETTINGS: Final = "/console.json"
 _TYPES: Final = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -50,27 +51,27 @@ def mount(
 ) -> App:
     """Serves the console at `/` and passes `/v1/` to `api`, which is at `api_url` if it is not here.
 
-    With a `secret`, only those who know it get an answer.
+    With a `secret`, those who do not know it get only the console's own files.
     """
     # Requests are only ever looked up in this table, so no path can lead to another file.
     pages = dict(_read(files("duly.console") / "static", "/"))
     pages["/"] = pages.pop("/index.html")
 
-    def route(request: Request) -> Response:
-        if request.path.startswith("/v1/"):
-            return api(request)
-        if request.path == "/console.json":
-            page = _settings(namespace, api_url or f"http://{request.headers.get('host')}")
-        elif request.path in pages:
-            page = pages[request.path]
-        else:
-            return problem(404, "there is nothing here; the console is at / and the API is under /v1/")
-        if request.method in ("GET", "HEAD"):
-            return page
-        refusal = problem(405, "the console's files can only be read; the API is under /v1/")
-        return replace(refusal, headers={**refusal.headers, "Allow": "GET, HEAD"})
+    def deployment(request: Request) -> Response:
+        if request.path == _SETTINGS:
+            return _only_read(
+                request, _settings(namespace, api_url or f"http://{request.headers.get('host')}")
+            )
+        return api(request)
 
-    answer = route if secret is None else private.require(secret, route)
+    admitted = deployment if secret is None else private.require(secret, deployment)
+
+    def answer(request: Request) -> Response:
+        if request.path.startswith("/v1/") or request.path == _SETTINGS:
+            return admitted(request)
+        if request.path in pages:
+            return _only_read(request, pages[request.path])
+        return problem(404, "there is nothing here; the console is at / and the API is under /v1/")
 
     def guarded(request: Request) -> Response:
         if _from_another_site(request):
@@ -81,6 +82,13 @@ def mount(
         return replace(response, headers=kept | _GUARDS)
 
     return guarded
+
+
+def _only_read(request: Request, page: Response) -> Response:
+    if request.method in ("GET", "HEAD"):
+        return page
+    refusal = problem(405, "the console's files can only be read; the API is under /v1/")
+    return replace(refusal, headers={**refusal.headers, "Allow": "GET, HEAD"})
 
 
 def _from_another_site(request: Request) -> bool:

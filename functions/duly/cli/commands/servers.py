@@ -17,15 +17,16 @@ def _port(name: str, help: str) -> object:
     return option(name, min=0, max=65535, metavar="PORT", help=help)
 
 
-@commands.add("ui", "duly ui --stack Duly --private")
+@commands.add("ui", "duly ui --stack Duly")
 def ui(
     common: Common,
     port: Annotated[
         int, _port("--port", "The console's port, 8081 unless given; 0 picks a free one.")
     ] = 8081,
     private: Annotated[
-        bool, option("--private", help="Answer only a browser that has opened the printed address.")
-    ] = False,
+        bool,
+        option("--private/--no-private", help="Answer only a browser that has opened the printed address."),
+    ] = True,
 ) -> None:
     """Serve the console for a deployment on this machine, signing with your credentials."""
     from duly.console import serve
@@ -38,10 +39,7 @@ def ui(
             else f"The console for {api} is at {url}"
         )
         if not private:
-            warn(
-                "the port is open to every user of this machine, who can act with your credentials; "
-                "add --private to keep them out"
-            )
+            warn("the port is open to every user of this machine, who can act with your credentials")
 
     # A shell ignores SIGINT for every background job, and Python would leave it so.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,6 +6,7 @@ export const NAMESPACE = /^[a-z0-9-]{1,32}$/;
 
 const MOST_REQUESTS_PER_PAGE = 5;
 const TIMEOUT = 40_000;
+const SECRET = "Duly-Console-Secret";
 
 /** The default namespace, the API's URL, and the flags that lead a command there. */
 export const settings = {};
@@ -33,7 +34,11 @@ export async function call(method, url, { query = {}, body, headers = {}, signal
   try {
     response = await fetch(search.size ? `${url}?${search}` : url, {
       method,
-      headers: body ? { "Content-Type": "application/json", ...headers } : headers,
+      headers: {
+        ...(body && { "Content-Type": "application/json" }),
+        [SECRET]: localStorage.getItem(SECRET) ?? "",
+        ...headers,
+      },
       body: typeof body === "object" ? JSON.stringify(body) : body,
       signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT), ...(signal ? [signal] : [])]),
       redirect: "error",
@@ -52,6 +57,17 @@ export async function call(method, url, { query = {}, body, headers = {}, signal
     return reply;
   }
   throw new ApiError(response.status, reply?.detail ?? gatewayError(response.status, reply), reply?.errors);
+}
+
+/** Takes the secret out of the address, so that a shared link holds none, and keeps it if the server knows it. */
+export async function signIn() {
+  const offered = new URLSearchParams(location.search).get("secret");
+  if (offered) {
+    history.replaceState(null, "", `/${location.hash}`);
+    const known = await call("GET", "/console.json", { headers: { [SECRET]: offered } }).catch(() => null);
+    if (known) localStorage.setItem(SECRET, offered);
+  }
+  Object.assign(settings, await call("GET", "/console.json"));
 }
 
 function parse(text) {

@@ -1,6 +1,6 @@
 // Starts the console: the frame around every page, and the page that the address names.
 
-import { NAME, NAMESPACE, call, settings } from "./api.js";
+import { NAME, NAMESPACE, call, settings, signIn } from "./api.js";
 import { h, paint } from "./dom.js";
 import { KINDS } from "./forms/named-kinds.js";
 import { View } from "./live.js";
@@ -131,7 +131,7 @@ function focusSearch(event) {
 }
 
 async function start() {
-  Object.assign(settings, await call("GET", "/console.json"));
+  await signIn();
   const skip = button("Skip to the content", () => main.focus(), { kind: "skip" });
   const brand = h("span.brand", h("img", { src: "/icon.svg", alt: "", width: 24, height: 24 }), "Duly");
   paint(document.querySelector(".top"), h("div", skip, brand, tabs, pulse, namespaceForm()));
