@@ -13,6 +13,7 @@ from duly.core.storage.rows import ABSENT, ANY, MAX_BATCH, Check, Delete, Key, P
 from duly.local.resources import create_table
 from duly.ports import Unavailable
 from tests.support.emulator import aws_client, running_emulator
+from tests.support.world import RecordingTelemetry
 
 A, B, C, D = (Key('it\'s a "partition"?', sort) for sort in "abcd")
 EXTRAS = [{}, {"index": Key("list", "entry")}, {"expires_at": 7_000_000_000, "format": 2}]
@@ -33,13 +34,13 @@ def table(client):
 
 @pytest.fixture
 def store(client, table):
-    return DynamoStore(client, table, SystemClock())
+    return DynamoStore(client, table, SystemClock(), RecordingTelemetry())
 
 
 @pytest.fixture
 def stubbed():
     with Stubber(boto3.client("dynamodb")) as stubber:
-        yield DynamoStore(stubber.client, "table", SystemClock()), stubber
+        yield DynamoStore(stubber.client, "table", SystemClock(), RecordingTelemetry()), stubber
         stubber.assert_no_pending_responses()
 
 
@@ -63,6 +64,7 @@ def test_each_write_keeps_its_own_guard(store):
     writes = [Put(row(key, "r2"), expect) for key, expect in {A: "r0", B: "r1", C: ABSENT, D: "r1"}.items()]
     assert store.try_each(writes) == [False, True, False, False]
     assert store.query(Range(A.partition), 10).items == [row(A), row(B, "r2"), row(C)]
+    assert store._telemetry.warnings == []
 
 
 def test_a_delete_is_applied_whether_or_not_the_row_is_there(store):

@@ -9,9 +9,11 @@ from botocore.stub import ANY as WHATEVER
 from duly.adapters import aws
 from duly.adapters.dynamodb import DynamoStore
 from duly.adapters.items import to_item
+from duly.core.metrics import Metric
 from duly.core.storage.rows import ABSENT, ANY, Check, Delete, Key, Put, Range, Row
 from duly.ports import Conflict, Unavailable
 from tests.support.stubs import LOST_REPLIES, losing, stubbed
+from tests.support.world import RecordingTelemetry
 
 A, B = Key("p", "a"), Key("p", "b")
 PUT_A, PUT_B = Put(Row(A, "new", "{}"), "old"), Put(Row(B, "new", "{}"), ABSENT)
@@ -35,7 +37,7 @@ def dynamodb():
 
 @pytest.fixture
 def store(dynamodb):
-    return DynamoStore(dynamodb.client, "table", Readings(NOON))
+    return DynamoStore(dynamodb.client, "table", Readings(NOON), RecordingTelemetry())
 
 
 CALLS = {
@@ -72,7 +74,7 @@ def test_a_throttle_conflict_or_server_error_is_unavailable_at_every_call(dynamo
 
 @pytest.mark.parametrize("error", LOST_REPLIES, ids=lambda error: type(error).__name__)
 def test_a_lost_reply_is_unavailable_at_every_call(error):
-    store = DynamoStore(losing("dynamodb", error), "table", Readings(NOON))
+    store = DynamoStore(losing("dynamodb", error), "table", Readings(NOON), RecordingTelemetry())
     for _, call in CALLS.values():
         with pytest.raises(Unavailable):
             call(store)
@@ -84,24 +86,22 @@ def test_a_lost_reply_is_unavailable_at_every_call(error):
 def test_an_error_that_no_retry_can_cure_is_not_disguised(dynamodb, store, code):
     for operation, call in CALLS.values():
         dynamodb.add_client_error(operation, code)
-        if (operation, code) == ("batch_get_item", "AccessDeniedException"):
-            dynamodb.add_client_error("get_item", code)
         with pytest.raises(exceptions.ClientError, match=code):
             call(store)
 
 
-def test_without_the_rights_to_batch_rows_are_read_singly_and_writes_are_left_to_commit(dynamodb, store):
-    dynamodb.add_client_error("batch_get_item", "AccessDeniedException")
-    dynamodb.add_response("get_item", {"Item": to_item(PUT_A.row)})
-    dynamodb.add_response("get_item", {})
-    assert store.get_many([A, B]) == [PUT_A.row]
-    dynamodb.add_client_error("batch_execute_statement", "AccessDeniedException")
+@pytest.mark.parametrize(
+    "code", ["AccessDeniedException", "ValidationException", "AccessDenied", "ValidationError"]
+)
+def test_a_refused_batch_leaves_each_write_to_commit_and_is_logged_and_counted(dynamodb, code):
+    store = DynamoStore(dynamodb.client, "table", Readings(NOON), telemetry := RecordingTelemetry())
+    if code.endswith("Exception"):
+        dynamodb.add_client_error("batch_execute_statement", code)
+    else:
+        dynamodb.add_response("batch_execute_statement", {"Responses": [{"Error": {"Code": code}}] * 2})
     assert store.try_each([PUT_A, PUT_B]) == [False, False]
-
-
-def test_a_batch_refused_as_invalid_leaves_each_write_to_commit(dynamodb, store):
-    dynamodb.add_client_error("batch_execute_statement", "ValidationException")
-    assert store.try_each([PUT_A, PUT_B]) == [False, False]
+    assert telemetry.warnings == [("batch_refused", {"error": code})]
+    assert telemetry.metrics == {Metric.CAUGHT_ERRORS: [1]}
 
 
 def cancel(dynamodb, *reasons):
@@ -212,7 +212,9 @@ def dated(second):
     [(0.9, 0.95, 0), (-0.2, 0.1, 0), (-30, 30, 0), (4.5, 4.6, 3.5), (-4.6, -4.5, -4.5), (3601, 3631, 3600)],
 )
 def test_clock_skew_is_the_least_error_that_the_reply_proves(dynamodb, asked, answered, skew):
-    store = DynamoStore(dynamodb.client, "table", Readings(NOON + asked, NOON + answered))
+    store = DynamoStore(
+        dynamodb.client, "table", Readings(NOON + asked, NOON + answered), RecordingTelemetry()
+    )
     assert store.clock_skew() == 0
     dynamodb.add_response("get_item", {"ResponseMetadata": dated(NOON)})
     store.get(A)

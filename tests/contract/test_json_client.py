@@ -19,7 +19,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from duly.adapters import aws, connections, json_client
+from duly.adapters import aws, connections
 from duly.adapters.endpoints import endpoint_url
 from duly.adapters.json_client import DYNAMODB, SQS, JsonClient
 from duly.keepalive import IDLE_SECONDS
@@ -88,9 +88,7 @@ def reply(status=200, body=None, **headers):
 
 
 def ours(service=DYNAMODB, clock=None):
-    client = json_client.client(service, botocore.session.get_session(), clock or Clock())
-    assert isinstance(client, JsonClient)
-    return client
+    return JsonClient(service, botocore.session.get_session(), clock or Clock())
 
 
 def call(client, operation="PutItem"):
@@ -212,7 +210,7 @@ def test_a_connection_is_kept_until_it_has_been_idle_or_the_server_has_closed_it
         call(client)
         assert len(server.connections) == opened
     server.connections[-1].shutdown(socket.SHUT_RDWR)
-    select.select([client._connections._idle[0][0]], [], [], 10)  # Until the close has arrived.
+    select.select([client._connections._pool.pool.queue[-1].sock], [], [], 10)  # Until the close has arrived.
     call(client)
     assert (len(server.connections), len(server.requests)) == (3, 4)
 
@@ -224,7 +222,7 @@ def test_credentials_that_run_out_are_refreshed(serve):
 
     server, session, tokens = serve(reply()), botocore.session.get_session(), map(str, range(100))
     session._credentials = RefreshableCredentials.create_from_metadata(issue(), issue, "test")
-    client = json_client.client(DYNAMODB, session, Clock())
+    client = JsonClient(DYNAMODB, session, Clock())
     call(client)
     call(client)
     assert len({request.headers["X-Amz-Security-Token"] for request in server.requests}) == 2
@@ -264,10 +262,11 @@ def test_the_endpoint_is_botocores(monkeypatch, service, variables):
 
 def test_a_call_goes_through_the_proxy_that_the_environment_names(serve, monkeypatch):
     proxy, server = serve(reply()), serve(reply())
-    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:word@"))
     monkeypatch.setenv("no_proxy", "other.test")
-    call(json_client.client(DYNAMODB, botocore.session.get_session(), Clock()))
-    assert [request.line for request in proxy.requests] == [f"POST {server.url}/ HTTP/1.1"]
+    call(JsonClient(DYNAMODB, botocore.session.get_session(), Clock()))
+    assert [request.line for request in proxy.requests] == [f"POST {server.url} HTTP/1.1"]
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6d29yZA=="
     assert server.requests == []
 
 

@@ -11,6 +11,7 @@ from duly.adapters.dynamodb import DynamoStore
 from tests.contract import test_batches, test_store
 from tests.contract.test_batches import client, table  # noqa: F401
 from tests.contract.test_store import TestGuards, letters  # noqa: F401
+from tests.support.world import RecordingTelemetry
 
 globals().update(
     (name, test)
@@ -25,9 +26,9 @@ def direct(client):  # noqa: F811
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", client.meta.endpoint_url)
         patch.setenv("no_proxy", "*")
-        return json_client.client(json_client.DYNAMODB, botocore.session.get_session(), SystemClock())
+        return json_client.JsonClient(json_client.DYNAMODB, botocore.session.get_session(), SystemClock())
 
 
 @pytest.fixture
 def store(direct, table):  # noqa: F811
-    return DynamoStore(direct, table, SystemClock())
+    return DynamoStore(direct, table, SystemClock(), RecordingTelemetry())

@@ -66,7 +66,7 @@ def test_sixteen_racing_sweepers_and_executors_give_one_delivery_per_run(tmp_pat
         queue = sqs.create_queue(QueueName="dispatches", Attributes={"VisibilityTimeout": "900"})["QueueUrl"]
         contexts = [
             Context(
-                store=DynamoStore(dynamodb, "races", clock),
+                store=DynamoStore(dynamodb, "races", clock, RecordingTelemetry()),
                 clock=clock,
                 ids=RandomIds(),
                 parallel=ThreadParallel(2),

@@ -17,6 +17,7 @@ from duly.local.resources import create_table
 from duly.ports import Conflict, IndexEntry
 from duly.testing.store import MemoryStore
 from tests.support.emulator import aws_client, running_emulator
+from tests.support.world import RecordingTelemetry
 
 A, B, C = (Key("partition", sort) for sort in "abc")
 
@@ -44,7 +45,7 @@ def store(request):
     if request.param == "memory":
         return MemoryStore()
     client = request.getfixturevalue(request.param)
-    return DynamoStore(client, new_table(client), SystemClock())
+    return DynamoStore(client, new_table(client), SystemClock(), RecordingTelemetry())
 
 
 def row(key, revision="r1", data="{}", **more):
@@ -274,7 +275,7 @@ class TestDamagedItems:
             item = {"pk": {"S": "ticker"}, "sk": {"S": "progress"}, "rev": {"S": "r1"}, "fmt": {"N": "1"}}
             item |= {"data": {"S": '{"queued_until":42}'}} | changes
             client.put_item(TableName=table, Item={name: value for name, value in item.items() if value})
-            return DynamoStore(client, table, SystemClock())
+            return DynamoStore(client, table, SystemClock(), RecordingTelemetry())
 
         return damage
 

@@ -1,16 +1,14 @@
 """Kept connections to one AWS endpoint. A request is written once, and fails with botocore's exceptions."""
 
-import select
 import socket
-import ssl
-import threading
-from collections import deque
 from collections.abc import Mapping
-from http.client import HTTPException, HTTPResponse
-from typing import Final, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, Final, NamedTuple
 
+import urllib3
 from botocore import exceptions
+from botocore.httpsession import ProxyConfiguration
+from botocore.utils import get_environ_proxies
+from urllib3 import exceptions as failures
 
 from duly.adapters.endpoints import tls_context
 from duly.keepalive import IDLE_SECONDS, PROBE_OPTIONS
@@ -19,6 +17,14 @@ from duly.ports import Clock
 CONNECT_TIMEOUT: Final = 2
 READ_TIMEOUT: Final = 5
 _MOST_IDLE: Final = 256
+# In this order, because urllib3 counts a refused connection as a kind of timeout.
+_FAILURES: Final = (
+    (failures.NewConnectionError | failures.ProxyError, exceptions.EndpointConnectionError),
+    (failures.ConnectTimeoutError, exceptions.ConnectTimeoutError),
+    (failures.ReadTimeoutError, exceptions.ReadTimeoutError),
+    (failures.SSLError, exceptions.SSLError),
+    (failures.HTTPError, exceptions.ConnectionClosedError),
+)
 
 
 class Reply(NamedTuple):
@@ -29,75 +35,54 @@ class Reply(NamedTuple):
 
 
 class Connections:
+    """They go through the proxy that the environment names, if there is one."""
+
     def __init__(self, url: str, ca_bundle: str, clock: Clock) -> None:
         self.url = url
-        self._parts = urlsplit(url)
-        self._ca_bundle = ca_bundle
-        self._clock = clock
-        self._lock = threading.Lock()
-        self._idle: deque[tuple[socket.socket, float]] = deque()
-        """Each with the time of its last use, oldest first."""
+        parts = urllib3.util.parse_url(url)
+        options: dict[str, Any] = {
+            "maxsize": _MOST_IDLE,
+            "retries": False,
+            "timeout": urllib3.Timeout(connect=CONNECT_TIMEOUT, read=READ_TIMEOUT),
+            "socket_options": [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), *PROBE_OPTIONS],
+        }
+        if parts.scheme == "https":
+            options["ssl_context"] = tls_context(ca_bundle)
+        proxies: Any = ProxyConfiguration(get_environ_proxies(url))
+        proxy = proxies.proxy_url_for(url)
+        manager = (
+            urllib3.ProxyManager(proxy, proxy_headers=proxies.proxy_headers_for(proxy), **options)
+            if proxy
+            else urllib3.PoolManager(**options)
+        )
+        self._pool = manager.connection_from_url(url)
+        self._pool.ConnectionCls = _dropped_when_idle(self._pool.ConnectionCls, clock)
+        self._target = url if proxy and parts.scheme == "http" else parts.request_uri
 
     def post(self, headers: Mapping[str, str], body: bytes) -> Reply:
-        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        head = f"POST {self._parts.path or '/'} HTTP/1.1\r\n{lines}Content-Length: {len(body)}\r\n\r\n"
-        sock, reusable = self._take() or self._open(), False
         try:
-            sock.sendall(head.encode() + body)
-            with HTTPResponse(sock) as response:
-                response.begin()
-                found = {name.lower(): value for name, value in response.headers.items()}
-                reply = Reply(response.status, found, response.read())
-            reusable = not response.will_close
-        except TimeoutError as error:
-            raise exceptions.ReadTimeoutError(endpoint_url=self.url, error=error) from error
-        except (OSError, HTTPException) as error:
-            raise exceptions.ConnectionClosedError(endpoint_url=self.url, error=error) from error
-        finally:
-            if reusable:
-                self._keep(sock)
-            else:
-                sock.close()
-        return reply
+            reply = self._pool.urlopen(
+                "POST", self._target, body, headers, redirect=False, assert_same_host=False
+            )
+        except failures.HTTPError as error:
+            failure = next(ours for theirs, ours in _FAILURES if isinstance(error, theirs))
+            raise failure(endpoint_url=self.url, error=error) from error
+        return Reply(reply.status, {name.lower(): value for name, value in reply.headers.items()}, reply.data)
 
-    def _take(self) -> socket.socket | None:
-        while True:
-            with self._lock:
-                # Wall time, which also passes while Lambda has the process frozen.
-                while self._idle and abs(self._clock.now() - self._idle[0][1]) > IDLE_SECONDS:
-                    self._idle.popleft()[0].close()
-                if not self._idle:
-                    return None
-                sock, _ = self._idle.pop()
-            # Anything to read on an idle connection is its end.
-            poll = select.poll()
-            poll.register(sock, select.POLLIN)
-            if not poll.poll(0):
-                return sock
-            sock.close()
 
-    def _keep(self, sock: socket.socket) -> None:
-        with self._lock:
-            self._idle.append((sock, self._clock.now()))
-            if len(self._idle) > _MOST_IDLE:
-                self._idle.popleft()[0].close()
+def _dropped_when_idle(kind: Any, clock: Clock) -> Any:
+    """The pool replaces a connection that says it is not connected."""
 
-    def _open(self) -> socket.socket:
-        host, secure = self._parts.hostname, self._parts.scheme == "https"
-        try:
-            port = self._parts.port or (443 if secure else 80)
-            sock = socket.create_connection((host, port), CONNECT_TIMEOUT)
-            for option in [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), *PROBE_OPTIONS]:
-                sock.setsockopt(*option)
-            if secure:
-                with self._lock:  # Or each thread of a first batch would read the certificates.
-                    tls = tls_context(self._ca_bundle)
-                sock = tls.wrap_socket(sock, server_hostname=host)
-        except TimeoutError as error:
-            raise exceptions.ConnectTimeoutError(endpoint_url=self.url, error=error) from error
-        except ssl.SSLError as error:
-            raise exceptions.SSLError(endpoint_url=self.url, error=error) from error
-        except OSError as error:
-            raise exceptions.EndpointConnectionError(endpoint_url=self.url, error=error) from error
-        sock.settimeout(READ_TIMEOUT)
-        return sock
+    class Connection(kind):  # type: ignore[misc]
+        used_at = 0.0
+
+        def getresponse(self) -> Any:
+            # Wall time, which also passes while Lambda has the process frozen.
+            self.used_at = clock.now()
+            return super().getresponse()
+
+        @property
+        def is_connected(self) -> bool:
+            return abs(clock.now() - self.used_at) <= IDLE_SECONDS and super().is_connected
+
+    return Connection

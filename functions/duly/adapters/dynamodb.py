@@ -8,8 +8,9 @@ from botocore.exceptions import ClientError
 
 from duly.adapters import aws
 from duly.adapters.items import INDEX, guard, key_attributes, key_of, revision_of, statement, to_item, to_row
+from duly.core.metrics import Metric
 from duly.core.storage.rows import ANY, MAX_BATCH, MAX_WRITES, Check, Delete, Key, Put, Range, Row, Write
-from duly.ports import Clock, Conflict, IndexEntry, Page, Unavailable
+from duly.ports import Clock, Conflict, IndexEntry, Page, Telemetry, Unavailable
 
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
@@ -17,14 +18,19 @@ if TYPE_CHECKING:
 _TRANSIENT_REASONS: Final = frozenset(
     {"TransactionConflict", "ProvisionedThroughputExceeded", "ThrottlingError", "RequestLimitExceeded"}
 )
+_BATCH_REFUSALS: Final = frozenset(
+    {"AccessDeniedException", "AccessDenied", "ValidationException", "ValidationError"}
+)
+"""Of a whole call, or of one statement in it. A plain call may yet make those writes."""
 _HTTP_DATE_LENGTH: Final = len("Thu, 01 Jan 1970 00:00:00 GMT")
 
 
 class DynamoStore:
-    def __init__(self, client: "DynamoDBClient", table: str, clock: Clock) -> None:
+    def __init__(self, client: "DynamoDBClient", table: str, clock: Clock, telemetry: Telemetry) -> None:
         self._client = client
         self._table = table
         self._clock = clock
+        self._telemetry = telemetry
         self._latest_reply = (0.0, "", 0.0)
         """When it was asked for, its `Date` header, and when it came."""
 
@@ -37,8 +43,7 @@ class DynamoStore:
         wanted = [key_attributes(key) for key in keys]
         while wanted:
             request = {self._table: {"Keys": wanted, "ConsistentRead": consistent}}
-            if (reply := self._batch(self._client.batch_get_item, RequestItems=request)) is None:
-                return [row for row in map(self.get, keys) if row]
+            reply = self._call(self._client.batch_get_item, RequestItems=request)
             rows += map(to_row, reply["Responses"].get(self._table, []))
             left = reply.get("UnprocessedKeys", {}).get(self._table, {}).get("Keys", [])
             if len(left) == len(wanted):
@@ -96,12 +101,19 @@ class DynamoStore:
         if len(writes) > MAX_BATCH or len({write.key for write in writes}) < len(writes):
             raise ValueError(f"a batch takes up to {MAX_BATCH} writes, each on its own key")
         statements = {write.key: found for write in writes if (found := statement(self._table, write))}
-        # One write that DynamoDB finds invalid can have the whole call refused, and must not stop the others.
-        reply = statements and self._batch(
-            self._client.batch_execute_statement, "ValidationException", Statements=list(statements.values())
-        )
-        if not reply:
+        if not statements:
             return [False] * len(writes)
+        try:
+            reply = self._call(self._client.batch_execute_statement, Statements=list(statements.values()))
+        except ClientError as error:
+            if (code := aws.error_code(error)) not in _BATCH_REFUSALS:
+                raise
+            reply = {"Responses": [{"Error": {"Code": code}}] * len(statements)}
+        codes = {result.get("Error", {}).get("Code") for result in reply["Responses"]}
+        for code in codes & _BATCH_REFUSALS:
+            # The writes still go, one by one, at many times the calls.
+            self._telemetry.warn("batch_refused", error=code)
+            self._telemetry.measure(Metric.CAUGHT_ERRORS, 1)
         results = dict(zip(statements, reply["Responses"], strict=True))
         return [write.key in results and "Error" not in results[write.key] for write in writes]
 
@@ -150,15 +162,6 @@ class DynamoStore:
             {"Item": to_item(write.row)} if isinstance(write, Put) else {"Key": key_attributes(write.key)}
         )
         return {"TableName": self._table, **subject, **guard(write.expect)}
-
-    def _batch(self, operation: Callable[..., Any], *refusals: str, **request: Any) -> Any:
-        """None for those error codes, or if IAM denies it, as a rollback can while an executor is at work."""
-        try:
-            return self._call(operation, **request)
-        except ClientError as error:
-            if aws.error_code(error) not in ("AccessDeniedException", *refusals):
-                raise
-            return None
 
     def _call(self, operation: Callable[..., Any], **request: Any) -> Any:
         asked = self._clock.now()

@@ -21,7 +21,6 @@ from botocore.exceptions import ClientError, HTTPClientError, NoCredentialsError
 from botocore.handlers import add_recursion_detection_header
 from botocore.parsers import JSONParser
 from botocore.retries import standard
-from botocore.utils import get_environ_proxies
 
 from duly.adapters import aws
 from duly.adapters.connections import Connections, Reply
@@ -58,25 +57,18 @@ SQS: Final = Service(
 )
 
 
-def client(service: Service, session: Any, clock: Clock) -> Any:
-    """Behind a proxy it is botocore's own client, which knows every kind of proxy and its settings."""
-    url = endpoint_url(session, service.name, service.version)
-    if urlsplit(url).scheme in get_environ_proxies(url):
-        return aws.client(service.name)
-    return JsonClient(service, session, Connections(url, ca_bundle(session), clock), clock)
-
-
 class JsonClient:
     """Has a method for each of the service's operations, named as in boto3. It is thread-safe."""
 
-    def __init__(self, service: Service, session: Any, connections: Connections, clock: Clock) -> None:
+    def __init__(self, service: Service, session: Any, clock: Clock) -> None:
         self._service = service
         self._credentials = session.get_credentials()
         self._region = session.get_config_variable("region")
-        self._connections = connections
+        url = endpoint_url(session, service.name, service.version)
+        self._connections = Connections(url, ca_bundle(session), clock)
         self._clock = clock
         self._headers = {"Content-Type": "application/x-amz-json-1.0", **service.headers}
-        self._headers["Host"] = urlsplit(connections.url).netloc
+        self._headers["Host"] = urlsplit(url).netloc
         for operation in service.operations.split():
             setattr(self, xform_name(operation), partial(self._call, operation))
 

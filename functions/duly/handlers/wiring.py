@@ -57,9 +57,7 @@ def context() -> Context:
     clock = SystemClock()
     api_url, restored_at = os.environ.get("DULY_API_URL"), os.environ.get("DULY_RESTORED_AT")
     return Context(
-        store=DynamoStore(
-            json_client.client(json_client.DYNAMODB, _session(), clock), os.environ["DULY_TABLE"], clock
-        ),
+        store=DynamoStore(_client(json_client.DYNAMODB), os.environ["DULY_TABLE"], clock, telemetry()),
         clock=clock,
         ids=RandomIds(),
         parallel=_parallel(),
@@ -76,7 +74,7 @@ def context() -> Context:
 
 @cache
 def queues() -> SqsQueues:
-    return SqsQueues(_sqs(), queue_urls(), _parallel(), telemetry())
+    return SqsQueues(_client(json_client.SQS), queue_urls(), _parallel(), telemetry())
 
 
 def queue_urls() -> dict[str, str]:
@@ -112,9 +110,8 @@ def targets() -> Targets:
     return build_targets(settings, context().clock)
 
 
-@cache
-def _sqs() -> Any:
-    return json_client.client(json_client.SQS, _session(), SystemClock())
+def _client(service: json_client.Service) -> Any:
+    return json_client.JsonClient(service, _session(), SystemClock())
 
 
 def _list(variable: str) -> tuple[str, ...]:
