@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from duly.core.model.delivery import Delivery
 from duly.core.model.job import JobRef
-from duly.core.model.namespace.subscription import Event
 from duly.core.model.run import Run
-from duly.core.storage.rows import ABSENT, Check, Put
+from duly.core.model.timer_owner import kind_of
+from duly.core.storage.rows import ABSENT, Check, Key, Put
+from duly.engine.owners import OWNERS
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Commit(NamedTuple):
     """How long its process has been frozen in all."""
     rows: dict
     """By key: a `Run`, a new `Event`, the JSON of a job, timer or shard, or None for a delete."""
+    owners: dict
+    """By key: each `TimerOwner` that it wrote."""
 
 
 class Removal(NamedTuple):
@@ -85,7 +88,7 @@ class Evidence:
         self.timers, self.seen_late = {}, {}
         self.waiters = set()
         self.damaged = set()
-        """The jobs that have had a timer set aside, because it or a row that it needs was unreadable."""
+        """The jobs and other owners whose timer was set aside: it, or a row it needs, was unreadable."""
         self.calm = -math.inf
         """When the last fault in AWS was over."""
         self._scheduler, self._remade = scheduler, Counter()
@@ -135,14 +138,16 @@ class Evidence:
         stored.append((self._scheduler.now, run))
 
     def watch(self, writes, process):
-        now, rows = self._scheduler.now, {}
+        now, rows, owners = self._scheduler.now, {}, {}
         if writes[0].key.partition == "quarantine" and (timer := self.timers.get(writes[1].key)):
-            self.damaged.add(JobRef(*timer["job"]))
+            self.damaged.add(Key(*timer["owner"]) if "owner" in timer else JobRef(*timer["job"]))
         for write in writes:
             key = write.key
             is_timer = key.partition.startswith("timer#")
             if isinstance(write, Check):
                 continue
+            if isinstance(write, Put) and (kind := OWNERS.get(kind_of(key))):
+                owners[key] = kind.record.from_row(write.row)
             if not isinstance(write, Put):
                 rows[key] = None
                 self.timers.pop(key, None)
@@ -151,7 +156,7 @@ class Evidence:
             elif key.partition.startswith("waiters#"):
                 self.waiters.add(key)
             elif key.partition.startswith("events#") and write.expect == ABSENT:
-                rows[key] = Event.from_row(write.row)
+                rows[key] = owners[key]
             elif key.sort.startswith("run#"):
                 run = Run.from_row(write.row)
                 if (run.job, self.name(run.job, run.id)) in self.removed:
@@ -162,4 +167,4 @@ class Evidence:
                 rows[key] = json.loads(write.row.data) | {"expires_at": write.row.expires_at}
                 if is_timer:
                     self.timers[key] = rows[key]
-        self.commits.append(Commit(now, process.paused_for, rows))
+        self.commits.append(Commit(now, process.paused_for, rows, owners))

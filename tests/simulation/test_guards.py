@@ -115,10 +115,10 @@ def test_a_writer_must_look_for_its_own_revision_after_a_lost_reply(monkeypatch,
 
 
 def test_a_stray_timer_must_be_deleted_under_guard(monkeypatch, fails):
-    def outright(step, draft, job, run):
-        wakeup.context.table.discard(wakeup.dispatch.timer)
+    def outright(context, draft, timer, seen, **rest):
+        context.table.discard(timer)
 
-    monkeypatch.setattr(wakeup.TimerStep, "_drop_timer", outright)
+    monkeypatch.setattr(wakeup, "drop_stray", outright)
     assert fails("everything_unfinished_has_a_timer", half_visible=1, doubled_tick=1, doubled_message=0.5)
 
 

@@ -43,7 +43,7 @@ class SqsQueues:
         for position, (dispatch, delay) in enumerate(dispatches):
             entry = _entry(position, dispatch, delay)
             # On a standard queue this turns on SQS's fair queues: a noisy namespace yields to the others.
-            entry["MessageGroupId"] = dispatch.job.namespace
+            entry["MessageGroupId"] = dispatch.namespace
             entries[lane or dispatch.priority].append(entry)
         return self._send(entries)
 

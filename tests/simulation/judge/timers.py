@@ -5,6 +5,8 @@ import math
 from duly.core.model.job import JobRef
 from duly.core.model.run import Run
 from duly.core.model.timer import bucket_and_shard
+from duly.core.model.timer_owner import TimerOwner, kind_of
+from duly.engine.owners import OWNERS
 from tests.simulation.judge.timing import LONG_PAUSE
 
 
@@ -13,13 +15,11 @@ def everything_unfinished_has_a_timer(evidence):
     pointed_at = set()
     for commit in evidence.commits:
         touched, filed = [], []
-        for key, row in commit.rows.items():
+        for key, row in (commit.rows | commit.owners).items():
             if key.partition == "shards":
                 # No bucket of a retired shard is open.
                 open_from[int(key.sort)] = row["oldest_open_bucket"] if row else math.inf
                 filed += live
-            elif key.partition.startswith("events#"):
-                continue  # One that lost its timer is never reported, which another check sees.
             elif not key.partition.startswith("timer#"):
                 pointers[key] = _pointer(row)
                 owners[pointers[key]] = key
@@ -41,12 +41,7 @@ def everything_unfinished_has_a_timer(evidence):
             # So it does for one that was written ahead of its job, if the writer then froze for minutes.
             excused = timer in used and timer not in pointed_at and commit.paused_for > LONG_PAUSE
             pointed_at.add(timer)
-            if (
-                timer is not None
-                and timer not in live
-                and not excused
-                and JobRef.of(key) not in evidence.damaged
-            ):
+            if timer is not None and timer not in live and not excused and not _damaged(evidence, key):
                 yield f"at {commit.at:.4f}, {key.partition} {key.sort} is unfinished and has no timer"
         for key in filed:
             bucket, shard, excused = live[key]
@@ -61,8 +56,14 @@ def everything_unfinished_has_a_timer(evidence):
     )
 
 
+def _damaged(evidence, key):
+    return (key if kind_of(key) in OWNERS else JobRef.of(key)) in evidence.damaged
+
+
 def _pointer(row):
-    """The timer of a job or run that needs one: () if it has none. None if it needs none."""
+    """The timer of an owner that needs one: () if it has none. None if it needs none."""
+    if isinstance(row, TimerOwner):
+        return row.timer or (() if row.needs_timer else None)
     if isinstance(row, Run):
         return row.timer or (() if row.unfinished or row.owes_notice else None)
     if row is None or row.get("paused") or "next_due" not in row:

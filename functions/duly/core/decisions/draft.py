@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any, Final, TypeVar
 
 from duly.core.model.job import Job
-from duly.core.model.namespace.subscription import Event, Outbox
 from duly.core.model.run import Run, failed_index
 from duly.core.model.run_index import FailureEntry
 from duly.core.model.timer import FIRST_CLAIM, Timer, group_prefix, is_low
+from duly.core.model.timer_owner import TimerOwner, namespace_of
 from duly.core.schedule.times import DAY
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ABSENT, Check, Delete, Key, Put, Row, Write
 
 R = TypeVar("R", bound=Record)
-N = TypeVar("N", bound=Event | Outbox)
+Owner = TypeVar("Owner", bound=TimerOwner)
 
 PERIODS_OF_HISTORY: Final = 13
 """So that a monthly job shows a year."""
@@ -141,11 +141,10 @@ class Draft:
         self.release(run.timer)
         return self.save(replace(run, timer=None, wake_at=None))
 
-    def arm_notice(self, row: N, wake: float) -> N:
-        """Saves it with a new timer, in the low lane and under no limit."""
+    def arm_row(self, row: Owner, wake: float) -> Owner:
+        """Saves it with a new timer, under no limit, in place of the one it had."""
         self.release(row.timer)
-        job, run_id = row.timer_names
-        timer = self._file(wake, job=job, run_id=run_id, priority="low", flow=None, starts_attempt=False)
+        timer = self._file(wake, owner=row.key, priority=row.lane, flow=None, starts_attempt=False)
         return self.put(replace(row, timer=timer.key))
 
     def report(self, run: Run) -> Run:
@@ -195,7 +194,8 @@ class Draft:
         if self.found_job:
             fields = {"priority": self.job.spec.priority, "flow": self.job.spec.flow} | fields
         self._timers += 1
-        suffix = f"{group_prefix(fields['job'].namespace, fields.get('flow'))}{self.revision}{self._timers}"
+        namespace = namespace_of(fields.get("owner") or fields["job"].key)
+        suffix = f"{group_prefix(namespace, fields.get('flow'))}{self.revision}{self._timers}"
         shard = self._shards[zlib.crc32(suffix.encode()) % len(self._shards)]
         # Never in the past: the sweep may have closed that bucket.
         return self.put(Timer(shard=shard, wake=round(max(wake, self.now), 3), suffix=suffix, **fields))

@@ -7,6 +7,7 @@ from typing import Self
 from duly.core.model.choices import Priority
 from duly.core.model.flow import FlowRate
 from duly.core.model.job import JobRef
+from duly.core.model.timer_owner import NamesOwner
 from duly.core.storage import codec
 from duly.core.storage.codec import stored
 from duly.core.storage.rows import Key
@@ -35,10 +36,11 @@ class Tick(Message):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dispatch(Message):
+class Dispatch(NamesOwner, Message):
     timer: Key
-    job: JobRef
-    run_id: str
+    owner: Key | None = stored(None, since=3)
+    job: JobRef | None = None
+    run_id: str = ""
     priority: Priority = "normal"
     wake: float
     """The timer's wake time, or the later turn that a rate granted."""

@@ -9,6 +9,7 @@ from duly.core.model.choices import Priority
 from duly.core.model.flow import FlowRate
 from duly.core.model.job import JobRef
 from duly.core.model.spec import PRIORITIES
+from duly.core.model.timer_owner import NamesOwner
 from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
@@ -58,19 +59,20 @@ def group_prefix(namespace: str, flow: str | None) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timer(Record):
-    """Says "look at this job or run at this time". It counts only while one of them points at it."""
+class Timer(NamesOwner, Record):
+    """Says "look at my owner at this time"."""
 
     shard: int
     priority: Priority = "normal"
     wake: float
     suffix: str
-    job: JobRef
-    run_id: str
+    owner: Key | None = stored(None, since=3)
+    job: JobRef | None = None
+    run_id: str = ""
     """For a job's timer, the run that its occurrence will have."""
     flow: str | None = None
     starts_attempt: bool = True
-    """False for a watchdog, a notice or a look at a blocked run, for which a sweep takes no turn."""
+    """False for a watchdog, a `TimerOwner` or a look at a blocked run, for which a sweep takes no turn."""
     granted: bool = False
     """`wake` is a turn that is already booked. Only the first release filed such timers."""
     granted_under: FlowRate | None = None

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 from duly.core.metrics import Metric
 from duly.core.model.job import Job, JobRef, StoredPayload
-from duly.core.model.namespace.subscription import Event, Outbox, notice_kind
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM, SHARDS, Shard, Timer, bucket_and_shard, is_timer
+from duly.core.model.timer_owner import TimerOwner, kind_of, namespace_of
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import Key, Row
+from duly.engine.owners import OWNERS
 from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.transactions import commit, new_draft
@@ -29,7 +30,7 @@ class Repairs:
         # Only what is finished has an expiry.
         live = [row for row in rows if row.key.partition.startswith("job#") and row.expires_at is None]
         owners = [(row, _pointer(row)) for row in live if _kind(row) in ("job", "run")]
-        owners += [(row, _pointer(row)) for row in rows if notice_kind(row.key)]
+        owners += [(row, _pointer(row)) for row in rows if kind_of(row.key) in OWNERS]
         found = self._context.table.rows(timer for _, timer in owners if timer)
         swept = {
             timer
@@ -44,8 +45,8 @@ class Repairs:
         try:
             # A row that is newer than the scan saw was written with its timer.
             with suppress(Conflict):
-                if kind := notice_kind(row.key):
-                    self._check_owner(kind.from_row(row))
+                if kind := OWNERS.get(kind_of(row.key)):
+                    self._check_owner(kind.record.from_row(row))
                 elif _kind(row) == "payload":
                     self._check_payload(row)
                 else:
@@ -53,9 +54,8 @@ class Repairs:
         except (Unreadable, NewerFormat) as error:
             report_unreadable(self._context.telemetry, error, row.key)
 
-    def _check_owner(self, owner: Job | Run | Event | Outbox) -> None:
-        context = self._context
-        ref = owner.timer_names[0] if isinstance(owner, Event | Outbox) else JobRef.of(owner.key)
+    def _check_owner(self, owner: Job | Run | TimerOwner) -> None:
+        context, namespace = self._context, namespace_of(owner.key)
         if not _needs_timer(owner):
             return
         present = None
@@ -66,7 +66,7 @@ class Repairs:
             if present and _will_wake(present, shard):
                 return
 
-        draft = new_draft(context, ref.namespace)
+        draft = new_draft(context, namespace)
         if owner.timer and not present:
             # The scan may have seen half of the transaction that files it.
             draft.check(owner.timer, None)
@@ -74,15 +74,17 @@ class Repairs:
             draft.found_job = owner
             draft.arm_job()
         elif isinstance(owner, Run):
-            draft.found_job = context.table.get(Job, ref.key)
+            draft.found_job = context.table.get(Job, owner.job.key)
             draft.arm(owner, owner.wake_at or draft.now)
         else:
             # Not at once: the lost timer may have been the lease of a sender that is still at work.
-            draft.arm_notice(owner, draft.now + FIRST_CLAIM)
+            draft.arm_row(owner, draft.now + FIRST_CLAIM)
         commit(context, draft)
         context.telemetry.measure(Metric.AUDITOR_REPAIRS, 1)
-        run_id = owner.id if isinstance(owner, Run) else None
-        context.telemetry.warn("auditor_repair", namespace=ref.namespace, job_id=ref.id, run_id=run_id)
+        about = {"namespace": namespace, "partition": owner.key.partition, "sort": owner.key.sort}
+        if draft.found_job:
+            about |= {"job_id": draft.job.id} | ({"run_id": owner.id} if isinstance(owner, Run) else {})
+        context.telemetry.warn("auditor_repair", **about)
 
     def _check_payload(self, row: Row) -> None:
         """A payload has no TTL of its own, which would mean rewriting it when its job finishes."""
@@ -95,12 +97,12 @@ class Repairs:
             commit(self._context, draft)
 
 
-def _needs_timer(owner: Job | Run | Event | Outbox) -> bool:
+def _needs_timer(owner: Job | Run | TimerOwner) -> bool:
     if isinstance(owner, Job):
         return owner.state == "active"
     if isinstance(owner, Run):
         return owner.unfinished or owner.owes_notice
-    return isinstance(owner, Event) or owner.waiting > 0
+    return owner.needs_timer
 
 
 def _kind(row: Row) -> str:

@@ -9,16 +9,18 @@ from typing import Final
 
 from duly.core.model.audit import AuditRound
 from duly.core.model.job import Job
-from duly.core.model.namespace.subscription import notice_row_of
 from duly.core.model.run import Run
 from duly.core.model.timer import SHARDS, Shard, TickerProgress, Timer, bucket_and_shard, is_timer
+from duly.core.model.timer_owner import TimerOwner
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.core.storage.rows import ABSENT, ANY, Check, Delete, Row
+from duly.core.storage.rows import ABSENT, ANY, Check, Delete, Key, Row
+from duly.engine.owners import kind_for
 from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.quarantine import quarantine
 from duly.engine.store.shards import steady_shard_count, writable_shards
 from duly.engine.store.transactions import commit, new_draft
+from duly.engine.store.woken import drop_stray
 from duly.ports import Conflict
 
 OLD_SETTINGS_LAST: Final = 20 * 60
@@ -68,20 +70,21 @@ def _clear(context: Context, live_shards: Sequence[int], row: Row) -> None:
 
 
 def _move_or_remove(context: Context, timer: Timer, live_shards: Sequence[int]) -> None:
-    if notice_row_of(timer.job, timer.run_id):
-        return  # It wakes within minutes.
-    draft, run_key = new_draft(context, timer.job.namespace), Run.key_of(timer.job, timer.run_id)
-    job = context.table.get(Job, timer.job.key)
-    owner = job if job and job.timer == timer.key else context.table.get(Run, run_key)
-    if owner is None or owner.timer != timer.key:
-        # The reads may have seen half of the transaction that hands this timer from the job to its run.
-        draft.check(timer.job.key, job)
-        draft.check(run_key, owner)
+    draft, seen = new_draft(context, timer.namespace), _possible_owners(context, timer)
+    owner = next((each for each in seen.values() if each and each.timer == timer.key), None)
+    if owner is None:
+        drop_stray(context, draft, timer.key, seen)
     elif timer.wake > draft.now + FAR_OFF and not timer.claims:
         shard = live_shards[zlib.crc32(timer.suffix.encode()) % len(live_shards)]
         moved = draft.put(replace(timer, shard=shard, revision=ABSENT))
         draft.put(replace(owner, timer=moved.key))
-    else:
-        return
-    draft.delete(timer.key, timer.revision)
+        draft.delete(timer.key, timer.revision)
     commit(context, draft)
+
+
+def _possible_owners(context: Context, timer: Timer) -> dict[Key, Job | Run | TimerOwner | None]:
+    table = context.table
+    if timer.owner:
+        return {timer.owner: table.get(kind_for(timer.owner).record, timer.owner)}
+    run_key = Run.key_of(timer.job_ref, timer.run_id)
+    return {timer.owner_key: table.get(Job, timer.owner_key), run_key: table.get(Run, run_key)}

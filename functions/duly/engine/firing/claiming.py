@@ -157,5 +157,5 @@ def _fair_order(timers: Sequence[Timer]) -> list[Timer]:
     places: defaultdict[object, itertools.count[int]] = defaultdict(itertools.count)
     by_wake = sorted(timers, key=lambda timer: timer.wake)
     return sorted(
-        by_wake, key=lambda t: (PRIORITIES.index(t.priority), next(places[t.priority, t.job.namespace]))
+        by_wake, key=lambda t: (PRIORITIES.index(t.priority), next(places[t.priority, t.namespace]))
     )

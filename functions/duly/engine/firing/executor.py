@@ -14,7 +14,6 @@ from duly.core.model.delivery import Delivery, Result
 from duly.core.model.job import Job
 from duly.core.model.messages import Dispatch
 from duly.core.model.namespace.maintenance import Maintenance
-from duly.core.model.namespace.subscription import notice_row_of
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM
 from duly.core.storage.codec import NewerFormat, Unreadable
@@ -22,6 +21,7 @@ from duly.engine.firing.room import Room
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
 from duly.engine.gates import limits, parking
 from duly.engine.notices.notifier import Notifier
+from duly.engine.owners import kind_for
 from duly.engine.signing import signing_keys
 from duly.engine.store import reads
 from duly.engine.store.clock_guard import ClockOff
@@ -30,6 +30,7 @@ from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.quarantine import quarantine
 from duly.engine.store.table import TRIES
 from duly.engine.store.transactions import transact
+from duly.engine.store.woken import Woken
 from duly.ports import Notices, Targets, Unavailable
 
 T = TypeVar("T")
@@ -69,13 +70,13 @@ class Executor:
         try:
             self._execute(dispatch, caller, longest)
         except NewerFormat as error:
-            report_unreadable(context.telemetry, error, dispatch.job.key)
+            report_unreadable(context.telemetry, error, dispatch.owner_key)
             raise
         except Unreadable as error:
-            key = error.key or dispatch.job.key
+            key = error.key or dispatch.owner_key
             report_unreadable(context.telemetry, error, key)
             # A row that jobs share says nothing against this one, which goes on once the row is mended.
-            if key.partition != dispatch.job.partition and key != dispatch.timer:
+            if key.partition != dispatch.owner_key.partition and key != dispatch.timer:
                 raise
             # The timer would come back for ever. The auditor files a new one once the row is mended.
             if row := context.table.row(dispatch.timer):
@@ -85,9 +86,9 @@ class Executor:
 
     def _execute(self, dispatch: Dispatch, caller: Caller, longest: float) -> None:
         context, clock = self._context, self._context.clock
-        read_keys = partial(signing_keys, context, dispatch.job.namespace)
+        read_keys = partial(signing_keys, context, dispatch.namespace)
         # Read before the wait, so that only the commit stands between the fire time and the delivery.
-        job = caller.retry(partial(context.table.get, Job, dispatch.job.key))
+        job = dispatch.job and caller.retry(partial(context.table.get, Job, dispatch.owner_key))
         if job and attempts.delivery_timeout(job.spec) > longest:
             raise TooLong
         keys = caller.retry(read_keys)
@@ -102,11 +103,9 @@ class Executor:
                 clock.sleep(wait)
             keys = caller.retry(read_keys)
 
-        if row := notice_row_of(dispatch.job, dispatch.run_id):
-            # Few executors get here, so a cold start does not pay for it.
-            from duly.engine.notices.courier import NoticeStep
-
-            NoticeStep(context, self._targets, dispatch, row, caller.deadline, caller.room.idle).take()
+        if dispatch.owner:
+            woken = Woken(context, self._targets, dispatch, caller.deadline, caller.room.idle)
+            kind_for(dispatch.owner).step(woken)
             return
         with caller.room.starting():
             step = TimerStep(context, dispatch, caller).take(job)

@@ -1,4 +1,4 @@
-"""One woken timer: finding what points at it, and taking that job or run one step on."""
+"""The step of a job or a run whose timer has woken."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,9 +14,8 @@ from duly.core.model.job import Job
 from duly.core.model.messages import Dispatch
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
-from duly.core.model.timer import FIRST_CLAIM, Timer
+from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import is_excluded
-from duly.core.storage.rows import ANY
 from duly.engine import named_targets
 from duly.engine.firing.room import Room
 from duly.engine.gates import limits, parking, rates
@@ -24,11 +23,10 @@ from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
 from duly.engine.store.transactions import transact
+from duly.engine.store.woken import drop_stray
 
 NEAR_LEASE_END: Final = 120
 """A watchdog stays in its bucket this long past its wake time. After that it is filed again."""
-POINTER_MAY_FOLLOW: Final = 300
-"""As long as a bucket stays open for a writer that was held up."""
 SWEPT_PERIOD: Final = 5
 """A job with a shorter period cannot wait for a sweep between its occurrences."""
 RECORDING_TIME: Final = 5
@@ -84,15 +82,15 @@ class TimerStep:
             began = self.context.clock.monotonic()
             if committed := self._committed(drafted):
                 return committed
-            draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.job.key)
+            draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.owner_key)
             if isinstance(outcome := self._decide(draft), Leased):
                 drafted.append(outcome := replace(outcome, began=began))
             following.extend(self._claim_next(draft))
             return outcome
 
         def commit() -> Leased | Run | None:
-            reads.cache_for_a_start(self.context, self.dispatch.job.namespace)
-            return transact(self.context, self.dispatch.job.namespace, decide)
+            reads.cache_for_a_start(self.context, self.dispatch.namespace)
+            return transact(self.context, self.dispatch.namespace, decide)
 
         if self.caller is None:
             return commit()
@@ -131,9 +129,11 @@ class TimerStep:
         if job and job.timer == dispatch.timer:
             return self._start_occurrence(draft)
 
-        run = self.context.table.get(Run, Run.key_of(dispatch.job, dispatch.run_id))
+        run = self.context.table.get(Run, run_key := Run.key_of(dispatch.job_ref, dispatch.run_id))
         if run is None or run.timer != dispatch.timer:
-            self._drop_timer(draft, job, run)
+            seen = {dispatch.owner_key: job, run_key: run}
+            # A job's timer is written before the pointer to it, whose writer may have been held up.
+            drop_stray(self.context, draft, dispatch.timer, seen, pointer_may_follow=run is None)
         elif run.state == "running":
             self._watch(draft, run)
         elif run.unfinished:
@@ -141,22 +141,6 @@ class TimerStep:
         else:
             return run
         return None
-
-    def _drop_timer(self, draft: Draft, job: Job | None, run: Run | None) -> None:
-        dispatch = self.dispatch
-        if (timer := self.context.table.get(Timer, dispatch.timer)) is None:
-            return
-        if run is None and draft.now < timer.wake + POINTER_MAY_FOLLOW:
-            # A job's timer is written before the pointer to it, whose writer may have been held up.
-            wait = max(
-                min(draft.now - timer.wake, timer.wake + POINTER_MAY_FOLLOW - draft.now), FIRST_CLAIM / 2
-            )
-            draft.put(replace(timer, claims=1, claimed_until=round(draft.now + wait, 3)))
-            return
-        # The reads may have seen half of the transaction that filed this timer.
-        draft.check(dispatch.job.key, job)
-        draft.check(Run.key_of(dispatch.job, dispatch.run_id), run)
-        draft.delete(dispatch.timer, ANY)
 
     def _watch(self, draft: Draft, run: Run) -> None:
         assert run.lease is not None

@@ -42,8 +42,8 @@ class Pacing:
 
     def admit(self, timers: Sequence[Timer]) -> list[Ready]:
         context, now = self._context, self._context.clock.now()
-        blanks = [Namespace(name=timer.job.namespace) for timer in timers]
-        flows = [Flow(namespace=timer.job.namespace, name=timer.flow) for timer in timers if timer.flow]
+        blanks = [Namespace(name=timer.namespace) for timer in timers]
+        flows = [Flow(namespace=timer.namespace, name=timer.flow) for timer in timers if timer.flow]
         reads.cache_together(context, [*blanks, *flows])
 
         ready: list[Ready] = []
@@ -62,7 +62,7 @@ class Pacing:
             elif self._backlog(timer).full:
                 self._refuse(timer, applying, now)
             else:
-                limited[timer.job.namespace].append((timer, applying))
+                limited[timer.namespace].append((timer, applying))
         booked = context.parallel.map(lambda item: self._book(*item, now), list(limited.items()))
         return ready + [each for some in booked for each in some]
 
@@ -71,7 +71,7 @@ class Pacing:
         unused = defaultdict(list)
         for each in unclaimed:
             if each.booked:
-                unused[each.timer.job.namespace].append((each.booked, each.turn.at))
+                unused[each.timer.namespace].append((each.booked, each.turn.at))
         for namespace, turns in unused.items():
             with suppress(*_TROUBLE):
                 rates.give_back(self._context, namespace, turns)
@@ -144,16 +144,16 @@ class Pacing:
                 self._context.table.replace(kept)
 
     def _backlog(self, timer: Timer) -> Backlog:
-        blank = Backlog(namespace=timer.job.namespace, flow=timer.flow)
+        blank = Backlog(namespace=timer.namespace, flow=timer.flow)
         return self.backlogs.get(blank.key, blank)
 
     def _rates_for(self, timer: Timer) -> Rates:
         try:
-            return rates.rates_for(self._context, timer.job.namespace, timer.flow)
+            return rates.rates_for(self._context, timer.namespace, timer.flow)
         except (Unreadable, NewerFormat):
             # The executor meets the same row, and reports it for this timer alone.
             return {}
 
 
 def _group(timer: Timer) -> str:
-    return group_prefix(timer.job.namespace, timer.flow)
+    return group_prefix(timer.namespace, timer.flow)

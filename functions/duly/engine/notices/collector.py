@@ -15,11 +15,18 @@ from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.quarantine import quarantine
 from duly.engine.store.transactions import transact
+from duly.engine.store.woken import Woken
 from duly.ports import Unavailable
 
 COLLECT_FOR: Final = 20
 """Less than a claim, so that the timers of the events that are left find the way free."""
 AT_ONCE: Final = 60
+MARGIN: Final = 5
+
+
+def collect_events(woken: Woken) -> None:
+    if event := woken.transact(Event, lambda _, event: event):
+        collect(woken.context, event.namespace, woken.deadline - MARGIN)
 
 
 def collect(context: Context, namespace: str, deadline: float) -> None:

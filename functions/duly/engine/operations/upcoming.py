@@ -102,6 +102,7 @@ def _find_jobs(context: Context, namespace: str, prefix: str, until: int) -> tup
                 timer = Timer.from_row(row)
                 if (
                     timer.wake < until + 1
+                    and timer.job
                     and timer.job.namespace == namespace
                     and timer.job.id.startswith(prefix)
                 ):

@@ -29,6 +29,7 @@ class Ready:
     def dispatch(self, now: float) -> Dispatch:
         return Dispatch(
             timer=self.timer.key,
+            owner=self.timer.owner,
             job=self.timer.job,
             run_id=self.timer.run_id,
             priority=self.timer.priority,

@@ -48,7 +48,7 @@ class LoadWatch:
         context, peaks = self._context, Counter[str]()
         for timer in timers:
             # Whatever is overdue will start at once.
-            namespace, second = timer.job.namespace, int(timer.wake if timer.claims else max(timer.wake, now))
+            namespace, second = timer.namespace, int(timer.wake if timer.claims else max(timer.wake, now))
             self._per_second[namespace, second] += 1
             peaks[namespace] = max(peaks[namespace], self._per_second[namespace, second])
         for namespace, peak in peaks.items():

@@ -82,4 +82,4 @@ def _can_dispatch(context: Context, timer: Timer, now: float) -> bool:
     """Under a rate it is left to the sweep, which books the turns of many runs in one write."""
     if not context.dispatches_near or timer.claims or timer.flow or timer.wake > now + TICK_SECONDS + 1:
         return False
-    return not reads.namespace(context, timer.job.namespace).rate
+    return not reads.namespace(context, timer.namespace).rate

@@ -96,4 +96,4 @@ def _add(
         count=run.count,
     )
     event = Event(namespace=job.namespace, report=report, subscriptions=names, after=after)
-    return draft.arm_notice(event, draft.now).key
+    return draft.arm_row(event, draft.now).key

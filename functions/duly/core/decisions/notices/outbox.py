@@ -65,7 +65,7 @@ def settle(draft: Draft, outbox: Outbox) -> Outbox:
     """Saves it with a timer for the next thing that it has to send, if there is one."""
     outbox = replace(outbox, sending=False)
     if outbox.waiting:
-        return draft.arm_notice(outbox, draft.now if outbox.queue else outbox.quiet_until)
+        return draft.arm_row(outbox, draft.now if outbox.queue else outbox.quiet_until)
     draft.release(outbox.timer)
     return draft.put(replace(outbox, timer=None))
 
@@ -91,7 +91,7 @@ def not_taken(draft: Draft, outbox: Outbox, result: Result) -> Outbox:
     if not queue:
         return settle(draft, outbox)
     backoff = FIRST_BACKOFF * 2 ** min(outbox.failures - 1, 10) * draft.spread(0.8)
-    return draft.arm_notice(outbox, now + min(max(backoff, result.retry_after or 0), LONGEST_BACKOFF))
+    return draft.arm_row(outbox, now + min(max(backoff, result.retry_after or 0), LONGEST_BACKOFF))
 
 
 def _describe(result: Result) -> str:

@@ -7,6 +7,7 @@ from typing import Final, Literal
 from duly.core.model.choices import EventKind, NoticeFormat
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import Target
+from duly.core.model.timer_owner import TimerOwner
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
@@ -15,10 +16,6 @@ MOST_SUBSCRIPTIONS: Final = 20
 NOTICE_TIMEOUT: Final = 10
 EVENT_PARTITIONS: Final = 8
 """So that a burst of failures is no hot partition."""
-
-# A timer must name a job. No job can have these ids, so the first release takes such a timer for a stray.
-_OF_EVENT: Final = "!event"
-_OF_OUTBOX: Final = "!outbox"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +83,7 @@ class Report:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event(Record):
+class Event(TimerOwner):
     """Written with its cause, and deleted as it is put into its subscriptions' outboxes."""
 
     namespace: str
@@ -94,7 +91,6 @@ class Event(Record):
     subscriptions: tuple[str, ...]
     after: Key | None = None
     """The job's previous `failing` or `recovered`, which has to be collected first."""
-    timer: Key | None = None
 
     @staticmethod
     def partitions(namespace: str) -> list[Range]:
@@ -102,16 +98,13 @@ class Event(Record):
 
     @property
     def key(self) -> Key:
-        partition = self.partitions(self.namespace)[self._number].partition
+        number = zlib.crc32(self.report.job_id.encode()) % EVENT_PARTITIONS
+        partition = self.partitions(self.namespace)[number].partition
         return Key(partition, f"{round(self.report.at * 1000):015}.{self.report.id}")
 
     @property
-    def timer_names(self) -> tuple[JobRef, str]:
-        return JobRef(self.namespace, _OF_EVENT), f"{self._number}.{self.key.sort}"
-
-    @property
-    def _number(self) -> int:
-        return zlib.crc32(self.report.job_id.encode()) % EVENT_PARTITIONS
+    def needs_timer(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +132,7 @@ class Tally:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outbox(Record):
+class Outbox(TimerOwner):
     """What one subscription has yet to be told. It has a timer for as long as there is anything."""
 
     namespace: str
@@ -150,7 +143,6 @@ class Outbox(Record):
     quiet_until: float = 0
     failing: tuple[str, ...] = ()
     """Jobs whose `failing` was a notice of its own, and whose `recovered` will therefore be one too."""
-    timer: Key | None = None
     sending: bool = False
     """The timer is a sender's lease."""
     failures: int = 0
@@ -170,8 +162,8 @@ class Outbox(Record):
         return Key(self.all_in(self.namespace).partition, self.name)
 
     @property
-    def timer_names(self) -> tuple[JobRef, str]:
-        return JobRef(self.namespace, _OF_OUTBOX), self.name
+    def needs_timer(self) -> bool:
+        return self.waiting > 0
 
     @property
     def held(self) -> list[Report]:
@@ -184,16 +176,3 @@ class Outbox(Record):
     @property
     def waiting(self) -> int:
         return sum(report.count for report in (*self.queue, *self.held))
-
-
-def notice_row_of(job: JobRef, run_id: str) -> Key | None:
-    """The event or outbox that a timer with these names is for. None if it is a job's or a run's."""
-    if job.id == _OF_EVENT:
-        number, _, sort = run_id.partition(".")
-        return Key(Event.partitions(job.namespace)[int(number)].partition, sort)
-    return Outbox(namespace=job.namespace, name=run_id).key if job.id == _OF_OUTBOX else None
-
-
-def notice_kind(key: Key) -> type[Event] | type[Outbox] | None:
-    prefix = key.partition.partition("#")[0]
-    return Event if prefix == "events" else Outbox if prefix == "outboxes" else None

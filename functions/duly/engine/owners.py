@@ -1,0 +1,34 @@
+"""The kinds of row that own a timer, other than jobs and runs, and the step that each takes when it wakes.
+
+The executor, the auditor and the simulation's judge all go by this table.
+"""
+
+from collections.abc import Callable
+from typing import Final, NamedTuple
+
+from duly.core.model.namespace.subscription import Event, Outbox
+from duly.core.model.timer_owner import TimerOwner, kind_of
+from duly.core.storage.codec import NewerFormat
+from duly.core.storage.rows import Key
+from duly.engine.notices.collector import collect_events
+from duly.engine.notices.courier import send_notices
+from duly.engine.store.woken import Woken
+
+
+class Kind(NamedTuple):
+    record: type[TimerOwner]
+    step: Callable[[Woken], None]
+    """After a repair it is called at a time that its owner did not ask for, so it goes by the row."""
+
+
+OWNERS: Final = {
+    "events": Kind(Event, collect_events),
+    "outboxes": Kind(Outbox, send_notices),
+}
+"""By the start of the row's partition."""
+
+
+def kind_for(owner: Key) -> Kind:
+    if kind := OWNERS.get(kind_of(owner)):
+        return kind
+    raise NewerFormat(f"this release has no step for the timer of a row in {owner.partition}")
