@@ -38,8 +38,8 @@ class ClientMethods:
         self, job_id: str, patch: Mapping[str, Any], *, if_version: int | None = None
     ) -> t.Job:
         """Applies a JSON merge patch: None unsets a field."""
-    async def delete_job(self, job_id: str, *, purge: bool = False) -> t.Deletion:
-        """Deletes a job. Its history stays, unless `purge`."""
+    async def delete_job(self, job_id: str, *, purge: bool = False, missing_ok: bool = False) -> t.Deletion:
+        """Deletes a job. Its history stays, unless `purge`. With `missing_ok`, there need be no such job."""
     def list_jobs(
         self,
         *,

@@ -2,10 +2,12 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
 from time import sleep
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
+from uuid import UUID
 
 from duly.client.errors import (
     ApiError,
@@ -30,12 +32,15 @@ Check = Callable[[], Any]
 
 def encode(value: object) -> bytes:
     try:
-        text = exact_json.dumps(
-            value, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")
-        )
-        return text.encode()
+        return _written(value).text.encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRequest(422, f"the request cannot be written as JSON: {error}") from None
+
+
+def _written(value: object) -> exact_json.Verbatim:
+    return exact_json.Verbatim(
+        exact_json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    )
 
 
 def _plain(value: object) -> object:
@@ -43,6 +48,12 @@ def _plain(value: object) -> object:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, UUID):
+        return str(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return _written({each.name: getattr(value, each.name) for each in fields(value)})
+    if hasattr(type(value), "model_dump_json"):  # Importing pydantic would slow every command.
+        return exact_json.Verbatim(cast(Any, value).model_dump_json(by_alias=True))
     raise TypeError(f"JSON has no {type(value).__name__}")
 
 

@@ -109,15 +109,20 @@ class Client:
             t.Job, self._call("PATCH", self._job(job_id), dict(patch), headers=headers, repeatable=repeatable)
         )
 
-    def delete_job(self, job_id: str, *, purge: bool = False) -> t.Deletion:
-        """Deletes a job. Its history stays, unless `purge`."""
+    def delete_job(self, job_id: str, *, purge: bool = False, missing_ok: bool = False) -> t.Deletion:
+        """Deletes a job. Its history stays, unless `purge`. With `missing_ok`, there need be no such job."""
         path, query = self._job(job_id), {"purge": "true"} if purge else {}
-        first = last = self._call("DELETE", path, query=query, done_if=NotFound)
+        try:
+            first = last = self._call("DELETE", path, query=query, done_if=NotFound)
+        except NotFound:
+            if not missing_ok:
+                raise
+            first = last = {"prevented": False, "run": None, "purged": None}
         with suppress(NotFound):
             # A long history takes several requests.
             while last and last["purged"] is False:
                 last = self._call("DELETE", path, query=query)
-        return {"prevented": first and first["prevented"], "run": first and first["run"]}
+        return cast(t.Deletion, (first or {"prevented": None, "run": None}) | {"purged": purge or None})
 
     def list_jobs(
         self,

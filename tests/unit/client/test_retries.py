@@ -53,7 +53,11 @@ def test_a_conditional_patch_whose_reply_is_lost_says_so(duly):
 def test_a_delete_whose_reply_is_lost_succeeds_without_claiming_to_know_more(duly, purge):
     duly.client.put_job("a", job(delay=60))
     duly.lose_reply("DELETE")
-    assert duly.client.delete_job("a", purge=purge) == {"prevented": None, "run": None}
+    assert duly.client.delete_job("a", purge=purge) == {
+        "prevented": None,
+        "run": None,
+        "purged": purge or None,
+    }
     with pytest.raises(NotFound):
         duly.client.delete_job("a")
 
