@@ -138,3 +138,13 @@ def test_a_bulk_delete_leaves_jobs_that_are_out_of_sight_or_were_edited_meanwhil
         "old-edited",
         "old-replaced",
     ]
+
+
+def test_a_search_finds_jobs_by_what_they_use_and_tells_of_an_unknown_namespace(site, page, visit):
+    site.call("PUT", "targets/bank", {"type": "http", "url": "https://bank.example.com/"})
+    site.put("payroll", YEARLY, target={"type": "named", "name": "bank"})
+    site.put("other", YEARLY)
+    visit("default/jobs?q=destination:bank.example.com")
+    expect(names(page)).to_have_text(["payroll"])
+    visit("biling/jobs")
+    expect(page.get_by_text("The namespace biling is unknown")).to_be_visible()

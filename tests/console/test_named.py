@@ -129,3 +129,15 @@ def test_anothers_change_to_the_same_field_is_named_before_it_is_replaced(site, 
     confirm(page, "Save changes")
     expect(page.get_by_text("Saved off.")).to_be_visible()
     assert site.call("GET", "calendars/off")["dates"] == ["2027-12-24", "2027-12-26"]
+
+
+def test_one_that_is_in_use_is_deleted_only_after_its_jobs_are_named(site, page, visit):
+    site.call("PUT", "flows/crm", {"rate": 5})
+    site.put("payroll", flow="crm")
+    visit("default/flows")
+    press(page, "Delete crm")
+    page.get_by_role("dialog").get_by_role("button", name="Delete", exact=True).click()
+    expect(page.get_by_text("in use by the job payroll")).to_be_visible()
+    assert site.call("GET", "flows/crm")["rate"] == 5
+    confirm(page, "Delete anyway")
+    expect(page.get_by_text("No flows yet")).to_be_visible()

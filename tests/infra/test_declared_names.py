@@ -116,3 +116,14 @@ def test_one_that_is_in_the_way_survives_the_failed_create_and_its_rollback(serv
         send("Create", "flow", {"rate": 2})
     send("Delete", "flow", {"rate": 2})
     assert service.get("flows/crm")["rate"] == 1
+
+
+def test_one_that_a_job_still_uses_outlasts_its_declaration_and_can_be_declared_again(service):
+    send("Create", "calendar", {"dates": ["2027-12-25"]})
+    service.put("jobs/payroll", {"schedule": DAILY | {"exclude": "crm"}, "target": {"type": "noop"}})
+    send("Delete", "calendar", {})
+    assert service.get("calendars/crm")["dates"] == ["2027-12-25"]
+    (said,) = [fields for event, fields in service.world.telemetry.warnings if event == "declaration_kept"]
+    assert "the job payroll" in said["detail"]
+    send("Create", "calendar", {"dates": []})
+    assert service.get("calendars/crm")["dates"] == []

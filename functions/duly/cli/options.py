@@ -4,14 +4,15 @@ import inspect
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, make_dataclass
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 
-from duly.cli.output.terminal import Failure, note, print_json, say
-from duly.client import LOCAL_URL, Client
+from duly.cli.output.terminal import Failure, note, print_json, say, warn
+from duly.client import LOCAL_URL, Client, DulyError
 from duly.client.transport import is_loopback
 from duly.core.errors import Invalid
 from duly.wire.fields import Duration, Field, Time
@@ -106,6 +107,17 @@ class Common:
             print_json(result)
         elif (line := show(result)) is not None:
             say(line)
+        # On a new deployment, the default namespace is unused through nobody's slip.
+        if result == [] and "client" in vars(self) and self.client.namespace != "default":
+            with suppress(DulyError):
+                if unknown := self.unknown_namespace():
+                    warn(unknown)
+
+    def unknown_namespace(self) -> str | None:
+        """What to say if the namespace was never used."""
+        if self.client.get_maintenance().get("namespace_known", True):
+            return None
+        return f"the namespace {self.client.namespace} is unknown, as it has never been used; check its name"
 
     @cached_property
     def session(self) -> "boto3.Session":

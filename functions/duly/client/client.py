@@ -132,10 +132,15 @@ class Client:
         tag: str | None = None,
         owner: str | None = None,
         managed_by: str | None = None,
+        destination: str | None = None,
+        flow: str | None = None,
+        calendar: str | None = None,
+        target: str | None = None,
         limit: int | None = None,
     ) -> Iterator[t.Job]:
         """Jobs by id. `tag` is `key` or `key=value`. The list may trail a write by about a second."""
         filters = given(prefix=prefix, state=state, tag=tag, owner=owner, managed_by=managed_by)
+        filters |= given(destination=destination, flow=flow, calendar=calendar, target=target)
         return self._call.items(self._path("jobs"), limit, filters)
 
     def batch(
@@ -289,8 +294,8 @@ class Client:
     def get_flow(self, name: str) -> t.Flow:
         return self.named(FLOW).get(name)
 
-    def delete_flow(self, name: str) -> None:
-        self.named(FLOW).delete(name)
+    def delete_flow(self, name: str, *, force: bool = False) -> None:
+        self.named(FLOW).delete(name, force=force)
 
     def list_flows(self) -> Iterator[t.Flow]:
         return self.named(FLOW).list()
@@ -308,8 +313,8 @@ class Client:
     def get_calendar(self, name: str) -> t.Calendar:
         return self.named(CALENDAR).get(name)
 
-    def delete_calendar(self, name: str) -> None:
-        self.named(CALENDAR).delete(name)
+    def delete_calendar(self, name: str, *, force: bool = False) -> None:
+        self.named(CALENDAR).delete(name, force=force)
 
     def list_calendars(self) -> Iterator[t.Calendar]:
         return self.named(CALENDAR).list()
@@ -321,8 +326,8 @@ class Client:
     def get_target(self, name: str) -> t.Target:
         return self.named(TARGET).get(name)
 
-    def delete_target(self, name: str) -> None:
-        self.named(TARGET).delete(name)
+    def delete_target(self, name: str, *, force: bool = False) -> None:
+        self.named(TARGET).delete(name, force=force)
 
     def list_targets(self) -> Iterator[t.Target]:
         return self.named(TARGET).list()
@@ -428,9 +433,13 @@ class Client:
         *,
         at: t.Time | None = None,
         overwrite: bool = False,
+        dry_run: bool = False,
     ) -> Iterator[t.RestoredEntry]:
         """Sends the entries as the result is read. Each stands alone, so look at every item's `error`."""
-        path, options = self._backup(section, "restore"), given(at=at, overwrite=overwrite)
+        path, options = (
+            self._backup(section, "restore"),
+            given(at=at, overwrite=overwrite, dry_run=dry_run or None),
+        )
         return backups.restore(self._call, path, entries, options)
 
     # The deployment

@@ -22,8 +22,9 @@ class Named(Generic[T]):
     def get(self, name: str) -> T:
         return cast(T, self._call("GET", self._path(name)))
 
-    def delete(self, name: str) -> None:
-        self._call("DELETE", self._path(name), done_if=NotFound)
+    def delete(self, name: str, *, force: bool = False) -> None:
+        """Raises `Conflict` if it is in use, unless you give `force`."""
+        self._call("DELETE", self._path(name), query={"force": "true"} if force else {}, done_if=NotFound)
 
     def list(self) -> Iterator[T]:
         return self._call.items(self._path())

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Final
 from urllib.parse import quote
 
-from duly.core.errors import Refusal
+from duly.core.errors import Refusal, WrongState
 from duly.core.model.namespace.declaration import Declaration
 from duly.core.storage.rows import ANY
 from duly.engine.store.transactions import transact
@@ -52,7 +52,12 @@ def _apply_named(event: Mapping[str, Any], named: "_Resource") -> None:
     ours = declared.owner == named.owner
     if event["RequestType"] == "Delete":
         if ours:
-            named.call("DELETE")
+            try:
+                named.call("DELETE")
+            except WrongState as in_use:
+                # To fail would leave a stack half destroyed, perhaps without the API to mend it with.
+                context.telemetry.warn("declaration_kept", namespace=namespace, detail=str(in_use))
+                return
             transact(context, namespace, lambda draft: draft.delete(declared.key, ANY))
         return
     if not ours:
@@ -117,5 +122,5 @@ class _Resource:
         if reply["statusCode"] == 404 and method != "PUT":
             return None
         if reply["statusCode"] >= 300:
-            raise Refusal(document["detail"])
+            raise (WrongState if reply["statusCode"] == 409 else Refusal)(document["detail"])
         return document

@@ -11,3 +11,5 @@ class Maintenance(TypedDict):
     started_by: str | None
     until: str | None
     note: str | None
+    namespace_known: bool
+    """False if nothing was ever stored in the namespace, as when its name is misspelt."""

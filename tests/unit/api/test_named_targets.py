@@ -113,7 +113,7 @@ def test_one_write_moves_every_jobs_next_attempt_within_two_seconds(api):
 def test_a_name_that_leads_nowhere_sends_nothing_and_is_retried_until_it_is_mended(api, replacement, reason):
     api.put("targets/crm", CRM)
     api.put("jobs/a", naming("/remind", schedule={"delay": 30}))
-    api.put("targets/crm", replacement) if replacement else api.delete("targets/crm")
+    api.put("targets/crm", replacement) if replacement else api.delete("targets/crm", force="true")
     api.world.advance(31)
     (run,) = api.items("jobs/a/runs")
     assert (run["state"], run["attempts"][0]["outcome"], urls(api)) == ("retrying", "unreachable", [])
@@ -127,7 +127,7 @@ def test_a_name_that_leads_nowhere_sends_nothing_and_is_retried_until_it_is_mend
 def test_a_job_whose_target_is_gone_can_still_be_edited(api):
     api.put("targets/crm", CRM)
     api.put("jobs/a", naming())
-    api.delete("targets/crm")
+    api.delete("targets/crm", force="true")
     assert "no target named crm" in api.patch("jobs/a", {"owner": "me"})["warnings"][0]
     api.refused(422, "target.name", "PATCH", "jobs/a", {"target": {"name": "other"}})
 

@@ -12,6 +12,7 @@ def test_it_is_started_shown_and_ended(duly):
     assert "until someone ends it. Note: upgrade" in duly.ok("maintenance start --note upgrade").out
     duly.world.advance(100)
     assert duly.ok("maintenance show --json").json() == {
+        "namespace_known": True,
         "on": True,
         "started_at": format_time(START),
         "started_by": next(duly.client.list_changes("a"))["by"],

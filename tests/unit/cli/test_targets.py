@@ -20,7 +20,7 @@ def test_a_target_is_set_changed_named_and_deleted(duly):
     shown = duly.ok("show a").out
     assert "target:crm /remind" in shown
     assert "placeholders are filled in" in shown
-    duly.ok("target delete crm")
+    duly.ok("target delete crm --force")
     assert "no target named crm" in duly.run("create b --every 1h --to target:crm").err
     assert "say where" in duly.run("target set crm").err
 

@@ -34,7 +34,9 @@ from duly.core.errors import Invalid, NotFound
 from duly.core.model.choices import JobState
 from duly.core.model.job import Job, JobRef
 from duly.core.schedule.times import quoted
+from duly.engine.operations import usage
 from duly.engine.operations.jobs import Saved
+from duly.engine.store.context import Context
 from duly.wire import jobs as wire
 from duly.wire.replies import Change, DeletionReply
 
@@ -47,6 +49,10 @@ class JobFilter(Paging):
     tag: Annotated[str | None, STRING] = None
     owner: Annotated[str | None, STRING] = None
     managed_by: Annotated[str | None, STRING] = None
+    destination: Annotated[str | None, STRING] = None
+    flow: Annotated[str | None, STRING] = None
+    calendar: Annotated[str | None, STRING] = None
+    target: Annotated[str | None, STRING] = None
 
     def keeps(self, job: Job) -> bool:
         key, has_value, value = (self.tag or "").partition("=")
@@ -57,6 +63,13 @@ class JobFilter(Paging):
             and (
                 self.tag is None or (key in job.spec.tags and (not has_value or job.spec.tags[key] == value))
             )
+            and all(getattr(self, noun) in (None, name) for noun, name in usage.names_used(job.spec).items())
+        )
+
+    def keeps_in(self, context: Context, job: Job) -> bool:
+        """With the filter that has to look up a named target."""
+        return self.keeps(job) and (
+            self.destination is None or usage.delivers_to(context, job, self.destination)
         )
 
 
@@ -139,7 +152,8 @@ def delete_job(
 @routes.add("GET", f"{NAMESPACE}/jobs", page_of(wire.Job), role="read")
 def list_jobs(namespace: Namespace, query: Annotated[JobFilter, Query()]) -> Reply:
     """List jobs, by id"""
-    fetch = partial(CALL.get().jobs.list, namespace, prefix=query.prefix, keep=query.keeps)
+    keep = partial(query.keeps_in, CALL.get().context)
+    fetch = partial(CALL.get().jobs.list, namespace, prefix=query.prefix, keep=keep)
     return reply(
         paged(f"jobs/{namespace}", query, fetch, views.Viewer(CALL.get().context).job, lambda job: job.id)
     )

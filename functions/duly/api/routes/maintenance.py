@@ -17,7 +17,7 @@ _PATH: Final = f"{NAMESPACE}/maintenance"
 
 
 class MaintenanceDocument(Shape):
-    read_only = ("on", "started_at", "started_by")
+    read_only = ("on", "started_at", "started_by", "namespace_known")
     note: Annotated[str | None, text(limits.NOTE)] = None
     until: Annotated[object, TIME] = None
 
@@ -47,6 +47,7 @@ def shown(found: stored.Maintenance) -> Maintenance:
         Maintenance,
         found,
         on=found.is_on(CALL.get().context.clock.now()),
+        namespace_known=bool(CALL.get().named.namespace(found.namespace).revision),
         started_at=found.since,
         started_by=found.by,
         until=found.until and format_time(found.until),

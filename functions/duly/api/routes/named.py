@@ -57,6 +57,10 @@ class DryRun(Shape):
     dry_run: Annotated[bool, SWITCH] = False
 
 
+class Forcing(Shape):
+    force: Annotated[bool, SWITCH] = False
+
+
 class _Document(Declared):
     read_only = ("name",)
 
@@ -95,8 +99,8 @@ def _add(routes: Routes, kind: NamedKind[Any], record: type[NamedRecord], docume
     def get(namespace: Namespace, name: Id) -> Reply:
         return reply(shown(CALL.get().named.get(record, namespace, name)))
 
-    def delete(namespace: Namespace, name: Id) -> Reply:
-        return reply(shown(CALL.get().named.delete(record, namespace, name)))
+    def delete(namespace: Namespace, name: Id, query: Annotated[Forcing, Query()]) -> Reply:
+        return reply(shown(CALL.get().named.delete(record, namespace, name, unless_used=not query.force)))
 
     def list_all(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
         fetch = partial(CALL.get().named.list, record, namespace)
@@ -106,7 +110,7 @@ def _add(routes: Routes, kind: NamedKind[Any], record: type[NamedRecord], docume
     for handler, operation, summary in (
         (put, f"put_{noun}", f"Create or replace a {noun}"),
         (get, f"get_{noun}", f"Read a {noun}"),
-        (delete, f"delete_{noun}", f"Delete a {noun}, and let its jobs go on without it"),
+        (delete, f"delete_{noun}", f"Delete a {noun} that is not in use, or else with force"),
         (list_all, f"list_{plural}", f"List {plural}"),
     ):
         handler.__name__, handler.__doc__ = operation, summary

@@ -7,7 +7,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from duly.api.inputs.targetspec import TargetDocument, stored_target
 from duly.api.paging import Paging, page_of, paged
-from duly.api.routes.named import DryRun
+from duly.api.routes.named import DryRun, Forcing
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
 from duly.core.errors import Invalid
 from duly.core.model.namespace.named_target import NamedTarget
@@ -38,9 +38,9 @@ def get_target(namespace: Namespace, name: Id) -> Reply:
 
 
 @routes.add("DELETE", _ONE, Target, role="manage")
-def delete_target(namespace: Namespace, name: Id) -> Reply:
-    """Delete a target. Its jobs' attempts send nothing, and are retried"""
-    return reply(_shown(CALL.get().named.delete(NamedTarget, namespace, name)))
+def delete_target(namespace: Namespace, name: Id, query: Annotated[Forcing, Query()]) -> Reply:
+    """Delete a target that is not in use, or else with force"""
+    return reply(_shown(CALL.get().named.delete(NamedTarget, namespace, name, unless_used=not query.force)))
 
 
 @routes.add("GET", f"{NAMESPACE}/targets", page_of(Target), role="read")

@@ -42,6 +42,12 @@ class Filters:
     owner: Annotated[str | None, option("--owner", metavar="TEXT", help="With this owner.")] = None
     state: Annotated[str | None, option("--state", metavar="STATE", help="active, paused or done.")] = None
     managed_by: Annotated[str | None, option("--managed-by", metavar="LABEL", help="With this label.")] = None
+    destination: Annotated[str | None, option("--destination", metavar="HOST|ARN", help="Calling this.")] = (
+        None
+    )
+    flow: Annotated[str | None, option("--flow", metavar="NAME", help="In this flow.")] = None
+    calendar: Annotated[str | None, option("--calendar", metavar="NAME", help="With this calendar.")] = None
+    target: Annotated[str | None, option("--target", metavar="NAME", help="With this named target.")] = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -135,6 +141,10 @@ class Where:
     where_owner: Annotated[str | None, _where("owner", "TEXT", "With this owner.")] = None
     where_state: Annotated[str | None, _where("state", "STATE", "active, paused or done.")] = None
     where_managed_by: Annotated[str | None, _where("managed-by", "LABEL", "With this label.")] = None
+    where_destination: Annotated[str | None, _where("destination", "HOST|ARN", "Calling this.")] = None
+    where_flow: Annotated[str | None, _where("flow", "NAME", "In this flow.")] = None
+    where_calendar: Annotated[str | None, _where("calendar", "NAME", "With this calendar.")] = None
+    where_target: Annotated[str | None, _where("target", "NAME", "With this named target.")] = None
 
     @property
     def filters(self) -> Filters:

@@ -44,12 +44,15 @@ def start(
     note: Annotated[str | None, option("--note", metavar="TEXT", help="Why, for whoever is on call.")] = None,
     until: Annotated[str | None, option("--until", metavar="TIME", help="When it ends by itself.")] = None,
     length: Annotated[str | None, option("--for", metavar="DURATION", help="How long it lasts.")] = None,
+    force: Annotated[bool, option("--force", help="Even in a namespace that was never used.")] = False,
 ) -> None:
     """Start maintenance. Once this returns, no attempt starts; those in flight go on."""
     if length is not None:
         if until is not None:
             raise Failure("give --until or --for, not both")
         until = format_time(int(views.clock.now() + read_flag("--for", parse_duration, length)))
+    if not force and (unknown := common.unknown_namespace()):
+        raise Failure(f"{unknown}, or add --force to start maintenance there anyway")
     _print(common, common.client.start_maintenance(note=note, until=until))
 
 

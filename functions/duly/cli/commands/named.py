@@ -27,6 +27,7 @@ T = TypeVar("T")
 _DATE_OR_COMMENT = re.compile(r'#[^\r\n]*|[^\s,;"#]+')
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Its name.")]
+Force = Annotated[bool, option("--force", help="Even if it is in use.")]
 _DATES = typer.Argument(metavar="DATE...", help="Such as 2030-12-25; @FILE reads a list, or an .ics file.")
 Dates = Annotated[list[str], _DATES]
 Weekdays = Annotated[
@@ -243,8 +244,9 @@ def _group(kind: NamedKind[Any], help: str, example: str, rows: Callable[..., No
     def show(name: Name, common: Common) -> None:
         common.print(common.client.named(kind).get(name), rows)
 
-    def delete(name: Name, common: Common) -> None:
-        common.client.named(kind).delete(name)
+    def delete(name: Name, common: Common, force: Force = False) -> None:
+        # Nothing refers to a subscription.
+        common.client.named(kind).delete(name, force=force and kind is not SUBSCRIPTION)
         common.print({"name": name, "deleted": True}, lambda _: f"Deleted the {kind.noun} {name}.")
 
     list_all.__doc__ = f"List {kind.plural}."

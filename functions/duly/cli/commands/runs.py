@@ -80,7 +80,7 @@ def runs(
     if items or common.as_json:
         return common.print(items, partial(views.runs_table, with_job=job_id is None))
     if job_id is None or chosen:
-        return say(f"No {'matching ' if chosen else ''}runs in {client.namespace}.")
+        return common.print(items, lambda _: f"No {'matching ' if chosen else ''}runs in {client.namespace}.")
     return say(f"{job_id} has no runs. {views.next_text(client.get_job(job_id))}")
 
 

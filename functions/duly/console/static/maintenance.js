@@ -1,12 +1,13 @@
 // @ts-check
 // Starting and ending a namespace's maintenance, and the banner that every page shows meanwhile.
 
+import { once } from "./actions.js";
 import { call, path } from "./api.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { View, live } from "./live.js";
 import { local, relative } from "./time.js";
-import { button, icon } from "./widgets.js";
+import { button, icon, notice } from "./widgets.js";
 import { iso } from "./zones.js";
 
 /** @typedef {{on: boolean, started_at?: string, started_by?: string, until?: string, note?: string}} Maintenance */
@@ -66,10 +67,11 @@ function banner(namespace, { started_at: since, started_by: by, until, note }) {
 
 /** @param {string} namespace */
 export const maintenanceButton = (namespace) =>
-  button("Start maintenance", () => offerStart(namespace), { symbol: "pause", kind: "start-maintenance" });
+  button("Start maintenance", once(() => offerStart(namespace)), { symbol: "pause", kind: "start-maintenance" });
 
 /** @param {string} namespace */
-function offerStart(namespace) {
+async function offerStart(namespace) {
+  const found = await call("GET", path(namespace, "maintenance")).catch(() => ({}));
   const note = h("input", { maxlength: 1000, placeholder: "Shown to everyone in the banner" });
   const ends = h(
     "select",
@@ -78,6 +80,8 @@ function offerStart(namespace) {
   ask({
     title: `Start maintenance in ${namespace}?`,
     content: [
+      found.namespace_known === false &&
+        notice("warn", h("p", `The namespace ${namespace} is unknown, as it has never been used. Check its name.`)),
       h("p", "No attempt of any job will start until it ends. Attempts that are in flight go on."),
       h("label.field", h("span", "Note (optional)"), note),
       h("label.field", h("span", "Ends"), ends),

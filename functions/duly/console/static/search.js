@@ -8,7 +8,9 @@ import { address } from "./specs.js";
 /** @import {Job} from "./types.js" */
 /** @typedef {{filter: string, value: string}} Term */
 
-const TERM = /(?:(prefix|owner|tag):\s*)?(?:"([^"]*)"|(\S+))/gi;
+/** Only the API can match these, as it looks through named targets. */
+const USES = ["destination", "flow", "calendar", "target"];
+const TERM = /(?:(prefix|owner|tag|destination|flow|calendar|target):\s*)?(?:"([^"]*)"|(\S+))/gi;
 const ONE_FILTER = /^(prefix|owner|tag):\s*(.*)$/;
 
 /**
@@ -43,14 +45,15 @@ function matches(job, { filter, value }) {
  */
 export async function search(view, signal) {
   const { q = "", state, page } = view.query;
-  const terms = termsOf(q);
+  const terms = termsOf(q).filter((each) => !USES.includes(each.filter));
+  const uses = termsOf(q).flatMap((each) => (USES.includes(each.filter) ? [[each.filter, each.value]] : []));
   // A single filter may also have spaces in its value without quotes.
   const [, filter, value] = ONE_FILTER.exec(q) ?? [];
   const keep = (/** @type {Job} */ job) =>
     terms.every((each) => matches(job, each)) || (filter && matches(job, { filter, value }));
   const read = (/** @type {object} */ query, from = "") =>
     readPage(path(view.namespace, "jobs"), {
-      query: { state, ...query },
+      query: { state, ...Object.fromEntries(uses), ...query },
       page: from,
       keep: q && keep,
       signal,

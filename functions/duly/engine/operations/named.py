@@ -16,6 +16,7 @@ from duly.core.model.namespace.subscription import Subscription
 from duly.core.model.run_index import RunIndex
 from duly.core.storage.rows import Put
 from duly.engine.operations.listing import page_of
+from duly.engine.operations.usage import refuse_if_in_use
 from duly.engine.store import copies, reads
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
@@ -33,6 +34,10 @@ def note_in_use(context: Context, name: str) -> None:
         with suppress(Conflict):
             context.table.commit(copies.with_copies(context, [listing]))
         context.cache.forget(namespace.key)
+
+
+def _noun(kind: type[Named]) -> str:
+    return kind.__name__.lower().removeprefix("named")
 
 
 class NamedThings:
@@ -60,14 +65,15 @@ class NamedThings:
     def get(self, kind: type[Named], namespace: str, name: str) -> Named:
         if record := self._context.table.get(kind, kind(namespace=namespace, name=name).key):
             return record
-        noun = kind.__name__.lower().removeprefix("named")
         raise NotFound(
-            f"There is no {noun} {name} in the namespace {namespace}. Check the name, or create it."
+            f"There is no {_noun(kind)} {name} in the namespace {namespace}. Check the name, or create it."
         )
 
-    def delete(self, kind: type[Named], namespace: str, name: str) -> Named:
+    def delete(self, kind: type[Named], namespace: str, name: str, *, unless_used: bool = False) -> Named:
         """Jobs that still name it are left as they are."""
         record = self.get(kind, namespace, name)
+        if unless_used:
+            refuse_if_in_use(self._context, namespace, _noun(kind), name)
 
         def decide(draft: Draft) -> None:
             # Guarded, because a try that got no answer can land after the name has been taken again.

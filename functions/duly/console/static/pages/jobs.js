@@ -26,12 +26,13 @@ export function jobsPage(view) {
     async load(signal) {
       rememberJobsLink(view.namespace);
       const found = await search(view, signal);
+      if (!found.items.length) found.unknown = await isUnknown(view.namespace, signal);
       outcomes.renew(found.items, signal, () => list.redraw());
       return found;
     },
-    draw: ({ items, page, next }) => [
+    draw: ({ items, page, next, unknown }) => [
       selection.toolbar(items),
-      items.length ? jobsTable(items, outcomes, selection) : nothing(view, next),
+      items.length ? jobsTable(items, outcomes, selection) : nothing(view, next, unknown),
       pager({ page, next }),
     ],
   });
@@ -117,11 +118,18 @@ function recent(runs) {
   ];
 }
 
-function nothing(view, next) {
+async function isUnknown(namespace, signal) {
+  if (namespace === "default") return false;
+  const found = await call("GET", path(namespace, "maintenance"), { signal }).catch(() => ({}));
+  return found.namespace_known === false;
+}
+
+function nothing(view, next, unknown) {
   const { q = "", state, page } = view.query;
   if (next) return empty("No match so far", h("p", "There are more jobs to search. Next goes on from here."));
   if (!q && !state && !page) {
-    const text = `The namespace ${view.namespace} is empty. Create a job here, or bring yours in with `;
+    const status = unknown ? "unknown, as it has never been used" : "empty";
+    const text = `The namespace ${view.namespace} is ${status}. Create a job here, or bring yours in with `;
     return empty("No jobs yet", h("p", text, h("code", "duly import"), "."), newJob(view));
   }
   const history = h("a", { href: link(view.namespace, `jobs/${q}`) }, `see the history of ${q}`);

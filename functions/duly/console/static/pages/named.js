@@ -148,16 +148,24 @@ async function edit(view, plural, name) {
  * @param {View} view
  * @param {string} plural
  * @param {string} [name]
+ * @param {string} [refusal] Why it was not deleted without force.
  */
-async function offerDelete(view, plural, name) {
+async function offerDelete(view, plural, name, refusal) {
   const { noun, afterDelete } = KINDS[plural];
   ask({
-    title: `Delete the ${noun} ${name}?`,
-    content: h("p", afterDelete),
-    yes: "Delete",
+    title: `Delete the ${noun} ${name}${refusal ? " anyway" : ""}?`,
+    content: [refusal && h("p", refusal), h("p", afterDelete)],
+    yes: refusal ? "Delete anyway" : "Delete",
     danger: true,
     async act() {
-      await call("DELETE", path(view.namespace, plural, name)).catch(orMissing);
+      try {
+        const query = { force: Boolean(refusal) };
+        await call("DELETE", path(view.namespace, plural, name), { query }).catch(orMissing);
+      } catch (error) {
+        if (Object(error).status !== 409) throw error;
+        // What follows the first sentence is advice for the API and the CLI.
+        return offerDelete(view, plural, name, `${Object(error).message.split(". ")[0]}.`);
+      }
       toast(`Deleted ${name}.`);
       view.changed();
     },
