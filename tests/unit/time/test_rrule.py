@@ -112,7 +112,9 @@ def drawn_rule(draw):
         "WEEKLY": ["BYDAY=SU,WE", "BYDAY=MO,TH,SA;BYSETPOS=2,-1", "BYMONTH=1,12;BYDAY=TU,SU;BYSETPOS=1"],
         "MONTHLY": ["BYMONTHDAY=31,-30", "BYDAY=2TU,-5FR", "BYDAY=SA,SU;BYHOUR=1,2;BYSETPOS=3,-2"],
         "YEARLY": [
-            "BYWEEKNO=1,53,-2;BYDAY=MO,SU",
+            # dateutil counts an interval in calendar years, and finds a week 53 in some years that have none.
+            "BYWEEKNO=1,-1;BYDAY=MO,SU;INTERVAL=1",
+            "BYWEEKNO=3,-2;BYDAY=MO,SU",
             "BYDAY=53FR,-10MO",
             "BYMONTH=2,8;BYDAY=-1TH",
             "BYYEARDAY=366,-366",
@@ -209,6 +211,8 @@ def test_an_exdate_removes_its_occurrence_and_still_counts(line):
         ("FREQ=MONTHLY;BYWEEKNO=2", {}, "BYWEEKNO"),
         ("FREQ=YEARLY;BYEASTER=0", {}, "BYEASTER"),
         ("FREQ=DAILY\nRDATE:20270101T000000", {}, "RDATE"),
+        ("RRULE:FREQ=DAILY;INTERVAL=1 EXRULE:FREQ=WEEKLY;BYDAY=SU", {}, "'EXRULE' is not supported"),
+        ("RRULE:FREQ=DAILY RDATE;VALUE=DATE:20270101", {}, "'RDATE' is not supported"),
         ("FREQ=DAILY\nRRULE:FREQ=WEEKLY", {}, "more than one RRULE"),
         ("DTSTART;TZID=Eastern Standard Time:20270101T000000\nFREQ=DAILY", {}, "TZID"),
         ("DTSTART:20270230T000000\nFREQ=DAILY", {}, "DTSTART cannot be"),
@@ -231,7 +235,21 @@ def test_the_twentieth_year_is_found_without_the_years_before_it():
     timeline = Timeline(Schedule(rrule="FREQ=DAILY;INTERVAL=90", start=NOW + 1), NOW)
     wall._year.cache_clear()
     assert timeline.after(NOW + 81 * 90 * DAY - 5 * DAY) == NOW + 1 + 81 * 90 * DAY
-    assert wall._year.cache_info().misses == 1
+    assert wall._year.cache_info().misses == 2  # That year's days, and its times.
+
+
+@pytest.mark.parametrize(
+    ("start", "parts", "dates"),
+    [
+        ("2029-12-31", "INTERVAL=2;BYWEEKNO=1;BYDAY=MO", "2029-12-31 2031-12-29 2034-01-02"),
+        ("2027-01-01", "INTERVAL=2;BYWEEKNO=20;BYDAY=MO", "2027-05-17 2029-05-14 2031-05-12"),
+        ("2027-01-01", "INTERVAL=6;BYWEEKNO=53;BYDAY=SA", "2027-01-02 2033-01-01 2117-01-02"),
+        ("2029-01-01", "BYWEEKNO=1;BYDAY=MO,FR;BYSETPOS=-1", "2029-01-05 2030-01-04 2031-01-03"),
+    ],
+)
+def test_a_rule_of_week_numbers_counts_the_years_that_weeks_belong_to(start, parts, dates):
+    timeline = Timeline(Schedule(rrule=f"FREQ=YEARLY;{parts}", start=parse_time(f"{start}T09:00Z")), NOW)
+    assert [format_time(due)[:10] for due in first(timeline, 3)] == dates.split()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Sets of instants that can be searched and counted without listing them."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Final, Protocol
 
 MOST_OCCURRENCES: Final = 100_000
@@ -56,10 +58,13 @@ class Within:
             self._spans.append((first, min(low - 1, last)))
             first = max(first, high + 1)
         self._spans.append((first, last))
+        self._spans = [(low, high) for low, high in self._spans if low <= high]
 
     def earliest(self, first: int, last: int) -> int | None:
-        for low, high in self._cut(first, last):
-            if (due := self._pattern.earliest(low, high)) is not None:
+        for low, high in self._spans[bisect_left(self._spans, first, key=itemgetter(1)) :]:
+            if low > last:
+                break
+            if (due := self._pattern.earliest(max(low, first), min(high, last))) is not None:
                 return due
         return None
 
@@ -80,5 +85,6 @@ class Within:
         return None
 
     def _cut(self, first: int, last: int) -> list[tuple[int, int]]:
-        spans = ((max(low, first), min(high, last)) for low, high in self._spans)
-        return [(low, high) for low, high in spans if low <= high]
+        start = bisect_left(self._spans, first, key=itemgetter(1))
+        stop = bisect_right(self._spans, last, key=itemgetter(0))
+        return [(max(low, first), min(high, last)) for low, high in self._spans[start:stop] if first <= last]

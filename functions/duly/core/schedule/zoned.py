@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
 from duly.core.schedule.stretches import Stretch, stretch_at, stretches
-from duly.core.schedule.times import DAY
+from duly.core.schedule.times import DAY, LATEST
 
 
 class Wall(Protocol):
@@ -119,3 +120,43 @@ class Zoned:
         reading = stretch.first + stretch.offset
         missing = self.wall.count_readings(reading - stretch.jumped, reading - 1)
         return missing > 0 and not self.wall.count_readings(reading, reading)
+
+
+class Counted:
+    """A pattern up to its `total`-th occurrence from `since`.
+
+    Finding that one means a walk through every clock change before it, so it waits until it may matter.
+    """
+
+    def __init__(self, pattern: Zoned, since: int, total: int) -> None:
+        self._pattern, self._since, self._total = pattern, since, total
+        self._within_count = since - 1
+
+    def earliest(self, first: int, last: int) -> int | None:
+        due = self._pattern.earliest(first, last)
+        return due if due is not None and self._cut(due) == due else None
+
+    def latest(self, first: int, last: int) -> int | None:
+        return self._pattern.latest(first, self._cut(last))
+
+    def count(self, first: int, last: int) -> int:
+        return self._pattern.count(first, self._cut(last))
+
+    def nth_latest(self, first: int, last: int, n: int) -> int | None:
+        return self._pattern.nth_latest(first, self._cut(last), n)
+
+    def _cut(self, last: int) -> int:
+        if self._within_count < last and not self._pattern.wall.real_time and "_final" not in vars(self):
+            # Each occurrence has a reading of its own, less than a day away.
+            ahead = min(2 * last - self._since, last + 366 * DAY)
+            if (
+                ahead < LATEST
+                and self._pattern.wall.count_readings(self._since - DAY, ahead + DAY) <= self._total
+            ):
+                self._within_count = ahead
+        return last if last <= self._within_count else min(last, self._final)
+
+    @cached_property
+    def _final(self) -> int:
+        final = self._pattern.nth_earliest(self._since, LATEST, self._total)
+        return LATEST if final is None else final

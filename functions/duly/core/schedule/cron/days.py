@@ -64,6 +64,14 @@ def day_gaps(cron: Cron) -> tuple[int, int] | None:
     return (min(gaps), max(gaps)) if gaps else None
 
 
+@lru_cache(maxsize=2048)
+def weekdays_of(cron: Cron) -> frozenset[int]:
+    """Those on which it can match. Monday is 0."""
+    return frozenset(
+        (shape.first_weekday + n - 2) % 7 for shape in _sample_months() for n in _dates(cron, shape)
+    )
+
+
 def _months(cron: Cron, months: range) -> Iterator[tuple[int, tuple[int, ...]]]:
     """For each month that the expression allows: the day before its first, and its matching dates."""
     years = None if cron.years is None else set(cron.years)
@@ -91,7 +99,11 @@ def _month(number: int) -> tuple[int, _Shape]:
 @lru_cache(maxsize=8192)
 def _dates(cron: Cron, shape: _Shape) -> tuple[int, ...]:
     month = range(1, shape.length + 1)
-    by_date = {*cron.dates, *(_relative_date(term, shape) for term in cron.relative_dates)}
+    last = shape.length if cron.or_last_day else 31
+    by_date = {
+        *(min(day, last) for day in cron.dates),
+        *(_relative_date(term._replace(day=min(term.day, last)), shape) for term in cron.relative_dates),
+    }
     by_weekday = {
         *(n for n in month if (shape.first_weekday + n - 1) % 7 in cron.weekdays),
         *(_nth_weekday(term, shape) for term in cron.nth_weekdays),

@@ -57,3 +57,5 @@ class Cron:
     real_time: bool
     numeric_weekday: bool
     steps: tuple[Step, ...]
+    # A month's last day stands in for the dates that it lacks. The schedule says this, not the text.
+    or_last_day: bool = False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -106,6 +107,12 @@ def parse(text: str) -> Cron:
     if not isinstance(text, str):
         raise Invalid(f'{quoted(text)} is not a cron expression; write text like "0 9 * * MON-FRI"')
     return _parse(text)
+
+
+@lru_cache(maxsize=2048)
+def or_last_day(cron: Cron) -> Cron:
+    """Cached, because expressions are compared by identity."""
+    return replace(cron, or_last_day=True)
 
 
 @lru_cache(maxsize=2048)

@@ -39,7 +39,14 @@ def expression_traps(cron: Cron) -> Iterator[str]:
             "Write names, such as MON, to be sure."
         )
     if _misses_short_months(cron):
-        yield f"It does not fire in a month that has no day {cron.dates[0]}. For the last day, write L."
+        yield short_month_trap(cron.dates[0], "L")
+
+
+def short_month_trap(day: int, last_day: str) -> str:
+    return (
+        f"It does not fire in a month that has no day {day}. To use that month's last day, set short_month "
+        f"to last. For the last day of every month, write {last_day}."
+    )
 
 
 def _uneven_step(step: Step) -> str:
@@ -51,7 +58,7 @@ def _uneven_step(step: Step) -> str:
 
 
 def _misses_short_months(cron: Cron) -> bool:
-    if cron.either_day or cron.relative_dates or cron.months == (2,):
+    if cron.or_last_day or cron.either_day or cron.relative_dates or cron.months == (2,):
         return False
     return any(cron.dates[0] > _SHORTEST_MONTH.get(month, 31) for month in cron.months)
 

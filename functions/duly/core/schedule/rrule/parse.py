@@ -37,7 +37,9 @@ _ONLY_WITH: Final = {
 }
 _EXAMPLE: Final = "write it like FREQ=WEEKLY;INTERVAL=2;BYDAY=TU"
 # Indented lines, and lines that a shell has joined with a space or a literal \n, are still lines.
-_BEFORE_A_LINE: Final = re.compile(r"(?<!\s)(?:\s|\\[rn])++(?=(?:DTSTART|RRULE|EXDATE)[:;])", re.IGNORECASE)
+_BEFORE_A_LINE: Final = re.compile(
+    r"(?<!\s)(?:\s|\\[rn])++(?=(?:DT[A-Z]+|(?:R|EX)(?:RULE|DATE)|DURATION)[:;])", re.IGNORECASE
+)
 _STAMP: Final = re.compile(r"(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)(\d\d)(Z)?)?", re.ASCII)
 
 
@@ -80,6 +82,8 @@ class Rule:
     positions: tuple[int, ...] = ()
     start: Stamp | None = None
     exceptions: tuple[Stamp, ...] = ()
+    or_last_day: bool = False
+    """A month's last day stands in for the dates that it lacks. The schedule says this, not the text."""
 
 
 @lru_cache(maxsize=2048)

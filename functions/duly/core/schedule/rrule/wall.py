@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from duly.core.schedule.rrule.days import days_in
+from duly.core.schedule.rrule.days import days_in, middle_of_week
 from duly.core.schedule.rrule.parse import UNITS, Rule, Weekday
 from duly.core.schedule.times import DAY, LAST_YEAR, date_of, day_of
 
@@ -65,6 +65,11 @@ class RuleWall:
 
     @cached_property
     def usual_gaps(self) -> tuple[int, int]:
+        if (dates := self._dates) is not self:
+            times = self._within_unit
+            between_days = (gap - (times[-1] - times[0]) for gap in dates.usual_gaps)
+            both = [*between_days, *(later - earlier for earlier, later in pairwise(times))]
+            return min(both), max(both)
         gaps: set[int] = set()
         patterns: dict[int, Sequence[int]] = {}
         previous, seen = None, 0
@@ -87,11 +92,26 @@ class RuleWall:
         step = math.gcd(self.rule.interval, DAY // self._unit)
         return self._times_from(self.start // self._unit % step, step)
 
+    @cached_property
+    def _dates(self) -> "RuleWall":
+        """The same days, at midnight. Jobs that differ only in their time, start or end share its work."""
+        rule = self.rule
+        if self.real_time or (rule.positions and len(self._within_unit) > 1):
+            return self
+        plain = replace(rule, hours=(0,), minutes=(0,), seconds=(0,))
+        plain = replace(plain, start=None, count=None, until=None, exceptions=())
+        first = self.start // DAY
+        if rule.interval == 1:
+            first = day_of(date(_year_of(self.start), 1, 1))
+        return self if (plain, first * DAY) == (rule, self.start) else wall_of(plain, first * DAY)
+
     def _years(self, first: int, last: int, step: int = 1) -> Iterator[_Year]:
         return (_year(self, number) for number in range(first, last + step, step))
 
     def matches_in(self, year: int) -> Iterator[tuple[int, Sequence[int]]]:
         """Each day that may have matches, with their times."""
+        if self._dates is not self:
+            return ((day, self._within_unit) for day in _year(self._dates, year).days)
         rule, days = self.rule, days_in(self.rule, year)
         if self.real_time:
             return ((day, self._times_on(day)) for day in days)
@@ -99,7 +119,9 @@ class RuleWall:
         if rule.frequency == "WEEKLY" and rule.positions:
             # A position counts within the whole week, which may reach into another year.
             days = [*days_in(rule, year - 1)[-6:], *days, *days_in(rule, year + 1)[:6]]
-        origin = self._period(self.start // DAY)
+        elif rule.weeks and rule.positions:
+            days = [*days_in(rule, year - 1), *days, *days_in(rule, year + 1)]
+        origin = self._first_period
         periods = (list(each) for n, each in groupby(days, self._period) if (n - origin) % rule.interval == 0)
         return (
             (period[index], times)
@@ -108,12 +130,20 @@ class RuleWall:
             if first <= period[index] < stop
         )
 
+    @cached_property
+    def _first_period(self) -> int:
+        day, year = self.start // DAY, _year_of(self.start)
+        if not self.rule.weeks or self._period(day) >= year:
+            return self._period(day)
+        # Early January may end the old year's last week, which counts only if a match is left in it.
+        return min([year, *(self._period(each) for each in days_in(self.rule, year) if each >= day)])
+
     def _period(self, day: int) -> int:
         if self.rule.frequency == "DAILY":
             return day
         if self.rule.frequency == "WEEKLY":
             return (day + date_of(0).weekday() - self.rule.week_start) // 7
-        when = date_of(day)
+        when = middle_of_week(day, self.rule.week_start) if self.rule.weeks else date_of(day)
         return when.year * 12 + when.month if self.rule.frequency == "MONTHLY" else when.year
 
     def _chosen(self, length: int) -> list[tuple[int, Sequence[int]]]:
@@ -156,7 +186,7 @@ class RuleWall:
         return array("i", (start + offset for start in starts for offset in self._within_unit))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def wall_of(rule: Rule, start: int) -> RuleWall:
     return RuleWall(rule, start)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from duly.core.schedule.calendars import WEEKDAY_NAMES
 from duly.core.schedule.cron.expression import MONTHS
+from duly.core.schedule.cron.traps import short_month_trap
 from duly.core.schedule.cron.words import MOST_LISTED_TIMES, clock_face, join, numbered, ordinal, runs
 from duly.core.schedule.rrule.parse import FREQUENCIES, Rule
 from duly.core.schedule.rrule.wall import RuleWall
@@ -54,10 +55,10 @@ def _places(numbers: Sequence[int]) -> str:
 
 def rule_traps(written: Rule, wall: RuleWall, *, has_start: bool) -> Iterator[str]:
     rule = wall.rule
-    if rule.month_days and not rule.positions:
+    if rule.month_days and not rule.positions and not rule.or_last_day:
         day = min(map(abs, rule.month_days))
         if any(day > monthrange(2001, month)[1] for month in rule.months or range(1, 13)):
-            yield f"It does not fire in a month that has no day {day}. For the last day, write BYMONTHDAY=-1."
+            yield short_month_trap(day, "BYMONTHDAY=-1")
     if rule.weekdays and all(abs(nth) == 5 for _, nth in rule.weekdays) and rule.frequency == "MONTHLY":
         yield "It does not fire in a month that has only four of that weekday. For the last, write -1, not 5."
     if rule.frequency == "YEARLY" and written.month_days and not written.months:
