@@ -4,6 +4,31 @@ import re
 
 ONCE = {"delay": 5}
 YEARLY = {"cron": "0 0 1 1 *"}
+WATCH_REQUESTS = """{
+  const inFlight = new Set();
+  for (const [owner, name] of [[window, "fetch"], [Response.prototype, "text"]]) {
+    const original = owner[name];
+    owner[name] = function (...given) {
+      const call = original.apply(this, given);
+      const ended = call.catch(() => {}).then(() => inFlight.delete(ended));
+      inFlight.add(ended);
+      return call;
+    };
+  }
+  window.untilAtRest = async () => {
+    do {
+      await Promise.all(inFlight);
+      // What follows a reply, such as the next request, is done before another task starts.
+      await scheduler.postTask(() => {});
+    } while (inFlight.size);
+  };
+}"""
+
+
+def jump(page, seconds):
+    """A page sets its next timer only when a reply has come, so a jump before that would pass it by."""
+    page.evaluate("untilAtRest()")
+    page.clock.fast_forward(seconds * 1000)
 
 
 def rows(page, table):

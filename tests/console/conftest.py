@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.console.browsing import WATCH_REQUESTS
 from tests.console.kit import QUIET_FLAGS, Site, find_chromium, serving
 
 expect.set_options(timeout=15_000)
@@ -26,7 +27,9 @@ def browser():
 @pytest.fixture(scope="module")
 def page(browser):
     """One tab, since a new one costs more than most tests. Each test's site is an origin of its own."""
-    return browser.new_page(locale="en-GB", permissions=["clipboard-read", "clipboard-write"])
+    page = browser.new_page(locale="en-GB", permissions=["clipboard-read", "clipboard-write"])
+    page.add_init_script(WATCH_REQUESTS)
+    return page
 
 
 @pytest.fixture

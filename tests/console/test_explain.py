@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import ONCE, field, fill, follow, press, rows, why
+from tests.console.browsing import ONCE, field, fill, follow, jump, press, rows, why
 from tests.console.kit import OK, REJECTED
 
 TIME = "Time to explain"
@@ -99,7 +99,7 @@ def test_the_card_follows_a_run_that_is_redriven_from_it(site, page, visit):
     site.advance(10)
     site.answers["job"] = OK
     site.advance(60)
-    page.clock.fast_forward(70_000)
+    jump(page, 70)
     expect(rows(page, "Runs")).to_contain_text(["Succeeded", "Failed"])
     expect(why(page)).to_contain_text(re.compile("The 08:01 UTC run failed.*Attempt 2"))
 

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from duly.loopback import problem
-from tests.console.browsing import YEARLY, confirm, fill, follow, names, press
+from tests.console.browsing import YEARLY, confirm, fill, follow, jump, names, press
 
 
 def banner(page):
@@ -38,7 +38,7 @@ def test_anothers_maintenance_appears_by_itself(site, page, visit):
         visit("default/jobs")
     expect(page.locator(".loading")).to_have_count(0)
     site.call("PUT", "maintenance")
-    page.clock.fast_forward(30_000)
+    jump(page, 30)
     expect(banner(page)).to_be_visible()
 
 

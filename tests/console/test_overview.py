@@ -7,7 +7,7 @@ from datetime import datetime
 from playwright.sync_api import expect
 
 from duly.loopback import Response
-from tests.console.browsing import ONCE, follow, names, rows, title
+from tests.console.browsing import ONCE, follow, jump, names, rows, title
 from tests.console.kit import BUSY, OK, REJECTED
 
 MIDNIGHT = {"cron": "0 0 * * *", "timezone": "Europe/Berlin"}
@@ -63,7 +63,7 @@ def test_a_chart_works_by_keyboard_and_as_a_table(site, page, visit):
     expect(page.locator(":focus")).to_have_accessible_name(re.compile("10:40 to 10:42. Failed: 1$"))
 
     site.advance(600)
-    page.clock.fast_forward(600_000)
+    jump(page, 600)
     expect(chart.get_by_role("row")).to_have_count(7)
     page.keyboard.press("Enter")
     expect(rows(page, "Runs")).to_have_text([re.compile("report.*Failed.*10:40:00")])

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from duly.console import mount
 from duly.loopback import Response, problem
-from tests.console.browsing import ONCE, YEARLY, confirm, follow, press, rows, why
+from tests.console.browsing import ONCE, YEARLY, confirm, follow, jump, press, rows, why
 from tests.console.kit import BUSY, REJECTED, TIMEOUT, serving
 from tests.support.dev import wait_until
 
@@ -110,7 +110,7 @@ def test_a_long_list_is_paged_and_searched_with_a_bounded_number_of_requests(sit
     visit("default/jobs")
     expect(page.get_by_text("No runs yet")).to_have_count(25)
     assert len(site.asked("/runs")) == 25
-    page.clock.fast_forward(70_000)
+    jump(page, 70)
     wait_until(lambda: page.title() and len(site.asked("/runs")) >= 33, every=0.02)
     follow(page, "Health")
     assert len(site.asked("/runs")) == 33
@@ -135,14 +135,14 @@ def test_polling_brings_news_without_disturbing_typing_or_focus(site, page, visi
     visit("default/jobs/tick")
     rows(page, "Runs").get_by_role("link").focus()
     site.advance(60)
-    page.clock.fast_forward(60_000)
+    jump(page, 60)
     expect(rows(page, "Runs")).to_have_count(2)
     expect(page.locator(":focus")).to_contain_text("10:01:00")
 
     press(page, "Pause")
     page.keyboard.type("Half a ")
     site.advance(60)
-    page.clock.fast_forward(60_000)
+    jump(page, 60)
     expect(page.locator("tbody tr")).to_have_count(3)
     page.keyboard.type("thought\n")
     expect(page.get_by_role("heading", level=1)).to_have_text("tick Paused")
@@ -209,13 +209,13 @@ def test_health_shows_a_shard_that_has_gone_silent_and_a_hidden_tab_asks_nothing
     visit("default/health")
     expect(rows(page, "Shards")).to_contain_text("Being swept")
     site.world.outage(300)
-    page.clock.fast_forward(300_000)
+    jump(page, 300)
     expect(rows(page, "Shards")).to_contain_text(re.compile("Silent.*5 min"))
     expect(page.get_by_role("banner")).to_contain_text("Degraded")
 
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
     asked = len(site.requests)
-    page.clock.fast_forward(600_000)
+    jump(page, 600)
     site.advance(20)
     page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
     expect(rows(page, "Shards")).to_contain_text("Being swept")
@@ -235,10 +235,10 @@ def test_loading_failure_and_emptiness_are_told_apart(site, page, visit):
     expect(page.get_by_text("No jobs yet")).to_be_visible()
 
     site.put("kept")
-    page.clock.fast_forward(10_000)
+    jump(page, 10)
     expect(page.get_by_text("No runs yet")).to_be_visible()
     site.intercept = lambda request: problem(429, "the store is busy")
-    page.clock.fast_forward(10_000)
+    jump(page, 10)
     expect(page.get_by_role("alert")).to_contain_text("out of date. the store is busy")
     expect(page.locator("a.name")).to_have_text("kept")
 
