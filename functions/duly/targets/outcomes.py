@@ -7,7 +7,8 @@ from typing import Final
 
 from duly.core.model.delivery import Result
 
-_RETRIED: Final = (408, 425, 429)
+# The first three are what a receiver answers while it is being deployed, or while a key changes.
+_RETRIED: Final = (401, 403, 404, 408, 425, 429)
 _LONGEST_WAIT: Final = 365 * 86400
 
 

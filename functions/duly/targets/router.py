@@ -19,7 +19,7 @@ from duly.targets.deadline import Deadline
 from duly.targets.details import clipped, masked
 from duly.targets.http.target import Http
 from duly.targets.noop import Noop
-from duly.targets.outcomes import Failure, not_sent
+from duly.targets.outcomes import Failure
 from duly.targets.templates import filled, longest_delivery
 
 
@@ -64,7 +64,7 @@ class Router:
             kind, ready = self._prepared(delivery)
             result = kind.send(ready, deadline)
         except Invalid as refusal:
-            result = not_sent(str(refusal), rejected=True).result
+            result = Result("unreachable", detail=str(refusal), rejected=True, lacking="target")
         except Failure as failure:
             result = failure.result
         limit = SUCCESS_DETAIL_BYTES if result.outcome in ("succeeded", "accepted") else FAILURE_DETAIL_BYTES

@@ -15,6 +15,7 @@ class Attempt(TypedDict):
     outcome: Outcome | None
     status: int | None
     exit_code: int | None
+    retry_after: float | None
     detail: str | None
 
 

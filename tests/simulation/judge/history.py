@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-from duly.core.model.namespace.named_target import UNRESOLVED
 from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.timeline import Schedule
 from tests import reference
@@ -165,7 +164,7 @@ class History:
             for id, stored in self.stored.items()
             for _, run in stored
             for attempt in run.attempts
-            if attempt.outcome == "unreachable" and (attempt.detail or "").startswith(UNRESOLVED)
+            if attempt.outcome == "unreachable" and attempt.lacking == "target"
         }
 
     @cached_property

@@ -161,11 +161,7 @@ def results_are_the_attempts_own(job):
             label = f"{id}/{number}"
             arrival = log.get(label)
             if attempt.outcome in ("succeeded", "accepted", "error"):
-                right = (
-                    arrival
-                    and attempt.outcome in arrival.said
-                    and (attempt.detail or "").rpartition("] ")[2] == label
-                )
+                right = arrival and attempt.outcome in arrival.said and attempt.detail == label
             else:
                 right = attempt.outcome != "unreachable" or arrival is None
             if not right or (arrival and arrival.heard not in ([], [attempt.outcome])):

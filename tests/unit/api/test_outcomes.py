@@ -1,5 +1,6 @@
 """Whether a run is safe to run again, as the API, `why` and a redrive tell it."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -20,8 +21,13 @@ def ran(api, *results, **retry):
     return api.get("jobs/job/why").json
 
 
-def overwrite(api, run):
-    api.world.context.table.replace(run)
+def as_stored_in_format_1(api, **attempt):
+    """Rewrites the one run, which has one attempt."""
+    (run,) = api.world.history()
+    row = api.world.store.rows[run.key]
+    data = json.loads(row.data) | {"uncertain": False}
+    data["attempts"] = [{k: v for k, v in data["attempts"][0].items() if k != "retry_after"} | attempt]
+    api.world.store.rows[run.key] = replace(row, data=json.dumps(data), format=1)
 
 
 @pytest.mark.parametrize("status", [502, 504])
@@ -46,9 +52,8 @@ def test_a_gateways_failure_is_delivered_once_and_a_redrive_needs_force(api, sta
     ],
 )
 def test_an_error_that_the_release_stored_as_certain_is_judged_again(api, status, detail, safe):
-    ran(api, Result("error", status, detail), max_attempts=1)
-    overwrite(api, replace(api.world.history()[0], uncertain=False))
-    assert not api.world.history()[0].uncertain
+    ran(api, BUSY, max_attempts=1)
+    as_stored_in_format_1(api, status=status, detail=detail)
     assert api.get("jobs/job/why")["rerun_safe"] is safe
     assert api.post("failed-runs/redrive")["items"][0]["redriven"] is safe
 
@@ -58,7 +63,7 @@ def test_an_error_that_the_release_stored_as_certain_is_judged_again(api, status
     [
         ((Result("timeout"), CONFLICT, CONFLICT), "succeeded"),
         ((Result("lost"), BUSY, Result("error", 423, rejected=True)), "succeeded"),
-        ((Result("timeout"), Result("error", 404, rejected=True)), "rejected"),
+        ((Result("timeout"), Result("error", 410, rejected=True)), "rejected"),
         ((BUSY, CONFLICT), "rejected"),
         ((CONFLICT,), "rejected"),
     ],
@@ -70,11 +75,25 @@ def test_a_conflict_is_retried_only_if_an_earlier_attempt_may_be_at_work(api, re
 def test_why_names_a_retry_after_that_is_beyond_max_age(api):
     why = ran(api, Result("error", 429, "slow down", retry_after=172_800))
     assert (why["code"], "Retry-After asked it to wait 2d," in why["summary"]) == ("too_old", True)
-    assert why["run"]["attempts"][0]["detail"] == "[Retry-After: 2d] slow down"
+    (attempt,) = why["run"]["attempts"]
+    assert (attempt["detail"], attempt["retry_after"]) == ("slow down", 172_800)
 
-    (run,) = api.world.history()
-    overwrite(api, replace(run, attempts=(replace(run.attempts[0], detail="as the release stored it"),)))
-    assert "Retry-After asked it to wait longer" in api.get("jobs/job/why")["summary"]
+    as_stored_in_format_1(api, detail="[Retry-After: 2d] slow down")
+    assert api.get("jobs/job/why").json == why
+
+
+def test_a_body_that_reads_like_an_error_of_awss_is_retried_as_any_500_is(api):
+    why = ran(
+        api, *[Result("error", 500, "500: Internal Server Error")] * 3, on_unknown="fail", max_attempts=3
+    )
+    assert (len(api.world.arrivals), why["code"], why["rerun_safe"]) == (3, "attempts_exhausted", True)
+    assert {each["outcome"] for each in why["run"]["attempts"]} == {"error"}
+
+
+def test_a_body_cannot_make_why_blame_retry_after(api):
+    why = ran(api, Result("error", 500, "[Retry-After: 9d] no"), max_age=5)
+    assert (why["code"], "Retry-After" in why["summary"]) == ("too_old", False)
+    assert why["run"]["attempts"][0]["detail"] == "[Retry-After: 9d] no"
 
 
 def test_retry_after_is_not_blamed_for_the_jobs_own_backoff(api):

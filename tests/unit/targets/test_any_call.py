@@ -107,7 +107,8 @@ def test_the_idempotency_token_repeats_only_where_the_work_must_not(targets, ecs
         (200, STARTED | {"failures": []}, "accepted", False, TASK),
         (500, {"__type": "ServerException"}, "lost", False, "ServerException"),
         (400, {"__type": "ThrottlingException"}, "error", False, "Throttling"),
-        (400, {"__type": "ClusterNotFoundException"}, "error", True, "ClusterNotFound"),
+        (400, {"__type": "ClusterNotFoundException"}, "error", False, "ClusterNotFound"),
+        (400, {"__type": "InvalidParameterException"}, "error", True, "InvalidParameter"),
     ],
 )
 def test_the_outcome_says_whether_a_task_may_have_started(

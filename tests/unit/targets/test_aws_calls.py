@@ -114,8 +114,9 @@ def test_every_failure_is_one_request_with_an_honest_outcome(targets, service, m
         (reply(503, "<html>busy</html>"), "error", False),
         (error(400, "RequestThrottled"), "error", False),
         (error(400, "KmsThrottled"), "error", False),
-        (error(403, "AccessDenied"), "error", True),
-        (error(400, "QueueDoesNotExist"), "error", True),
+        (error(403, "AccessDenied"), "error", False),
+        (error(400, "QueueDoesNotExist"), "error", False),
+        (error(400, "InvalidMessageContents"), "error", True),
         (reply(200, "{}"), "lost", False),
         (None, "lost", False),
     ]:
@@ -196,17 +197,47 @@ def test_a_secret_that_is_empty_or_no_header_is_refused_unshown(targets, service
     binary = reply(200, '{"SecretBinary":"YWJj"}')
     for manager.answer in [secret(""), secret(" \n"), binary, secret("hunter2\r\nX: y"), secret("hunter2é")]:
         result = targets.deliver(with_secret(server))
-        assert (result.outcome, result.rejected, server.requests) == ("unreachable", True, [])
+        assert (result.outcome, result.rejected, server.requests) == ("unreachable", False, [])
         assert "hunter2" not in result.detail
+
+
+PAIRS = json.dumps({"token": "the-token", "pin": 7, "db_password": "hunter2", "nested": {"a": "hunter2"}})
+
+
+def test_a_key_picks_one_value_of_a_secret_which_is_read_once(targets, service, serve):
+    manager, server = service("SECRETS_MANAGER", secret(PAIRS)), serve(reply())
+    headers = {"Authorization": "crm#token", "X-Pin": "crm#pin"}
+    targets.deliver(delivery({"type": "http", "url": server.url, "secret_headers": headers}))
+    (request,), (asked,) = server.requests, manager.requests
+    assert (request.headers["Authorization"], request.headers["X-Pin"]) == ("the-token", "7")
+    assert (json.loads(asked.body), "hunter2" in str(request.headers)) == ({"SecretId": "crm"}, False)
+
+
+@pytest.mark.parametrize(
+    ("stored", "name", "cause"),
+    [
+        (PAIRS, "crm", "pick one value as NAME#key"),
+        (PAIRS, "crm#other", "no text under the key"),
+        (PAIRS, "crm#nested", "no text under the key"),
+        ("hunter2", "crm#token", "remove #token"),
+    ],
+)
+def test_a_secret_with_no_one_value_sends_nothing_and_says_why(targets, service, serve, stored, name, cause):
+    manager, server = service("SECRETS_MANAGER", secret(stored)), serve(reply())
+    result = targets.deliver(with_secret(server, name))
+    assert (result.outcome, result.rejected, server.requests) == ("unreachable", False, [])
+    assert (cause in result.detail, "hunter2" in result.detail) == (True, False)
+    key = name.partition("#")[2]
+    manager.answer = secret(json.dumps({key: "mended"}) if key else "mended")
+    assert targets.deliver(with_secret(server, name)).outcome == "succeeded"
 
 
 def test_a_401_caused_by_a_rotated_secret_is_retried_with_the_new_one(targets, service, serve):
     manager = service("SECRETS_MANAGER", secret("old-value"))
     server = serve(lambda request: reply(200 if request.headers["Authorization"] == "new-value" else 401))
-    assert targets.deliver(with_secret(server)).rejected
-    manager.answer = secret("new-value")
     stale = targets.deliver(with_secret(server))
     assert (stale.status, stale.rejected) == (401, False)
+    manager.answer = secret("new-value")
     assert targets.deliver(with_secret(server)).outcome == "succeeded"
 
 

@@ -132,15 +132,15 @@ def test_a_job_may_choose_its_message_group(emulated):
 
 
 @pytest.mark.parametrize("service", ["sqs", "sns"])
-def test_a_missing_queue_or_topic_is_rejected(emulated, service):
+def test_a_missing_queue_or_topic_is_retried(emulated, service):
     result = emulated.deliver(delivery({"type": service, "arn": arn(service, "missing")}))
-    assert (result.outcome, result.rejected) == ("error", True)
+    assert (result.outcome, result.rejected) == ("error", False)
     assert "not exist" in result.detail
 
 
 def test_a_missing_bus_is_noticed_before_an_event_is_sent_and_a_new_one_at_once(emulated):
     missing = emulated.deliver(delivery(BUS))
-    assert (missing.outcome, missing.rejected) == ("unreachable", True)
+    assert (missing.outcome, missing.rejected) == ("unreachable", False)
     assert "does not exist" in missing.detail
     boto3.client("events").create_event_bus(Name="orders")
     sent = emulated.deliver(delivery(BUS))
@@ -209,7 +209,8 @@ def test_a_run_starts_one_execution_and_a_redrive_or_new_callback_another(emulat
     [
         ("ExecutionAlreadyExists", "accepted", False),
         ("ExecutionLimitExceeded", "error", False),
-        ("StateMachineDoesNotExist", "error", True),
+        ("StateMachineDoesNotExist", "error", False),
+        ("InvalidExecutionInput", "error", True),
     ],
 )
 def test_an_execution_that_exists_already_counts_as_accepted(stubbed, code, outcome, rejected):
@@ -270,3 +271,16 @@ def test_a_function_that_fails_under_a_200_has_not_succeeded(stubbed, kind, outc
     result, _ = invoked(stubbed, delivery(FUNCTION), body, FunctionError="Unhandled")
     assert (result.outcome, result.rejected) == (outcome, False)
     assert kind in result.detail
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ({"errorMessage": "Task timed out after 3 s: Runtime.ExitError", "errorType": "ValueError"}, "error"),
+        ({"errorMessage": "x" * 9000, "errorType": "ValueError"}, "error"),
+        ({"errorMessage": "2027-01-02T00:00:00Z r1 Task timed out after 3.00 seconds"}, "lost"),
+    ],
+)
+def test_a_functions_error_is_judged_by_its_type_and_not_its_message(stubbed, body, outcome):
+    result, _ = invoked(stubbed, delivery(FUNCTION), json.dumps(body).encode(), FunctionError="Unhandled")
+    assert result.outcome == outcome

@@ -77,16 +77,29 @@ def test_after_a_rotation_either_key_verifies_and_no_other_body_or_key_does(targ
     [
         ((200, 201, 204, 299), "succeeded", False),
         ((202,), "accepted", False),
-        ((408, 425, 429, 500, 503, 521, 599), "error", False),
+        ((401, 403, 404, 408, 425, 429, 500, 503, 521, 599), "error", False),
         ((502, 520), "lost", False),
         ((504, 524, 598), "timeout", False),
-        ((101, 301, 304, 400, 401, 403, 404, 409, 410, 422, 600), "error", True),
+        ((101, 301, 304, 400, 405, 409, 410, 422, 600), "error", True),
     ],
 )
 def test_the_status_decides_the_outcome(targets, serve, statuses, outcome, rejected):
     for status in statuses:
         result = targets.deliver(delivery(serve(reply(status)).url))
         assert (result.outcome, result.status, result.rejected) == (outcome, status, rejected)
+
+
+@pytest.mark.parametrize("body", ["500: Internal Server Error", "InternalError: x", "[Retry-After: 9d] x"])
+def test_a_replys_text_decides_nothing(targets, serve, body):
+    result = targets.deliver(delivery(serve(reply(500, body)).url))
+    assert (result.outcome, result.retry_after, result.detail) == ("error", None, body)
+
+
+def test_an_echoed_credential_of_the_jobs_own_stays_out_of_the_detail(targets, serve):
+    server = serve(lambda request: reply(401, f"{request.headers['X-Api-Key']} is not for billing"))
+    headers = {"X-Api-Key": "k3y-0f-the-team", "X-Team": "billing"}
+    result = targets.deliver(delivery({"type": "http", "url": server.url, "headers": headers}))
+    assert result.detail == "[secret] is not for billing"
 
 
 def test_an_interim_reply_is_not_taken_for_the_answer(targets, serve):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -113,7 +114,7 @@ def test_no_token_is_shared_between_namespaces_or_scopes(targets, provider):
     targets.deliver(delivery(target(provider), namespace="search"))
     assert len(set(provider.served)) == 2
     result = targets.deliver(delivery(target(provider, scope="other")))
-    assert (result.status, result.rejected) == (403, True)
+    assert (result.status, result.rejected) == (403, False)
 
 
 def test_a_token_is_renewed_before_it_expires(targets, provider, clock):
@@ -132,10 +133,10 @@ def test_after_a_401_a_burst_renews_the_token_once_and_each_attempt_succeeds(tar
     assert (len(provider.asked), len(provider.served)) == (2, 11)
 
 
-def test_a_target_that_refuses_a_new_token_too_rejects_the_run(targets, provider, serve):
+def test_a_target_that_refuses_a_new_token_too_is_asked_no_more_in_that_attempt(targets, provider, serve):
     server = serve(lambda request: reply(401, " ".join(provider.valid)))
     result = targets.deliver(delivery(target(server, provider)))
-    assert (result.status, result.rejected, result.detail) == (401, True, "[secret] [secret]")
+    assert (result.status, result.rejected, result.detail) == (401, False, "[secret] [secret]")
     assert len(server.requests) == 2
 
 
@@ -146,10 +147,10 @@ def test_a_401_is_retried_later_if_no_new_token_can_be_had(targets, serve):
     assert (result.outcome, result.status, result.rejected, len(server.requests)) == ("error", 401, False, 1)
 
 
-def test_a_wrong_secret_is_rejected_and_a_rotated_one_is_retried(targets, provider, vault):
+def test_a_wrong_secret_is_retried_until_it_is_mended(targets, provider, vault):
     provider.secret = "rotated-secret"
     result = targets.deliver(delivery(target(provider)))
-    assert (result.outcome, result.rejected) == ("unreachable", True)
+    assert (result.outcome, result.rejected) == ("unreachable", False)
     assert "invalid_client" in result.detail
     vault["SecretString"] = provider.secret
     assert not targets.deliver(delivery(target(provider))).rejected
@@ -165,6 +166,11 @@ def test_a_wrong_secret_is_rejected_and_a_rotated_one_is_retried(targets, provid
         (reply(400, json.dumps({"error": "bad", "error_description": SECRET})), True, "bad: [secret]"),
         (reply(200, f"access_token={TOKEN}"), False, "not JSON"),
         (issued(access_token=f"{TOKEN}\r\nX-More: 1"), False, "not JSON"),
+        (reply(200, '{"error":"bad_client"}'), False, "answered 200 bad_client"),
+        (reply(200, json.dumps({"errors": [{"code": 601, "message": SECRET}]})), False, "601: [secret]"),
+        (reply(400, '{"errorCode":"E01","errorSummary":"No such app"}'), True, "E01: No such app"),
+        (reply(401, '{"ErrorCode":"invalid_client","Error":"Bad id"}'), False, "invalid_client: Bad id"),
+        (reply(400, json.dumps({"error": {"message": "no", "token": TOKEN}})), True, "400 no"),
         (issued(token_type="DPoP"), True, "not Bearer"),
     ],
 )
@@ -216,6 +222,62 @@ def test_a_token_with_no_usable_lifetime_is_kept_for_a_short_while(targets, serv
     assert len(issuer.requests) == 2
 
 
+@pytest.mark.parametrize("expires_in", [0, "0"])
+def test_a_token_with_no_time_left_is_not_kept(targets, serve, expires_in):
+    issuer = serve(issued(expires_in=expires_in))
+    job = delivery(target(serve(reply()), issuer))
+    assert [targets.deliver(job).outcome for _ in range(2)] == ["succeeded"] * 2
+    assert len(issuer.requests) == 2
+
+
+@pytest.mark.parametrize("token_type", ["BearerToken", "bearer_token", "JWT", None])
+def test_any_spelling_of_a_bearer_token_is_sent_as_one(targets, serve, token_type):
+    server = serve(reply())
+    targets.deliver(delivery(target(server, serve(issued(token_type=token_type)))))
+    assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_a_token_that_gets_a_403_is_dropped(targets, serve):
+    tokens = ["second-token", "first-token"]
+    server = serve(lambda request: reply(403 if "first" in request.headers["Authorization"] else 200))
+    job = delivery(target(server, serve(lambda request: issued(access_token=tokens.pop()))))
+    assert [targets.deliver(job).outcome for _ in range(2)] == ["succeeded"] * 2
+    assert len(server.requests) == 3
+
+
+def test_parameters_are_added_to_the_form_and_each_set_has_its_own_token(targets, provider):
+    for resource in "https://crm/?a=1&b", "https://erp/":
+        targets.deliver(delivery(target(provider, parameters={"resource": resource})))
+    assert [each["resource"] for each in provider.asked] == ["https://crm/?a=1&b", "https://erp/"]
+
+
+def test_a_key_picks_the_client_secret(targets, provider, vault):
+    vault["SecretString"] = json.dumps({"id": CLIENT_ID, "secret": SECRET})
+    assert targets.deliver(delivery(target(provider, client_secret="crm#secret"))).outcome == "succeeded"
+
+
+@pytest.mark.parametrize("place", ["url", "token_url", "secret_headers", "secret_url"])
+def test_no_secret_goes_over_http_to_a_name_that_leads_to_a_public_host(serve, vault, place):
+    connected, issuer, bare = [], serve(issued()), "http://crm.example.com/"
+    vault["SecretString"] = bare
+
+    def connect(to, timeout):
+        connected.append(to[0])
+        assert to[0] == "127.0.0.1"
+        return socket.create_connection(to, timeout)
+
+    given = {
+        "url": target(issuer) | {"url": bare},
+        "token_url": target(issuer, token_url=bare),
+        "secret_headers": {"type": "http", "url": bare, "secret_headers": {"X-Key": "crm"}},
+        "secret_url": {"type": "http", "secret_url": "crm"},
+    }[place]
+    targets = targets_with(OPEN, resolve=lambda *_: ["93.184.216.34"], connect=connect)
+    result = targets.deliver(delivery(given))
+    assert (result.outcome, result.rejected, "use https://" in result.detail) == ("unreachable", True, True)
+    assert set(connected) <= {"127.0.0.1"}
+
+
 def test_a_token_urls_name_must_lead_to_an_allowed_address(serve):
     connected, server = [], serve(reply())
     targets = targets_with(OPEN, resolve=lambda *_: ["192.0.2.1"], connect=lambda *to: connected.append(to))
@@ -234,6 +296,15 @@ PUBLIC = SimpleNamespace(url="https://example.com")
         ("billing", target(PUBLIC, token_url="example.com/token"), "target.auth.token_url"),
         ("billing", target(PUBLIC, client_secret=SECRET), "target.auth.client_secret"),
         ("billing", target(PUBLIC) | {"secret_headers": {"authorization": "a"}}, "target.auth"),
+        ("billing", target(PUBLIC, client_secret="crm#"), "target.auth.client_secret"),
+        ("billing", target(PUBLIC, parameters={"client_secret": SECRET}), "target.auth.parameters"),
+        ("billing", target(PUBLIC, token_url="http://example.com/token"), "target.auth.token_url"),
+        ("billing", target(PUBLIC) | {"url": "http://example.com/"}, "target.url"),
+        (
+            "billing",
+            {"type": "http", "url": "http://example.com", "secret_headers": {"A": "b"}},
+            "target.url",
+        ),
         ("undeclared", target(PUBLIC), "target.auth.client_secret"),
     ],
 )

@@ -25,8 +25,13 @@ def test_the_url_comes_from_the_secret_and_stays_out_of_headers_and_results(targ
     assert (result.status, "T0KEN" in result.detail) == (404, False)
 
 
+def test_a_key_picks_the_url(targets, serve, vault):
+    vault["SecretString"] = json.dumps({"url": serve(reply()).url})
+    assert targets.deliver(delivery(TARGET | {"secret_url": "chat#url"})).outcome == "succeeded"
+
+
 def test_a_secret_that_is_no_url_sends_nothing_and_is_not_repeated(targets, vault):
-    vault["SecretString"] = '{"url":"T0KEN"}'
+    vault["SecretString"] = "T0KEN"
     result = targets.deliver(delivery(TARGET))
     assert (result.outcome, "T0KEN" in result.detail) == ("unreachable", False)
     assert "must start with https://" in result.detail

@@ -1,6 +1,5 @@
 """An attempt from its lease to its outcome, and the retry policy."""
 
-import re
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Final
@@ -9,11 +8,10 @@ from duly.core.decisions import lifecycle
 from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Reason
 from duly.core.model.delivery import Result
-from duly.core.model.failures import failure_outcome, was_killed
-from duly.core.model.job import Job
+from duly.core.model.failures import was_killed
+from duly.core.model.namespace.named_target import name_in
 from duly.core.model.run import UNKNOWN_OUTCOMES, Attempt, Lease, Run
 from duly.core.model.spec import JobSpec, Retry
-from duly.core.schedule.times import format_duration
 from duly.core.storage.rows import Key
 
 LEASE_MARGIN: Final = 15
@@ -24,7 +22,7 @@ KEPT_ATTEMPTS: Final = 20
 MAX_DETAIL: Final = 2000
 _STILL_AT_WORK: Final = (HTTPStatus.CONFLICT, HTTPStatus.LOCKED)
 """How a target that honours `Idempotency-Key` answers while an earlier request with that key is running."""
-_WAIT_NOTE: Final = re.compile(r"\[Retry-After: ([\w.]+)\]")
+UNTAKEN: Final = Result("unreachable", detail="no worker took it, so nothing was run", lacking="worker")
 
 
 def delivery_timeout(spec: JobSpec) -> float:
@@ -36,6 +34,8 @@ def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key
     lease = Lease(until=round(now + delivery_timeout(spec) + LEASE_MARGIN, 3), slot=slot)
     if spec.completion == "callback":
         lease = replace(lease, callback_deadline=now + spec.timeout, heartbeat_timeout=spec.heartbeat_timeout)
+    if spec.start_required:
+        lease = replace(lease, offered_until=round(now + _offer_time(spec, run, now), 3))
     attempt = Attempt(
         number=run.attempt_count + 1, lease_id=lease_id, version=draft.job.version, started_at=now
     )
@@ -46,6 +46,7 @@ def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key
         dispatched_at=run.dispatched_at or dispatched_at,
         started_at=run.started_at or now,
         round_started_at=run.round_started_at or now,
+        untaken=run.untaken if run.round_started_at else 0,
         wake_at=None,
         held_by=None,
         hold_count=0,
@@ -53,6 +54,13 @@ def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key
     )
     # The timer that woke the run stays as its watchdog: its claim expires if this executor dies.
     return draft.report(draft.save(run) if run.timer else draft.arm(run, lease.until))
+
+
+def _offer_time(spec: JobSpec, run: Run, now: float) -> float:
+    """Each offer stands for as long as the run has waited, so a queue with no worker gets few messages."""
+    waited = now - (run.round_started_at or now)
+    grown = min(waited, spec.retry.max_backoff, spec.retry.max_age - waited)
+    return max(min(spec.heartbeat_timeout or spec.timeout, spec.retry.max_age), grown)
 
 
 def record_reply(draft: Draft, run: Run, result: Result) -> Run:
@@ -68,8 +76,18 @@ def record_reply(draft: Draft, run: Run, result: Result) -> Run:
     return draft.arm(replace(run, lease=lease), lease.until)
 
 
+def taken_by_worker(run: Run, lease: Lease, now: float) -> Lease:
+    """The time that an offer spent in its queue does not come out of the timeout."""
+    if lease.offered_until is None or lease.callback_deadline is None:
+        return lease
+    waited = now - run.attempts[-1].started_at
+    return replace(lease, offered_until=None, callback_deadline=lease.callback_deadline + waited)
+
+
 def renewed(lease: Lease, now: float) -> Lease:
     assert lease.callback_deadline is not None
+    if lease.offered_until:
+        return replace(lease, accepted=True, until=lease.offered_until)
     silent_at = now + lease.heartbeat_timeout if lease.heartbeat_timeout else lease.callback_deadline
     return replace(lease, accepted=True, until=round(min(silent_at, lease.callback_deadline), 3))
 
@@ -77,7 +95,9 @@ def renewed(lease: Lease, now: float) -> Lease:
 def expire(draft: Draft, run: Run) -> Run:
     lease = run.lease
     assert lease is not None
-    if not lease.accepted:
+    if lease.offered_until:
+        result = UNTAKEN
+    elif not lease.accepted:
         result = Result("lost", detail="the executor stopped before it recorded an outcome")
     elif lease.until >= round(lease.callback_deadline or 0, 3):
         result = Result("timeout", detail="no callback gave a result within the timeout")
@@ -89,8 +109,11 @@ def expire(draft: Draft, run: Run) -> Run:
 def end(draft: Draft, run: Run, result: Result) -> Run:
     handover = run.attempts[-1].status
     if result.outcome == "error" and (handover or 0) >= HTTPStatus.MULTIPLE_CHOICES:
-        # The worker says that it failed. Beside a gateway's 504, that would read as an unknown outcome.
+        # The worker says that it failed, and a gateway's reply to the handover is not the cause.
         handover = None
+    unresolved = result.outcome == "unreachable" and (result.detail or "").startswith(
+        ("there is no target named", "a path only extends")
+    )
     attempt = replace(
         run.attempts[-1],
         ended_at=draft.now,
@@ -98,9 +121,10 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
         status=result.status or handover,
         detail=result.detail and result.detail[-MAX_DETAIL:],
         exit_code=result.exit_code,
+        lacking=result.lacking or ("target" if unresolved else None),
     )
     waits_for_itself = result.status in _STILL_AT_WORK and _may_still_be_at_work(run)
-    uncertain = may_have_taken_effect(run) or _may_have_worked(attempt)
+    uncertain = run.uncertain or any(map(_may_have_worked, (*run.attempts, attempt)))
     run = replace(run, attempts=(*run.attempts[:-1], attempt), lease=None, uncertain=uncertain)
     if result.outcome in ("succeeded", "accepted"):
         return lifecycle.finish(draft, run, "succeeded")
@@ -109,14 +133,19 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
     if job is None or job.uid != run.job_uid:
         return lifecycle.finish(draft, run.moved("retrying"), "cancelled", "deleted")
     retry = job.spec.retry
-    backoff, asked = _backoff(retry, run) * draft.spread(0.8), result.retry_after or 0
-    wake = draft.now + max(backoff, asked)
-    if result.rejected and not waits_for_itself:
+    wait = _backoff(retry, run) * draft.spread(0.8)
+    if result.lacking == "worker":
+        # At once, so that a worker which comes up always finds an offer.
+        run, wait = replace(run, untaken=run.untaken + 1), 0
+    elif result.retry_after and result.retry_after > wait:
+        wait = result.retry_after
+        run = replace(run, attempts=(*run.attempts[:-1], replace(attempt, retry_after=wait)))
+    wake = draft.now + wait
+    # A named target can be mended with no edit to the job.
+    may_be_mended = result.lacking == "target" and name_in(job.spec.target)
+    if result.rejected and not (waits_for_itself or may_be_mended):
         return lifecycle.finish(draft, run, "failed", "rejected")
     if reason := reason_to_give_up(retry, run, wake):
-        if reason == "too_old" and asked > backoff:
-            noted = f"[Retry-After: {format_duration(round(asked))}] {attempt.detail or ''}".rstrip()
-            run = replace(run, attempts=(*run.attempts[:-1], replace(attempt, detail=noted)))
         return lifecycle.finish(draft, run, "failed", reason)
     return draft.report(draft.arm(run.moved("retrying"), wake))
 
@@ -124,7 +153,7 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
 def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason | None:
     if retry.on_unknown == "fail" and run.attempts and _is_unknown(run.attempts[-1]):
         return "outcome_unknown"
-    if run.attempt_count - run.spent_attempts >= retry.max_attempts:
+    if run.counted_attempts >= retry.max_attempts:
         return "attempts_exhausted"
     if run.round_started_at is not None and next_attempt_at > run.round_started_at + retry.max_age:
         return "too_old"
@@ -132,31 +161,12 @@ def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason 
 
 
 def may_have_taken_effect(run: Run) -> bool:
-    """Use this and not `uncertain`, which older releases left unset after a 504 and the like."""
-    return run.uncertain or any(_may_have_worked(attempt) for attempt in run.attempts)
-
-
-def wait_past_max_age(run: Run, job: Job | None) -> str | None:
-    """In words, the `Retry-After` that made a run too old. None if something else did."""
-    if run.reason != "too_old" or not run.attempts:
-        return None
-    last = run.attempts[-1]
-    if noted := _WAIT_NOTE.match(last.detail or ""):
-        return noted[1]
-    # Older releases made no note. But if the backoff fitted, nothing else can have ended the run at once.
-    if job and (job.uid, job.version, run.ended_at) == (run.job_uid, last.version, last.ended_at):
-        retry = job.spec.retry
-        if not reason_to_give_up(retry, run, (run.ended_at or 0) + _backoff(retry, run)):
-            return "longer"
-    return None
+    return run.uncertain
 
 
 def _is_unknown(attempt: Attempt) -> bool:
-    if attempt.outcome != "error":
-        return attempt.outcome in UNKNOWN_OUTCOMES
-    if attempt.exit_code is not None:
-        return was_killed(attempt.exit_code)
-    return failure_outcome(attempt.status, attempt.detail or "") != "error"
+    killed = attempt.outcome == "error" and was_killed(attempt.exit_code or 0)
+    return killed or attempt.outcome in UNKNOWN_OUTCOMES
 
 
 def _may_have_worked(attempt: Attempt) -> bool:
@@ -173,4 +183,4 @@ def _may_still_be_at_work(run: Run) -> bool:
 
 
 def _backoff(retry: Retry, run: Run) -> float:
-    return min(retry.backoff * 2.0 ** (run.attempt_count - run.spent_attempts - 1), retry.max_backoff)
+    return min(retry.backoff * 2.0 ** (run.counted_attempts - 1), retry.max_backoff)

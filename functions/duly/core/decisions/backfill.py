@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.decisions import lifecycle
-from duly.core.decisions.attempts import may_have_taken_effect
 from duly.core.decisions.draft import Draft
 from duly.core.errors import Invalid, WrongState
 from duly.core.model.job import Job
@@ -90,7 +89,7 @@ def plan(job: Job, dues: Sequence[int], runs: Sequence[Run], excluded: ClosedDay
             already_run += 1
         elif is_excluded(due, job.spec.schedule.timezone, excluded):
             left_out += 1
-        elif not force and (may_have_taken_effect(found) if found else due < not_passed):
+        elif not force and (found.uncertain if found else due < not_passed):
             raise WrongState(
                 f"History cannot show whether {format_time(due)} ran: it is from before the job's creation, "
                 "its last schedule change, a restore or the oldest history kept. Start later, or set force."

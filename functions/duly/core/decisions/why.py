@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions.attempts import delivery_timeout, may_have_taken_effect, wait_past_max_age
+from duly.core.decisions.attempts import delivery_timeout
 from duly.core.decisions.backfill import MAX_OCCURRENCES
 from duly.core.decisions.rate import Rates
 from duly.core.decisions.room import SHORT_TIMEOUT
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.namespace.maintenance import Maintenance
-from duly.core.model.namespace.named_target import UNRESOLVED
 from duly.core.model.run import Attempt, Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, is_excluded
@@ -185,7 +184,7 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
         due = f"{voice.clock(run.due_at)} to {voice.clock(run.last_due, run.due_at)} {voice.timezone}"
         subject = f"The {run.count:,} runs from {due}"
     code: str = run.shown_reason or ("held" if run.hold in ("flow", "rate", "room") else run.state)
-    uncertain = may_have_taken_effect(run)
+    uncertain = run.uncertain
     force = ("--force",) if uncertain else ()
     step = voice.command("redrive", run.id, *force)
 
@@ -246,8 +245,12 @@ def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
         if run.shown_reason == "maintenance":
             return f"maintenance kept the job from starting until {late} later, past its grace"
         return f"the job could not start until {late} later, past its grace"
-    if wait := wait_past_max_age(run, job):
-        return f"the target's Retry-After asked it to wait {wait}, past its max_age{last}"
+    if run.reason == "too_old" and run.attempts and run.attempts[-1].ended_at == run.ended_at:
+        if asked := run.attempts[-1].retry_after:
+            wait = format_duration(round(asked))
+            return f"the target's Retry-After asked it to wait {wait}, past its max_age{last}"
+        if run.attempts[-1].lacking == "worker":
+            return "no worker took it within its max_age"
     if run.reason == "excluded" and job and job.spec.schedule.exclude:
         return f"the calendar {job.spec.schedule.exclude} excludes that date"
     return {
@@ -269,8 +272,10 @@ def _attempt(attempt: Attempt) -> str:
         what = f"the worker reported exit code {attempt.exit_code}"
     elif attempt.outcome in ("error", "timeout", "lost") and attempt.status and attempt.status >= 300:
         what = f"the target answered {attempt.status}"
-    elif attempt.outcome == "unreachable" and (detail := attempt.detail or "").startswith(UNRESOLVED):
-        what = f"nothing was sent because {detail.partition(';')[0]}"
+    elif attempt.lacking == "target":
+        what = f"nothing was sent because {(attempt.detail or '').partition(';')[0]}"
+    elif attempt.lacking == "worker":
+        what = "no worker took it"
     else:
         what = {
             None: "no result yet",
@@ -293,6 +298,9 @@ def _progress(voice: _Voice, run: Run, job: Job | None, rates: Rates) -> str:
     wait = "wait" if run.count > 1 else "waits"
     if run.state == "running":
         attempt = run.attempts[-1]
+        if run.lease and run.lease.offered_until:
+            since = voice.clock(run.round_started_at or attempt.started_at)
+            return f"has been on offer since {since}, and waits for a worker to take it"
         awaited = ", and its result will come by callback" if run.lease and run.lease.accepted else ""
         return f"has been on attempt {attempt.number} since {voice.clock(attempt.started_at)}{awaited}"
     if run.held_by == "overlap" and run.blocker:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from duly.core.model.choices import Outcome
+from duly.core.model.run import Lacking
 from duly.core.model.spec import Payload, Target
 
 
@@ -41,3 +42,4 @@ class Result:
     rejected: bool = False
     """Trying again cannot help."""
     exit_code: int | None = None
+    lacking: Lacking | None = None

@@ -1,7 +1,7 @@
 """The run row: the idempotency record of an occurrence, and its history."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 from duly.core.model.choices import Hold, Origin, Outcome, Reason, RunState, ShownReason, StoredHold
 from duly.core.model.job import JobRef, time_stamp
@@ -27,6 +27,8 @@ TRANSITIONS: Final[dict[RunState, tuple[RunState, ...]]] = {
 }
 UNFINISHED: Final = ("pending", "running", "retrying")
 UNKNOWN_OUTCOMES: Final = ("timeout", "lost")
+Lacking = Literal["target", "worker"]
+"""What an attempt did not find: a target that fits the job, or a worker that took it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,9 @@ class Attempt:
     status: int | None = None
     detail: str | None = None
     exit_code: int | None = None
+    retry_after: float | None = stored(None, since=3)
+    """The wait that the target asked for, if that was longer than the backoff."""
+    lacking: Lacking | None = stored(None, since=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +63,8 @@ class Lease:
     """The target has taken the attempt, by its reply or by a callback."""
     worker: str | None = None
     """Set by the first `start` callback."""
+    offered_until: float | None = stored(None, since=3)
+    """Set while no worker has called back, if the job's worker does that before it begins."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,8 @@ class Run(Record):
     redrives: int = 0
     spent_attempts: int = 0
     """Attempts made before the last redrive, which the retry policy no longer counts."""
+    untaken: int = stored(0, since=3)
+    """Later attempts that no worker took, which it does not count either."""
     round_started_at: float | None = None
     """The first attempt since the last redrive, which `max_age` counts from."""
     uncertain: bool = False
@@ -222,6 +231,11 @@ class Run(Record):
         return self.attempts[-1].number if self.attempts else 0
 
     @property
+    def counted_attempts(self) -> int:
+        """Those that count towards `max_attempts`."""
+        return self.attempt_count - self.spent_attempts - self.untaken
+
+    @property
     def last_due(self) -> int:
         return self.due_at if self.last_due_at is None else self.last_due_at
 
@@ -243,7 +257,8 @@ class Run(Record):
 
     def is_with_worker(self, lease_id: str) -> bool:
         """A worker has taken the attempt. After a cancel, it works on until its next callback."""
-        return self.lease is not None and self.lease.accepted and self.attempts[-1].lease_id == lease_id
+        taken = self.lease is not None and self.lease.accepted and not self.lease.offered_until
+        return taken and self.attempts[-1].lease_id == lease_id
 
     def moved(self, state: RunState, **changes: Any) -> "Run":
         if state not in TRANSITIONS[self.state]:

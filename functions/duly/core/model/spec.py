@@ -18,6 +18,14 @@ Target = dict[str, Any]
 
 def target_format(target: Target) -> int:
     """The first stored format whose code can deliver to it. Older code would ignore `auth`, and send."""
+    auth = target.get("auth", {})
+    secrets = (
+        *target.get("secret_headers", {}).values(),
+        auth.get("client_secret"),
+        target.get("secret_url"),
+    )
+    if "parameters" in auth or any("#" in each for each in secrets if each):
+        return 3
     return 2 if "auth" in target or target.get("type") in ("aws", "named") else 1
 
 
@@ -60,6 +68,8 @@ class JobSpec:
     flow: str | None = None
     completion: Completion = "response"
     heartbeat_timeout: float | None = None
+    start_required: bool = stored(False, since=3)
+    """Its worker calls back before it begins, so an attempt with no callback has done nothing."""
     owner: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

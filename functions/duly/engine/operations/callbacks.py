@@ -53,6 +53,7 @@ class Callbacks:
         return self._report(token, lambda draft, run, _: attempts.end(draft, run, result))
 
     def _renew(self, draft: Draft, run: Run, lease: Lease) -> Run:
+        lease = attempts.taken_by_worker(run, lease, draft.now)
         renewed = attempts.renewed(lease, draft.now)
         run = replace(run, lease=renewed)
         if draft.now >= (lease.callback_deadline or 0) or not limits.follow_lease(self._context, draft, run):

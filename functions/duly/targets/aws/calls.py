@@ -44,6 +44,10 @@ _PASSING: Final = (
     "PriorRequestNotComplete",
     "ConcurrentModification",
     "TransactionConflict",
+    "AccessDenied",
+    "NotFound",
+    "NonExistent",
+    "DoesNotExist",
     *_STALE_CREDENTIALS,
 )
 
@@ -168,11 +172,10 @@ def _limit_read(**event: Any) -> None:
 def _refusal(response: Any, now: float) -> Refused:
     error, metadata = response.get("Error", {}), response.get("ResponseMetadata", {})
     code, status = str(error.get("Code") or ""), metadata.get("HTTPStatusCode", 0)
-    detail = f"{code}: {error.get('Message') or ''}"
     result = Result(
-        failure_outcome(status, detail),
+        failure_outcome(status, code),
         status or None,
-        detail,
+        f"{code}: {error.get('Message') or ''}",
         read_retry_after(metadata.get("HTTPHeaders", {}).get("retry-after"), now),
         rejected=not (worth_retrying(status) or any(part in code for part in _PASSING)),
     )

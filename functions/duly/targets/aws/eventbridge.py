@@ -86,9 +86,7 @@ class EventBridge:
             )
         except Refused as refused:
             if refused.code == "ResourceNotFoundException":
-                raise not_sent(
-                    f"{bus} does not exist; create it, or correct target.arn", rejected=True
-                ) from None
+                raise not_sent(f"{bus} does not exist; create it, or correct target.arn") from None
             return False
         except Failure as failure:
             raise not_sent(f"could not check the bus: {failure.result.detail}") from None

@@ -8,7 +8,7 @@ from typing import Any, Final
 from duly.core.arns import ArnKind
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
-from duly.core.model.failures import FUNCTION_FAILED, failure_outcome
+from duly.core.model.failures import function_outcome
 from duly.core.model.spec import Target
 from duly.core.schedule.times import quoted
 from duly.targets.aws.calls import Aws
@@ -51,13 +51,14 @@ class Lambda:
 
         def invoke(client: Any) -> Result:
             reply = client.invoke(**request)
-            status, start = reply["StatusCode"], _read_start(reply["Payload"])
+            failed = bool(reply.get("FunctionError"))
+            status, body = reply["StatusCode"], _read(reply["Payload"], 6 * MIB if failed else REPLY_BYTES)
+            start = body[:REPLY_BYTES].decode(errors="replace")
             if is_async:
                 return Result("accepted", status, f"request {reply['ResponseMetadata'].get('RequestId', '')}")
-            if not reply.get("FunctionError"):
+            if not failed:
                 return Result("succeeded", status, start)
-            detail = f"{FUNCTION_FAILED} {start}"
-            return Result(failure_outcome(None, detail), None, detail)
+            return Result(function_outcome(_error_type(body)), None, f"the function failed: {start}")
 
         return self._aws.call(delivery.namespace, "lambda", function.region, deadline, invoke)
 
@@ -69,11 +70,17 @@ def _is_async(target: Target) -> bool:
     return bool(invocation == "async")
 
 
-def _read_start(body: Any) -> str:
-    """The headers have settled the outcome, so a broken body only costs the detail."""
+def _error_type(body: bytes) -> str | None:
+    with suppress(ValueError, RecursionError, TypeError, KeyError):
+        return str(json.loads(body)["errorType"] or "")
+    return None
+
+
+def _read(body: Any, most: int) -> bytes:
+    """The headers have told success from failure, so a broken body is no failure in itself."""
     from botocore.exceptions import BotoCoreError
     from urllib3.exceptions import HTTPError
 
     with closing(body), suppress(BotoCoreError, HTTPError):
-        return str(body.read(REPLY_BYTES).decode(errors="replace"))
-    return ""
+        return bytes(body.read(most))
+    return b""

@@ -24,16 +24,20 @@ _SPECIAL: Final = _networks("192.0.0.0/24", "192.88.99.0/24", "2001::/23", "3fff
 _LOCAL: Final = _networks("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 # The last is where EC2 serves its link-local services over IPv6.
 _LINK_LOCAL: Final = _networks("169.254.0.0/16", "fe80::/10", "fd00:ec2::/32")
+BARE_SECRET: Final = "a secret or a token is never sent over http:// to a public host; use https://"
 
 
 class AddressGuard:
     def __init__(self, settings: TargetSettings) -> None:
         self._open = settings.open_access
         self._listed = tuple(map(_read_range, settings.allowed_ranges)) + (_LOCAL if self._open else ())
+        self.only_public = not self._listed
 
-    def refusal(self, text: str) -> str | None:
-        """Why the address is out of bounds, or None."""
+    def refusal(self, text: str, *, bare_secret: bool = False) -> str | None:
+        """Why the address is out of bounds, or None. A `bare_secret` is one that TLS does not protect."""
         address = _destination(ip_address(text))
+        if bare_secret and _is_public(address):
+            return BARE_SECRET
         if self._open and _within(address, _LINK_LOCAL):
             return f"{address} is a link-local address, which `duly dev` never connects to; use another host"
         if _is_public(address) or _within(address, self._listed):

@@ -26,7 +26,7 @@ _TURN_SECONDS: Final = 3
 
 Resolver = Callable[[str, int], Sequence[str]]
 Connector = Callable[[tuple[str, int], float], socket.socket]
-_Origin = tuple[str, bool, str, int]
+_Origin = tuple[str, bool, str, int, bool]
 
 
 def _resolve(host: str, port: int) -> list[str]:
@@ -65,9 +65,10 @@ class Connections:
     def send(self, namespace: str, request: Request, deadline: Deadline) -> Reply:
         """Raises `Failure` if no reply came."""
         url = request.url
+        bare_secret = request.has_secret and not url.secure
         # Namespaces share no connection, so none can read a reply that was meant for another.
-        origin = (namespace, url.secure, url.host, url.port)
-        sock = self._take(origin) or self._open(url, deadline)
+        origin = (namespace, url.secure, url.host, url.port, bare_secret)
+        sock = self._take(origin) or self._open(url, self._addresses(url, bare_secret, deadline), deadline)
         try:
             reply = exchange(sock, request, deadline)
         except BaseException:
@@ -100,8 +101,7 @@ class Connections:
             if len(self._idle) > _MOST_IDLE:
                 self._idle.pop(0).sock.close()
 
-    def _open(self, url: Url, deadline: Deadline) -> socket.socket:
-        addresses = self._allowed_addresses(url, deadline)
+    def _open(self, url: Url, addresses: list[str], deadline: Deadline) -> socket.socket:
         problem = ""
         for position, address in enumerate(addresses):
             try:
@@ -112,12 +112,12 @@ class Connections:
                 problem = problem or _describe(error)
         raise not_sent(f"could not connect to {url.authority}: {problem}")
 
-    def _allowed_addresses(self, url: Url, deadline: Deadline) -> list[str]:
+    def _addresses(self, url: Url, bare_secret: bool, deadline: Deadline) -> list[str]:
         try:
             found = url.addresses or deadline.run(lambda: tuple(self._resolve(url.host, url.port)))
         except OSError as error:
             raise not_sent(f"could not look up {url.host}: {_describe(error)}") from None
-        refusals = {address: self._guard.refusal(address) for address in found}
+        refusals = {address: self._guard.refusal(address, bare_secret=bare_secret) for address in found}
         allowed = [address for address, refusal in refusals.items() if not refusal]
         if not allowed:
             raise not_sent(f"{url.host}: {next(iter(refusals.values()), 'has no address')}", rejected=True)

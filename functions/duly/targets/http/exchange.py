@@ -35,6 +35,7 @@ class Request:
     body: bytes = field(repr=False)
     reply_bytes: int = REPLY_BYTES
     """How much of the reply's body to read."""
+    has_secret: bool = False
 
     @property
     def all_headers(self) -> dict[str, str]:

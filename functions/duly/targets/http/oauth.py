@@ -5,12 +5,13 @@ import json
 import math
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Final
 from urllib.parse import quote, urlencode
 
 from duly.cache import Cache
+from duly.core.model.credentials import credentials_among
 from duly.core.model.delivery import Result
 from duly.ports import Clock
 from duly.targets.deadline import Deadline
@@ -20,7 +21,7 @@ from duly.targets.http.secrets import Secrets
 from duly.targets.http.urls import read_url
 from duly.targets.outcomes import Failure, not_sent, read_retry_after, worth_retrying
 
-Auth = Mapping[str, str]
+Auth = Mapping[str, Any]
 """A target's `auth`."""
 
 RENEW_EARLY_SECONDS: Final = 60
@@ -28,7 +29,13 @@ UNSTATED_LIFETIME: Final = 300
 LONGEST_LIFETIME: Final = 86_400
 _REPLY_BYTES: Final = 64 * 1024
 _TOKEN: Final = re.compile(r"[!-~]{1,16384}")
+_ERROR_DEPTH: Final = 3
 _SECRET: Final = "auth.client_secret"
+# These need a proof with each request. Servers spell Bearer in too many ways to list.
+_NOT_BEARER: Final = ("dpop", "pop", "mac", "n_a")
+_TELLS_ERROR: Final = re.compile(
+    r"errors?(_?(code|description|message|summary))?|message|fault(string)?|code"
+)
 
 
 class _Grant:
@@ -51,9 +58,9 @@ class Tokens:
         self._grants = Cache(clock, math.inf)
 
     def get(self, namespace: str, auth: Auth, deadline: Deadline, refused: str | None = None) -> str:
-        """`refused` is a token that has just got a 401. Raises `Failure`, always as `unreachable`."""
+        """`refused` is a token that has just got a 401 or 403. Raises `Failure`, always as `unreachable`."""
         # Kept by namespace, so that one cannot use what another's secret earned.
-        grant = self._grants.get((namespace, *sorted(auth.items())), _Grant)
+        grant = self._grants.get((namespace, json.dumps(auth, sort_keys=True)), _Grant)
         earlier_failure = grant.failure
         with suppress(TimeoutError):
             # While the token serves, a server that hangs must leave time for the request itself.
@@ -105,11 +112,15 @@ class Tokens:
         secrets = self._secrets.read(namespace, ids, deadline)
         request = _request(auth, secrets[_SECRET])
         reply = self._send(namespace, request, deadline)
-        if 200 <= reply.status <= 299:
-            return _read_token(reply)
-        hidden = [secrets[_SECRET], request.headers.get("Authorization", "")]
-        passing = worth_retrying(reply.status) or self._secrets.changed(namespace, ids, secrets, deadline)
-        detail = f"{request.url.authority} answered {reply.status} {masked(_read_error(reply), hidden)}"
+        fields, is_ok = _fields(reply), 200 <= reply.status <= 299
+        error = ": ".join(_errors_in(fields))
+        if is_ok and (fields.get("access_token") or not error):
+            return _read_token(fields)
+        sent = [secrets[_SECRET], request.headers.get("Authorization", "")]
+        hidden = [*sent, *credentials_among(auth.get("parameters", {})).values()]
+        rotated = self._secrets.changed(namespace, ids, secrets, deadline)
+        passing = is_ok or rotated or worth_retrying(reply.status)
+        detail = f"{request.url.authority} answered {reply.status} {masked(error[:4000], hidden)}"
         wait = read_retry_after(reply.retry_after, self._clock.now())
         raise Failure(Result("unreachable", None, detail, wait, rejected=not passing))
 
@@ -117,6 +128,7 @@ class Tokens:
 def _request(auth: Auth, secret: str) -> Request:
     form = {"grant_type": "client_credentials"}
     form |= {name: auth[name] for name in ("scope", "audience") if auth.get(name)}
+    form |= auth.get("parameters", {})
     headers = {
         "User-Agent": "Duly",
         "Accept": "application/json",
@@ -128,7 +140,8 @@ def _request(auth: Auth, secret: str) -> Request:
     else:
         pair = f"{quote(auth['client_id'], safe='')}:{quote(secret, safe='')}"
         headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-    return Request("POST", read_url(auth["token_url"]), headers, urlencode(form).encode(), _REPLY_BYTES)
+    body = urlencode(form).encode()
+    return Request("POST", read_url(auth["token_url"]), headers, body, _REPLY_BYTES, has_secret=True)
 
 
 def _fields(reply: Reply) -> dict[str, Any]:
@@ -139,22 +152,32 @@ def _fields(reply: Reply) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _read_token(reply: Reply) -> tuple[str, float]:
+def _read_token(fields: Mapping[str, Any]) -> tuple[str, float]:
     """No message quotes the reply, which may hold a token in a form that was not expected."""
-    fields = _fields(reply)
     token = fields.get("access_token")
     if not isinstance(token, str) or not _TOKEN.fullmatch(token):
         raise not_sent("the reply is not JSON with an access_token of up to 16 KB; check auth.token_url")
-    if str(fields.get("token_type") or "bearer").lower() != "bearer":
+    if str(fields.get("token_type")).lower() in _NOT_BEARER:
         raise not_sent("its token_type is not Bearer, which is the only kind that Duly sends", rejected=True)
     try:
         seconds = float(fields["expires_in"])  # Some servers put the number in quotes.
     except (KeyError, TypeError, ValueError):
-        seconds = 0
-    return token, min(seconds, LONGEST_LIFETIME) if seconds > 0 else UNSTATED_LIFETIME
+        seconds = math.nan
+    # With no time left, it serves the attempt that asked for it and no other.
+    return token, min(seconds, LONGEST_LIFETIME) if seconds >= 0 else UNSTATED_LIFETIME
 
 
-def _read_error(reply: Reply) -> str:
-    fields = _fields(reply)
-    told = (fields.get(name) for name in ("error", "error_description"))
-    return ": ".join(text[:2000] for text in told if isinstance(text, str))
+def _errors_in(value: object, depth: int = 0) -> Iterator[str]:
+    """Only members that are named like an error, since any other may hold a token."""
+    match value:
+        case dict() if depth < _ERROR_DEPTH:
+            for name, each in value.items():
+                if _TELLS_ERROR.fullmatch(name.lower()):
+                    yield from _errors_in(each, depth + 1)
+        case list() if depth < _ERROR_DEPTH:
+            for each in value:
+                yield from _errors_in(each, depth + 1)
+        case str() if value:
+            yield value
+        case float():
+            yield f"{value:.15g}"

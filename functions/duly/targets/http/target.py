@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Final
 
 from duly.core.errors import Invalid
+from duly.core.model.credentials import credentials_among
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.failures import failure_outcome
 from duly.core.model.spec import Target
@@ -13,7 +15,7 @@ from duly.targets.aws.calls import Aws
 from duly.targets.base import TargetUse
 from duly.targets.deadline import Deadline
 from duly.targets.details import masked
-from duly.targets.http.addresses import AddressGuard
+from duly.targets.http.addresses import BARE_SECRET, AddressGuard
 from duly.targets.http.connections import Connections
 from duly.targets.http.exchange import Reply, Request
 from duly.targets.http.headers import check_headers, fits_in_header, request_headers
@@ -24,6 +26,7 @@ from duly.targets.outcomes import Failure, not_sent, read_retry_after, worth_ret
 from duly.targets.payloads import encoded
 
 METHODS: Final = ("POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS")
+_REFUSED: Final = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _URL: Final = "the URL"
 """Its purpose among the secrets. No header has a space in its name."""
 
@@ -41,7 +44,8 @@ class Http:
         if "secret_url" in target:
             self._check_secret(use.namespace, "secret_url", target["secret_url"], "target.secret_url")
         else:
-            self._check_url(target.get("url"), "target.url")
+            has_secret = bool(_secret_ids(target) or target.get("auth"))
+            self._check_url(target.get("url"), "target.url", has_secret=has_secret)
         method = _method(target)
         if method not in METHODS:
             raise Invalid(f"{quoted(method)} is not a method; use {', '.join(METHODS)}", "target.method")
@@ -52,18 +56,24 @@ class Http:
         for header, secret_id in _secret_ids(target).items():
             self._check_secret(use.namespace, header, secret_id, "target.secret_headers")
         if auth := target.get("auth"):
-            self._check_url(auth["token_url"], "target.auth.token_url")
+            self._check_url(auth["token_url"], "target.auth.token_url", has_secret=True)
+            _check_parameters(auth)
             self._check_secret(
                 use.namespace, "client_secret", auth["client_secret"], "target.auth.client_secret"
             )
             if "authorization" in map(str.lower, (*headers, *_secret_ids(target))):
                 raise Invalid("sets the Authorization header, which is also given; keep one", "target.auth")
 
-    def _check_url(self, text: object, field: str) -> None:
+    def _check_url(self, text: object, field: str, *, has_secret: bool) -> None:
         try:
-            refusals = [self.guard.refusal(address) for address in read_url(text).addresses]
+            url = read_url(text)
         except Invalid as error:
             raise Invalid(error.cause, field) from None
+        bare_secret = has_secret and not url.secure
+        refusals = [self.guard.refusal(address, bare_secret=bare_secret) for address in url.addresses]
+        # Where a name could lead to a private address, it is judged when it is looked up.
+        if bare_secret and not refusals and self.guard.only_public:
+            raise Invalid(BARE_SECRET, field)
         if refusals and all(refusals):
             raise Invalid(str(refusals[0]), field)
 
@@ -78,18 +88,19 @@ class Http:
         secrets = self._secrets.read(namespace, ids, deadline)
         tokens = [self._tokens.get(namespace, auth, deadline)] if auth else []
         reply = self._ask(delivery, secrets, tokens, deadline)
-        if auth and reply.status == 401:
-            # A 401 did no work, so asking again is safe, and saves a job that has only one attempt.
+        if auth and reply.status in _REFUSED:
+            # A refusal did no work, so asking again is safe, and saves a job that has only one attempt.
             try:
                 tokens.append(self._tokens.get(namespace, auth, deadline, refused=tokens[0]))
             except Failure as failure:
                 detail = f"the token was refused, and Duly {failure.result.detail}"
-                return replace(failure.result, outcome="error", status=401, detail=detail)
+                return replace(failure.result, outcome="error", status=reply.status, detail=detail)
             reply = self._ask(delivery, secrets, tokens, deadline)
 
-        result = result_of(reply, self._clock.now(), [*secrets.values(), *tokens])
-        outdated = reply.status in (401, 403) and self._secrets.changed(namespace, ids, secrets, deadline)
-        return replace(result, rejected=False) if outdated else result
+        if reply.status in (*_REFUSED, HTTPStatus.NOT_FOUND):
+            self._secrets.forget(namespace, ids)  # They may have been rotated since they were read.
+        own = credentials_among(delivery.target.get("headers") or {})
+        return result_of(reply, self._clock.now(), [*secrets.values(), *tokens, *own.values()])
 
     def _ask(
         self, delivery: Delivery, secrets: Mapping[str, str], tokens: Sequence[str], deadline: Deadline
@@ -112,7 +123,7 @@ def request_for(delivery: Delivery, secrets: Mapping[str, str], tokens: Sequence
     headers = request_headers(delivery, own, body, now)
     if not all(map(fits_in_header, headers.values())):
         raise not_sent("a fact of the run holds a character that a header cannot carry", rejected=True)
-    return Request(_method(target), url, headers, body)
+    return Request(_method(target), url, headers, body, has_secret=bool(secrets or tokens))
 
 
 def result_of(reply: Reply, now: float, hidden: Sequence[str] = ()) -> Result:
@@ -123,6 +134,12 @@ def result_of(reply: Reply, now: float, hidden: Sequence[str] = ()) -> Result:
     if worth_retrying(status):
         return Result(failure_outcome(status), status, detail, wait)
     return Result("error", status, detail, wait, rejected=True)
+
+
+def _check_parameters(auth: Mapping[str, str]) -> None:
+    for name in ("client_id", "client_secret", "scope", "audience"):
+        if name in auth and name in auth.get("parameters", {}):
+            raise Invalid(f"holds {name}, which auth.{name} gives; remove it here", "target.auth.parameters")
 
 
 def _method(target: Target) -> str:

@@ -10,11 +10,6 @@ from duly.core.model.spec import Target
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
-_MISSING: Final = "there is no target named"
-_NO_URL: Final = "a path only extends an HTTP URL"
-UNRESOLVED: Final = (_MISSING, _NO_URL)
-"""How an attempt's detail starts if the job's name for its target led nowhere."""
-
 # Some servers take a backslash for a slash, and drop spaces or what follows a semicolon.
 _DOT_SEGMENT: Final = re.compile(r"[/\\]\s*\.\.?\s*(?:[/\\;?#\0]|$)")
 _BROKEN_ESCAPE: Final = re.compile(r"%(?![0-9A-Fa-f]{2})")
@@ -37,12 +32,13 @@ class NamedTarget(Record):
     def resolve(self, path: str | None) -> Target:
         """Raises `Invalid` if nothing is stored under the name, or if that has no URL for `path`."""
         if not self.target:
-            raise Invalid(f"{_MISSING} {self.name}; create it first", "target.name")
+            raise Invalid(f"there is no target named {self.name}; create it first", "target.name")
         if not path:
             return self.target
         if (kind := self.target["type"]) != "http":
             raise Invalid(
-                f"{_NO_URL}, and the target {self.name} is of type {kind}; remove the path",
+                f"a path only extends an HTTP URL, and the target {self.name} is of type {kind}; "
+                "remove the path",
                 "target.path",
             )
         base, _, base_query = self.target["url"].partition("#")[0].partition("?")

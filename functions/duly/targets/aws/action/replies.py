@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
 from duly.core.model.delivery import Result
-from duly.core.model.failures import FUNCTION_FAILED
 
 _FAILED: Final = re.compile(r"fail(?!over)|error|unsuccess|unprocessed|^rejected\w+info$", re.IGNORECASE)
 _ID: Final = re.compile(r"(^(id|arn)|Id|ID|Identifier|Arn|ARN)s?$")
@@ -32,7 +31,7 @@ def result_of(operation: Any, reply: dict[str, Any]) -> Result:
     members = operation.output_shape.members if operation.output_shape else {}
     if reply.get("FunctionError"):
         # Only the body, which is not kept, tells a function that raised from one that was killed.
-        return Result("lost", status, f"{FUNCTION_FAILED} {reply['FunctionError']}")
+        return Result("lost", status, f"the function failed: {reply['FunctionError']}")
     failed = [name for name in members if _reports_failure(name, reply)]
     if not failed and (result := _of_failed_entries(operation, reply, status)):
         return result
