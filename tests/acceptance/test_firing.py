@@ -317,9 +317,9 @@ def test_a_failed_run_sends_a_notice_to_its_owners_subscription_only(dev, receiv
             Attributes={"FilterPolicy": json.dumps({"owner": [owner], "namespace": ["billing"]})},
         )
     client = dev.client("billing")
-    client.put_job("refused", one_off(soon(1), receiver.target(lambda _: 404), owner="billing@example.com"))
+    client.put_job("refused", one_off(soon(1), receiver.target(lambda _: 410), owner="billing@example.com"))
     (arrival,) = receiver.wait("refused")
     notice = json.loads(json.loads(mine.only()["Body"])["Message"])
     assert (notice["job_id"], notice["run_id"], notice["reason"]) == ("refused", arrival.run_id, "rejected")
-    assert "404" in notice["summary"]
+    assert "410" in notice["summary"]
     assert theirs.receive() == []

@@ -132,7 +132,7 @@ def a_run_fails_when_its_attempts_are_spent(stage):
 
 @scenario
 def a_rejected_run_is_not_retried_and_can_be_redriven(stage):
-    stage.put(lambda facts: Reply(404, "no such page") if facts.attempt == 1 else Reply(200))
+    stage.put(lambda facts: Reply(410, "no such page") if facts.attempt == 1 else Reply(200))
     assert stage.settle() == [("failed", "error")]
     stage.client.redrive_run("a", stage.runs()[0]["id"])
     assert stage.settle() == [("succeeded", "error", "succeeded")]

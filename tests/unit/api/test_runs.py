@@ -62,6 +62,7 @@ def test_a_run_shows_its_times_and_attempts(api):
                 "outcome": "error",
                 "status": 400,
                 "exit_code": None,
+                "retry_after": None,
                 "detail": "no",
             }
         ],

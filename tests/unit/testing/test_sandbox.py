@@ -127,7 +127,7 @@ def test_a_receiver_verifies_a_delivery_whatever_the_sandboxs_date(box):
     [
         (None, "succeeded", ["succeeded"]),
         (202, "succeeded", ["accepted"]),
-        (404, "failed", ["error"]),
+        (410, "failed", ["error"]),
         (503, "failed", ["error"] * 2),
         (504, "failed", ["timeout"] * 2),
         ("timeout", "failed", ["timeout"] * 2),

@@ -33,9 +33,7 @@ _ERROR_DEPTH: Final = 3
 _SECRET: Final = "auth.client_secret"
 # These need a proof with each request. Servers spell Bearer in too many ways to list.
 _NOT_BEARER: Final = ("dpop", "pop", "mac", "n_a")
-_TELLS_ERROR: Final = re.compile(
-    r"errors?(_?(code|description|message|summary))?|message|fault(string)?|code"
-)
+_TELLS_ERROR: Final = re.compile(r"(errors?|fault)_?(code|description|message|summary|string)?|message|code")
 
 
 class _Grant:
