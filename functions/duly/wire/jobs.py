@@ -89,6 +89,7 @@ class JobSpec(TypedDict, total=False):
     heartbeat_timeout: Annotated[
         Duration | None, Field("The longest silence of a callback's worker.", low=1, high=CALLBACK_TIMEOUT)
     ]
+    start_required: Annotated[bool, Field("Offer a run again if no worker calls back to take it.")]
     paused: Annotated[
         bool,
         Field("Its state.", flag="--paused/--active", description="Left out, it keeps an operator's pause."),
@@ -152,6 +153,7 @@ class Job(TypedDict):
     flow: str | None
     completion: Completion
     heartbeat_timeout: float | None
+    start_required: bool
     owner: str | None
     description: str | None
     tags: dict[str, str]

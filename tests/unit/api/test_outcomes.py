@@ -7,6 +7,7 @@ import pytest
 
 from duly.core.model.delivery import Result
 from duly.core.model.failures import failure_outcome
+from duly.core.storage.rows import Put
 from tests.support.api import job
 from tests.support.scenes import BUSY, answers, last_token
 
@@ -27,7 +28,7 @@ def as_stored_in_format_1(api, **attempt):
     row = api.world.store.rows[run.key]
     data = json.loads(row.data) | {"uncertain": False}
     data["attempts"] = [{k: v for k, v in data["attempts"][0].items() if k != "retry_after"} | attempt]
-    api.world.store.rows[run.key] = replace(row, data=json.dumps(data), format=1)
+    api.world.store.commit([Put(replace(row, data=json.dumps(data), format=1), row.revision)])
 
 
 @pytest.mark.parametrize("status", [502, 504])

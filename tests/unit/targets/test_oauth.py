@@ -5,6 +5,7 @@ import logging
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import flask
@@ -310,6 +311,6 @@ PUBLIC = SimpleNamespace(url="https://example.com")
 )
 def test_a_bad_auth_is_refused_by_name(clock, namespace, given, field):
     with pytest.raises(Invalid) as caught:
-        build_targets(DECLARED, clock).check_target(namespace, given)
+        build_targets(replace(DECLARED, allowed_ranges=()), clock).check_target(namespace, given)
     assert caught.value.field == field
     assert SECRET not in str(caught.value)

@@ -158,6 +158,8 @@ class JobDocument(Declared):
                 'only a callback has heartbeats; set "completion": "callback", or remove it',
                 "heartbeat_timeout",
             )
+        if self.completion != "callback" and self.start_required:
+            raise Invalid('needs a worker; set "completion": "callback", or remove it', "start_required")
         given = {name: value for name, value in self if value is not None and name != "paused"}
         given["schedule"] = self.schedule.schedule()
         given["target"] = stored_target(self.target)

@@ -179,6 +179,13 @@ const policies = (namespace) => [
     codec: DURATION,
     when: ({ completion }) => completion === "callback",
   },
+  {
+    name: "start_required",
+    label: "If no worker calls back",
+    codec: FLAG,
+    choices: { false: "It may have run", true: "Offer the run again" },
+    when: ({ completion }) => completion === "callback",
+  },
   { name: "paused", label: "State", codec: FLAG, choices: { false: "Active", true: "Paused" } },
   { name: "managed_by", label: "Managed by (optional)", hint: "The file or stack that may prune it." },
 ];

@@ -63,7 +63,8 @@ export async function check(namespace, job, found, stored) {
     /** @type {Document} */
     const inPlace = cron ? { ...STAND_INS, schedule: { cron } } : STAND_INS;
     if (aside.has("target")) JUDGED_BY_THE_TARGET.forEach((part) => aside.add(part));
-    if (aside.has("completion")) ["timeout", "heartbeat_timeout"].forEach((part) => aside.add(part));
+    if (aside.has("completion"))
+      ["timeout", "heartbeat_timeout", "start_required"].forEach((part) => aside.add(part));
     const standIns = [...aside].map((part) => [part, part === "id" ? crypto.randomUUID() : inPlace[part]]);
     const item = await put(namespace, { ...job, ...Object.fromEntries(standIns) }, options);
     // A target may in turn find fault with a payload that has been set aside.
