@@ -19,6 +19,10 @@ class Unavailable(Exception):
     """A call was throttled, collided with a transaction or got no answer. A write may still have happened."""
 
 
+class Stuck(Unavailable):
+    """A commit kept meeting the same row as it was, so waiting will not help."""
+
+
 class Conflict(Exception):
     """A guard failed, and this try of the commit changed nothing."""
 

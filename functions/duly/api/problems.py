@@ -11,7 +11,7 @@ from duly.core.metrics import Metric
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.store.clock_guard import ClockOff
 from duly.formats.exact_json import NotJson
-from duly.ports import Conflict, Telemetry, Unavailable
+from duly.ports import Conflict, Stuck, Telemetry, Unavailable
 from duly.wire.replies import FieldError
 from duly.wire.replies import Problem as Problem
 
@@ -44,6 +44,13 @@ def problem_for(error: Exception, telemetry: Telemetry) -> Problem:
             return problem(status, str(error), [{"field": f.field, "detail": f.cause} for f in faults])
     if isinstance(error, ClockOff):
         return problem(503, f"Duly cannot file a change safely, because {error}. Try again.")
+    if isinstance(error, Stuck):
+        telemetry.warn("stuck_row", rows=str(error))
+        return problem(
+            409,
+            f"A stored row is missing or in the way ({error}), and waiting will not change that. "
+            "Ask an operator to restore or remove it.",
+        )
     if isinstance(error, Unavailable | Conflict):
         return problem(429, "The table is busy, or did not answer. Wait a moment, and try again.")
     if isinstance(error, NewerFormat):

@@ -18,7 +18,7 @@ from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.record import Record
-from duly.core.storage.rows import Key
+from duly.core.storage.rows import ABSENT, Key
 from duly.engine.store import copies
 from duly.engine.store.context import Context
 from duly.engine.store.table import PAGE
@@ -85,9 +85,9 @@ def whole_spec(context: Context, job: Job) -> JobSpec:
     """The job's spec with its payload. Raises `Conflict` if an edit has replaced the payload meanwhile."""
     if job.payload_id is None:
         return job.spec
-    stored = context.table.get(StoredPayload, StoredPayload.key_of(job.ref, job.payload_id))
-    if stored is None:
-        raise Conflict({})
+    key = StoredPayload.key_of(job.ref, job.payload_id)
+    if (stored := context.table.get(StoredPayload, key)) is None:
+        raise Conflict({key: ABSENT})
     return replace(job.spec, payload=stored.payload)
 
 

@@ -1,13 +1,13 @@
 """The loop that turns a decision into a commit."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Final, TypeVar
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import Turn
 from duly.core.errors import Refusal
 from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer
-from duly.core.storage.rows import ABSENT, Key, Put
+from duly.core.storage.rows import ABSENT, Key, Put, Range
 from duly.engine.store import copies, dispatching, reads, ticks
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
@@ -15,7 +15,7 @@ from duly.engine.store.event_rows import record_events
 from duly.engine.store.log_lines import report_run
 from duly.engine.store.run_spread import run_partitions
 from duly.engine.store.shards import writable_shards
-from duly.ports import Conflict, Unavailable
+from duly.ports import Conflict, Stuck, Unavailable
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ CONFLICT_TRIES: Final = 10
 def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
     """Calls `decide`, which reads and drafts, until its draft commits."""
     taken: set[Key] = set()
+    met: list[Mapping[Key, str]] = []
     for tries in range(CONFLICT_TRIES):
         if tries > 1:
             context.table.back_off(tries)
@@ -37,14 +38,24 @@ def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, 
                 commit(context, draft)
         except Conflict as conflict:
             created = {w.key for w in draft.writes() if isinstance(w, Put) and w.expect == ABSENT}
-            taken |= {key for key in created if conflict.found.get(key, ABSENT) != ABSENT}
+            found = {key for key in created if conflict.found.get(key, ABSENT) != ABSENT}
+            taken |= found | (_runs_after(context, found) if taken else set())
+            met.append(conflict.found)
         except Refusal:
             # A wrong clock must not tell a worker that its time is up, or a user that a schedule is over.
             context.clock_guard.now()
             raise
         else:
             return result
+    if met[-1] and all(each == met[-1] for each in met[CONFLICT_TRIES // 2 :]):
+        raise Stuck(", ".join(f"{key.partition} {key.sort}" for key in met[-1]))
     raise Unavailable("the rows kept changing")
+
+
+def _runs_after(context: Context, keys: Collection[Key]) -> set[Key]:
+    """A job that is behind its own history would otherwise need a try for each run in it."""
+    later = (Range(key.partition, key.sort, "run#~") for key in keys if key.sort.startswith("run#"))
+    return {row.key for range in later for row in context.table.each_row(range)}
 
 
 def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> Draft:
