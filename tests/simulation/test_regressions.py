@@ -258,7 +258,7 @@ def test_a_cancelled_run_keeps_its_slot_until_its_own_worker_hears(first_to_hear
 
 
 @pytest.mark.parametrize("redrive_succeeds", [True, False])
-def test_a_redrive_does_not_silence_the_failures_that_its_run_was_to_speak_for(redrive_succeeds):
+def test_a_redrive_does_not_silence_the_failures_that_wait_to_be_told(redrive_succeeds):
     world = World()
     world.answer = lambda delivery: Result("error", status=404, rejected=True)
     world.put(every=10, end=START + 40)
@@ -269,7 +269,7 @@ def test_a_redrive_does_not_silence_the_failures_that_its_run_was_to_speak_for(r
     world.runs.redrive(JOB, speaker.id)
     world.advance(2000)
     _, notice = world.notices
-    expected = (last.id, 1) if redrive_succeeds else (speaker.id, 2)
+    expected = (last.id, 2) if redrive_succeeds else (speaker.id, 3)
     assert (notice.run_id, notice.others) == expected
     assert notice.state == "failed"
     assert world.timers() == []

@@ -47,7 +47,7 @@ class SnsNotices:
                 },
             )
         except aws.FAILURES as error:
-            # Even a refusal: the run keeps owing its notice until the topic or its key is put right.
+            # Even a refusal: the notice waits until the topic or its key is put right.
             self._telemetry.measure(Metric.CAUGHT_ERRORS, 1)
             self._telemetry.warn("topic_unavailable", error=aws.error_code(error))
             raise Unavailable(aws.error_code(error)) from None

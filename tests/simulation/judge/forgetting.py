@@ -16,9 +16,9 @@ def only_what_is_over_expires(plan, evidence):
                     yield f"{key.partition} is set to expire, and has an occurrence to come"
         for run in (row for row in commit.rows.values() if isinstance(row, Run)):
             if run.expires_at is None:
-                if not (run.unfinished or run.owes_notice):
+                if not run.unfinished:
                     yield f"{run.id} is over, and will never expire"
-            elif run.unfinished or run.owes_notice or run.expires_at < run.ended_at + plan.retention:
+            elif run.unfinished or run.expires_at < run.ended_at + plan.retention:
                 yield f"{run.id} is {run.state}, and is set to expire at {run.expires_at}"
 
 

@@ -3,8 +3,6 @@
 import math
 from itertools import pairwise
 
-from tests.simulation.upkeep import COMMITS_END_WITHIN
-
 QUIET_PERIOD = 900
 
 
@@ -133,15 +131,7 @@ def policies_are_kept(job):
 
 def owners_are_told(job, notices):
     """Of each run that stays failed or missed, by a notice of its own or by one that counts it."""
-    purges = [
-        at for request in job.asked("purge") for at in (request.began, request.ended + COMMITS_END_WITHIN)
-    ]
-    # A purge takes the notices that are owed. And a retention below the quiet period, which no real one is,
-    # can take the run that would speak in place of one that was reopened.
-    reopened = any(_is_bad(a) and b.unfinished for s in job.stored.values() for (_, a), (_, b) in pairwise(s))
-    since = max([*purges, *(gone.at for gone in job.removed.values() if reopened)], default=0)
     bad = [run for run in job.runs.values() if _is_bad(run) and not _is_a_part(job, run)]
-    bad = [run for run in bad if run.ended_at - job.skew > since]
     owed = len(bad)
     if bad and max((at for at, _ in notices), default=0) < max(run.ended_at for run in bad) - job.skew:
         yield "no notice followed the last run that failed or was missed"
@@ -154,9 +144,7 @@ def owners_are_told(job, notices):
             yield f"{notice.run_id} got a notice, and neither failed nor was missed"
     if job.plan.aws_is_sound:
         for (earlier, _), (later, notice) in pairwise(notices):
-            if later - earlier < QUIET_PERIOD and not any(
-                earlier < at < later + COMMITS_END_WITHIN for at in purges
-            ):
+            if later - earlier < QUIET_PERIOD:
                 yield f"the notice of {notice.run_id} came {later - earlier:.0f} s after the last"
 
 

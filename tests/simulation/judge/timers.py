@@ -65,7 +65,7 @@ def _pointer(row):
     if isinstance(row, TimerOwner):
         return row.timer or (() if row.needs_timer else None)
     if isinstance(row, Run):
-        return row.timer or (() if row.unfinished or row.owes_notice else None)
+        return row.timer or (() if row.unfinished else None)
     if row is None or row.get("paused") or "next_due" not in row:
         return None
     return tuple(row.get("timer", ()))

@@ -11,8 +11,10 @@ from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.namespace.subscription import Outbox, Report, Subscription
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
-from duly.core.storage.rows import ANY, Delete, Put
+from duly.core.storage.rows import ANY, Delete, Key, Put, Row
 from duly.engine.operations.subscriptions import Subscriptions
+from duly.engine.store.transactions import transact
+from tests.support.scenes import JOB
 from tests.support.world import START, Crash, World
 
 HOOK = {"type": "http", "url": "https://chat.example.com/hook"}
@@ -142,6 +144,67 @@ def test_ten_thousand_one_offs_that_fail_and_recover_on_one_host_are_eight_notic
     ]
 
 
+def test_each_job_whose_failing_went_at_once_has_its_own_recovered(world):
+    subscribe(world, on=("failing", "recovered"))
+    jobs_fail(world, until=170)
+    for number in range(200):
+        target = {"type": "http", "url": f"https://host{number % 20}.example.com/"}
+        world.put(
+            f"job{number}", every=60, jitter=0, target=target, retry=ONCE, start=START + 1 + number // 5
+        )
+    world.advance(165)
+    jobs_fail(world, until=165)
+    world.advance(100)
+    failing = sorted(job for event, job, count in told(world) if (event, count) == ("failing", 1))
+    assert len(failing) == 200
+    assert sorted(job for event, job, _ in told(world) if event == "recovered") == failing
+
+
+def test_an_outbox_fits_in_a_row_when_the_most_jobs_with_the_longest_names_recover_at_once():
+    ids = tuple(f"{number:0128}" for number in range(outboxes.REMEMBERED_FAILING))
+    box = Outbox(namespace="n" * 64, name="team", failing=ids)
+    for id in ids:
+        about = {"job_id": id, "owner": "🙂" * 256, "destination": "h" * 253, "next_step": "n" * 220}
+        box = outboxes.add(box, Report(id=id[-24:], event="recovered", at=0, summary="s" * 80, **about), 0)
+    assert box.waiting == len(ids)
+    assert len(box.to_row("r").data.encode()) < 300_000
+
+
+def test_the_topic_hears_of_each_job_of_a_burst_with_its_owner(world):
+    jobs_fail(world)
+    for number in range(100):
+        world.put(f"job{number}", delay=5, retry=ONCE, owner=f"team{number}")
+    world.advance(60)
+    assert sorted((each.job_id, each.owner, each.others) for each in world.notices) == sorted(
+        (f"job{number}", f"team{number}", 0) for number in range(100)
+    )
+    outboxes_left = [row for key, row in world.store.rows.items() if key.partition.startswith("outboxes#")]
+    assert all(row.expires_at for row in outboxes_left)
+    assert world.timers() == []
+
+
+@pytest.mark.parametrize("redriven", [False, True])
+def test_a_notice_that_format_2_owes_the_topic_is_sent_with_its_count(world, redriven):
+    world.answer = lambda delivery: OK if redriven and delivery.due_at == START + 10 else DOWN
+    world.put(every=10, count=3, retry=ONCE)
+    world.advance(1000)
+    world.notices.clear()
+    world.outage(900)
+    speaker, *others = world.history()
+    counted = {"job": JOB, "next_run_id": speaker.id, "folded": 2, "stand_ins": [each.id for each in others]}
+    transact(world.context, "default", lambda draft: draft.arm(speaker, draft.now))
+    row = world.store.rows[speaker.key]
+    owing = replace(row, data=json.dumps(json.loads(row.data) | {"owes_notice": True}), format=1)
+    count = Row(Key(JOB.partition, "notice"), "r", json.dumps(counted))
+    world.store.commit([Put(owing, ANY), Put(count, ANY)])
+    world.advance(60)
+
+    expected = (others[0].id, 1) if redriven else (speaker.id, 2)
+    assert [(each.run_id, each.others) for each in world.notices] == [expected]
+    assert (world.timers(), count.key in world.store.rows) == ([], False)
+    assert world.history()[0].expires_at
+
+
 def test_an_outbox_stays_small_and_loses_no_count_however_many_hosts_fail():
     box = Outbox(namespace="default", name="team")
     for number in range(2000):
@@ -226,7 +289,7 @@ def test_a_notice_survives_its_senders_crash(world):
 
 
 @pytest.mark.parametrize("partition", ["events#", "outboxes#"])
-def test_the_auditor_replaces_a_timer_that_a_rollback_deleted(world, partition):
+def test_the_auditor_replaces_a_timer_that_was_lost(world, partition):
     subscribe(world)
     jobs_fail(world)
     world.put(delay=5, retry=ONCE)

@@ -88,10 +88,7 @@ def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None
         hold_count=0,
         uncertain=run.uncertain or unknown or reason == "restored",
     )
-    if run.deserves_notice:
-        run = replace(run, owes_notice=True)
-    # The notice has a timer like any other unfinished thing, so a crash cannot lose it.
-    return draft.report(draft.arm(run, draft.now) if run.owes_notice else draft.disarm(run))
+    return draft.report(draft.disarm(run))
 
 
 def cancel(draft: Draft, run: Run, reason: Reason) -> Run:

@@ -101,7 +101,7 @@ def _needs_timer(owner: Job | Run | TimerOwner) -> bool:
     if isinstance(owner, Job):
         return owner.state == "active"
     if isinstance(owner, Run):
-        return owner.unfinished or owner.owes_notice
+        return owner.unfinished or owner.timer is not None
     return owner.needs_timer
 
 

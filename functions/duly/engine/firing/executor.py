@@ -20,7 +20,6 @@ from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.firing.room import Room
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
 from duly.engine.gates import limits, parking
-from duly.engine.notices.notifier import Notifier
 from duly.engine.owners import kind_for
 from duly.engine.signing import signing_keys
 from duly.engine.store import reads
@@ -49,8 +48,7 @@ class TooLong(Exception):
 
 class Executor:
     def __init__(self, context: Context, targets: Targets, notices: Notices) -> None:
-        self._context, self._targets = context, targets
-        self._notifier = Notifier(context, notices)
+        self._context, self._targets, self._topic = context, targets, notices
 
     def execute(
         self,
@@ -104,18 +102,16 @@ class Executor:
             keys = caller.retry(read_keys)
 
         if dispatch.owner:
-            woken = Woken(context, self._targets, dispatch, caller.deadline, caller.room.idle)
+            woken = Woken(context, self._targets, self._topic, dispatch, caller.deadline, caller.room.idle)
             kind_for(dispatch.owner).step(woken)
             return
         with caller.room.starting():
             step = TimerStep(context, dispatch, caller).take(job)
-        if isinstance(step, Leased):
+        if step:
             # From the timer, not the due time: a hold, a retry's wait or a late resume is not Duly's lag.
             lag = step.run.attempts[-1].started_at - dispatch.wake
             context.telemetry.measure(Metric.SCHEDULE_LAG, max(lag, 0))
             self._attempt(step, keys, caller.room)
-        elif step is not None:
-            self._notifier.notify(step)
 
     def _attempt(self, leased: Leased, keys: tuple[str, ...], room: Room) -> None:
         context, run = self._context, leased.run

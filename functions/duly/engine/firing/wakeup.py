@@ -19,6 +19,7 @@ from duly.core.schedule.calendars import is_excluded
 from duly.engine import named_targets
 from duly.engine.firing.room import Room
 from duly.engine.gates import limits, parking, rates
+from duly.engine.notices.owed import raise_owed_notice
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
@@ -70,31 +71,31 @@ class TimerStep:
     caller: Caller | None = None
     """None for a sweep that has no turn for the timer. A run that could start then joins the waiters."""
 
-    def take(self, job: Job | None = None) -> Leased | Run | None:
-        """Returns an attempt to deliver, or a finished run that owes a notice, or nothing more to do.
+    def take(self, job: Job | None = None) -> Leased | None:
+        """Returns an attempt to deliver, if one has started.
 
         `job` is an earlier reading to try first; whatever is decided from it is guarded by its revision.
         """
         table, unused, drafted = self.context.table, [job] if job else [], list[Leased]()
         following: list[Timer] = []
 
-        def decide(draft: Draft) -> Leased | Run | None:
+        def decide(draft: Draft) -> Leased | None:
             began = self.context.clock.monotonic()
             if committed := self._committed(drafted):
                 return committed
             draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.owner_key)
-            if isinstance(outcome := self._decide(draft), Leased):
+            if outcome := self._decide(draft):
                 drafted.append(outcome := replace(outcome, began=began))
             following.extend(self._claim_next(draft))
             return outcome
 
-        def commit() -> Leased | Run | None:
+        def commit() -> Leased | None:
             reads.cache_for_a_start(self.context, self.dispatch.namespace)
             return transact(self.context, self.dispatch.namespace, decide)
 
         if self.caller is None:
             return commit()
-        outcome: Leased | Run | None = self.caller.retry(commit)
+        outcome: Leased | None = self.caller.retry(commit)
         # Those of every try, since any may have committed. The others find no timer.
         for timer in following:
             assert self.caller.follow_on
@@ -124,7 +125,7 @@ class TimerStep:
         won = [each for each in drafted if each.run.attempts[-1].started_at == started]
         return replace((won or drafted)[-1], run=run)
 
-    def _decide(self, draft: Draft) -> Leased | Run | None:
+    def _decide(self, draft: Draft) -> Leased | None:
         job, dispatch = draft.found_job, self.dispatch
         if job and job.timer == dispatch.timer:
             return self._start_occurrence(draft)
@@ -139,7 +140,7 @@ class TimerStep:
         elif run.unfinished:
             return self._resume(draft, job, run)
         else:
-            return run
+            raise_owed_notice(self.context, draft, run.job, run)
         return None
 
     def _watch(self, draft: Draft, run: Run) -> None:

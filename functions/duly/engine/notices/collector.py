@@ -1,6 +1,7 @@
 """Moves a namespace's events into its subscriptions' outboxes, many in each commit."""
 
 import itertools
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
-from duly.core.model.namespace.subscription import Collection, Event, Outbox, Subscription
+from duly.core.model.namespace.subscription import TOPIC, Collection, Event, Outbox, Report, Subscription
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ANY, MAX_WRITES, Range
 from duly.engine.store.context import Context
@@ -72,11 +73,17 @@ def _move(context: Context, namespace: str, partition: Range, draft: Draft) -> i
     names = {row.key.sort for row in table.each_row(Subscription.all_in(namespace))}
     # Each outbox may need a timer too.
     events = _take_events(context, draft, partition, MAX_WRITES - 2 * len(names))
-    for name in sorted(names & {name for event in events for name in event.subscriptions}):
-        outbox = before = table.refresh_or_reset(Outbox(namespace=namespace, name=name))
-        for event in events:
-            if name in event.subscriptions:
-                outbox = outboxes.add(outbox, event.report, draft.now)
+    reports = defaultdict[tuple[str, str], list[Report]](list)
+    for event in events:
+        for name in names.intersection(event.subscriptions):
+            reports[name, ""].append(replace(event.report, ending=None))
+        if event.report.ending:
+            reports[TOPIC, event.report.job_id].append(event.report)
+    blanks = [Outbox(namespace=namespace, name=name, job_id=id or None) for name, id in sorted(reports)]
+    for before in context.parallel.map(table.refresh_or_reset, blanks):
+        outbox = before
+        for report in reports[before.name, before.job_id or ""]:
+            outbox = outboxes.add(outbox, report, draft.now)
         # With a queue, its timer is a sender's lease or a backoff, and neither may be cut short.
         if before.timer and (before.queue or not outbox.queue):
             draft.put(outbox)
@@ -95,7 +102,9 @@ def _take_events(context: Context, draft: Draft, partition: Range, writes_left: 
             if isinstance(error, Unreadable):
                 quarantine(context, row)
             continue
-        if writes_left < 2:
+        # Its own row, and for the topic an outbox with a timer.
+        writes = 3 if event.report.ending else 1
+        if writes_left <= writes:
             break
         if event.after and all(each.key != event.after for each in taken):
             if context.table.row(event.after):
@@ -105,6 +114,6 @@ def _take_events(context: Context, draft: Draft, partition: Range, writes_left: 
             writes_left -= 1
         draft.delete(event.key, event.revision)
         draft.release(event.timer)
-        writes_left -= 1
+        writes_left -= writes
         taken.append(event)
     return taken

@@ -6,7 +6,7 @@ from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
-from duly.core.decisions.notices.text import notice_id, payload_of
+from duly.core.decisions.notices.text import message_for_topic, notice_id, payload_of
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.namespace.subscription import NOTICE_TIMEOUT, Outbox, Subscription
@@ -14,6 +14,7 @@ from duly.engine import named_targets
 from duly.engine.signing import signing_keys
 from duly.engine.store.transactions import transact
 from duly.engine.store.woken import Woken
+from duly.ports import Unavailable
 
 LEASE: Final = 30
 """The timer is this far off while a notice is in flight, and sends it again if its sender dies."""
@@ -28,7 +29,8 @@ class _Turn:
     """The right to send the front of the queue, until the outbox's timer wakes."""
 
     outbox: Outbox
-    subscription: Subscription
+    subscription: Subscription | None
+    """None for the topic."""
     until: float
 
 
@@ -46,9 +48,10 @@ def send_notices(woken: Woken) -> None:
 
 def _begin(woken: Woken, draft: Draft, outbox: Outbox, *, goes_on: bool) -> _Turn | None:
     context = woken.context
-    subscription = context.table.refresh(Subscription(namespace=outbox.namespace, name=outbox.name))
-    if not subscription.revision:
-        draft.check(subscription.key, None)
+    key = Subscription(namespace=outbox.namespace, name=outbox.name).key
+    subscription = None if outbox.job_id else context.table.get(Subscription, key)
+    if not (subscription or outbox.job_id):
+        draft.check(key, None)
         draft.delete(outbox.key, outbox.revision)
         draft.release(outbox.timer)
         return None
@@ -62,6 +65,8 @@ def _begin(woken: Woken, draft: Draft, outbox: Outbox, *, goes_on: bool) -> _Tur
 
 def _send(woken: Woken, turn: _Turn) -> Result | None:
     context, report, subscription = woken.context, turn.outbox.queue[0], turn.subscription
+    if subscription is None:
+        return _publish(woken, turn)
     try:
         target = named_targets.resolve(context, subscription.namespace, subscription.target)
     except Invalid as error:
@@ -78,11 +83,24 @@ def _send(woken: Woken, turn: _Turn) -> Result | None:
         timeout=NOTICE_TIMEOUT,
         signing_keys=signing_keys(context, subscription.namespace),
     )
-    # After a long pause another sender may have gone on, and this notice would arrive out of order.
-    if context.clock.now() + NOTICE_TIMEOUT + MARGIN > turn.until:
-        return None
     with woken.idle():
-        return woken.targets.deliver(delivery)
+        return woken.targets.deliver(delivery) if _in_time(woken, turn) else None
+
+
+def _publish(woken: Woken, turn: _Turn) -> Result | None:
+    if not _in_time(woken, turn):
+        return None
+    try:
+        with woken.idle():
+            woken.topic.publish(message_for_topic(turn.outbox.namespace, turn.outbox.queue[0]))
+    except Unavailable as error:
+        return Result("unreachable", detail=str(error))
+    return Result("succeeded")
+
+
+def _in_time(woken: Woken, turn: _Turn) -> bool:
+    """After a long pause another sender may have gone on, and this notice would arrive out of order."""
+    return woken.context.clock.now() + NOTICE_TIMEOUT + MARGIN <= turn.until
 
 
 def _record(woken: Woken, turn: _Turn, result: Result, goes_on: bool, draft: Draft) -> _Turn | None:

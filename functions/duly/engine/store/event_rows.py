@@ -14,9 +14,9 @@ def record_events(context: Context, draft: Draft) -> None:
         return
     namespace = draft.job.namespace
     subscriptions = context.cache.get(Subscription.all_in(namespace), lambda: _readable(context, namespace))
-    for run in runs if subscriptions else ():
+    for run in runs:
         streak = Streak(job=run.job)
-        if events.ends_attempt(draft, run):
+        if subscriptions and events.ends_attempt(draft, run):
             try:
                 streak = events.note_attempt(
                     draft, run, context.table.refresh_or_reset(streak), subscriptions

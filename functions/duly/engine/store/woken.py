@@ -13,7 +13,7 @@ from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, Key
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
-from duly.ports import Targets
+from duly.ports import Notices, Targets
 
 Owner = TypeVar("Owner", bound=TimerOwner)
 T = TypeVar("T")
@@ -28,6 +28,7 @@ class Woken:
 
     context: Context
     targets: Targets
+    topic: Notices
     dispatch: Dispatch
     deadline: float
     """When the invocation ends, on the monotonic clock."""

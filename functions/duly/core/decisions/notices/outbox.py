@@ -1,5 +1,6 @@
 """Which events get a notice at once, which are held back and counted, and when a notice is tried again."""
 
+import math
 from dataclasses import replace
 from typing import Final
 
@@ -17,7 +18,10 @@ NAMED_JOBS: Final = 10
 MOST_TALLIES: Final = 20
 LONGEST_QUEUE: Final = 30
 """Behind it, events are only counted, so that the row stays small however long its target is down."""
-REMEMBERED_FAILING: Final = 100
+REMEMBERED_FAILING: Final = 500
+"""Over twice as many as can have a `failing` of their own in one quiet time."""
+QUEUE_BYTES: Final = 200_000
+"""The room for their `recovered`, which may all come at once. DynamoDB's limit on a row is twice this."""
 FIRST_BACKOFF: Final = 5
 LONGEST_BACKOFF: Final = 300
 GIVE_UP_AFTER: Final = 3 * DAY
@@ -26,7 +30,7 @@ _HEALTH: Final = ("failing", "recovered")
 
 def add(outbox: Outbox, report: Report, now: float) -> Outbox:
     outbox = after_quiet_time(outbox, now)
-    if not outbox.tallies:
+    if not (outbox.tallies or outbox.job_id):
         outbox = replace(outbox, quiet_until=now + FIRST_QUIET_TIME)
     tally = _tally_for(outbox, report)
     others = tuple(each for each in outbox.tallies if each is not tally)
@@ -46,11 +50,16 @@ def add(outbox: Outbox, report: Report, now: float) -> Outbox:
         tally = replace(tally, held=replace(latest, count=count, destination=destination))
     else:
         tally = replace(tally, held=report)
-    return replace(outbox, tallies=(*others, tally), failing=failing)
+    outbox = replace(outbox, tallies=(*others, tally), failing=failing)
+    return after_quiet_time(outbox, now) if outbox.job_id else outbox
 
 
 def after_quiet_time(outbox: Outbox, now: float) -> Outbox:
     """Queues what was held back. A tally that held something stays, so a flood gives one notice each time."""
+    if outbox.job_id:
+        # The topic's quiet time starts as a message is sent, so that two can never follow closely.
+        waits = outbox.queue or now < outbox.quiet_until
+        return outbox if waits else replace(outbox, queue=tuple(outbox.held), tallies=())
     if now < outbox.quiet_until or len(outbox.queue) >= LONGEST_QUEUE:
         return outbox
     return replace(
@@ -63,22 +72,25 @@ def after_quiet_time(outbox: Outbox, now: float) -> Outbox:
 
 def settle(draft: Draft, outbox: Outbox) -> Outbox:
     """Saves it with a timer for the next thing that it has to send, if there is one."""
-    outbox = replace(outbox, sending=False)
+    outbox = replace(outbox, sending=False, expires_at=None)
     if outbox.waiting:
         return draft.arm_row(outbox, draft.now if outbox.queue else outbox.quiet_until)
     draft.release(outbox.timer)
-    return draft.put(replace(outbox, timer=None))
+    expires_at = math.ceil(draft.now) + DAY if outbox.job_id else None
+    return draft.put(replace(outbox, timer=None, expires_at=expires_at))
 
 
 def taken(outbox: Outbox, report: Report, now: float) -> Outbox:
     queue = tuple(each for each in outbox.queue if each.id != report.id)
+    if outbox.job_id:
+        outbox = replace(outbox, quiet_until=now + QUIET_TIME)
     return replace(outbox, queue=queue, failures=0, down_since=None, last_error=None, last_sent_at=now)
 
 
 def not_taken(draft: Draft, outbox: Outbox, result: Result) -> Outbox:
     """Even a refusal is tried again: the usual cause is a revoked URL, which someone will replace."""
     now = draft.now
-    queue = tuple(each for each in outbox.queue if each.at > now - GIVE_UP_AFTER)
+    queue = tuple(each for each in outbox.queue if outbox.job_id or each.at > now - GIVE_UP_AFTER)
     outbox = replace(
         outbox,
         queue=queue,
@@ -100,6 +112,8 @@ def _describe(result: Result) -> str:
 
 
 def _tally_for(outbox: Outbox, report: Report) -> Tally:
+    if outbox.job_id:
+        return outbox.tallies[0] if outbox.tallies else Tally(event="failed", destination=None)
     found = {(tally.event, tally.destination): tally for tally in outbox.tallies}
     has_own = (report.event, report.destination) in found or len(found) < MOST_TALLIES
     destination = report.destination if has_own else None
@@ -107,10 +121,10 @@ def _tally_for(outbox: Outbox, report: Report) -> Tally:
 
 
 def _goes_at_once(outbox: Outbox, tally: Tally, report: Report) -> bool:
-    if len(outbox.queue) >= LONGEST_QUEUE:
-        return False
     if report.event == "recovered" and report.job_id in outbox.failing:
-        return True
+        return sum(map(_size, outbox.queue)) < QUEUE_BYTES
+    if outbox.job_id or len(outbox.queue) >= LONGEST_QUEUE:
+        return False
     # It must not overtake older news of the same job, which a held count of `failing` may include.
     for held in outbox.held if report.event in _HEALTH else ():
         if held.event in _HEALTH and held.job_id == report.job_id:
@@ -119,3 +133,9 @@ def _goes_at_once(outbox: Outbox, tally: Tally, report: Report) -> bool:
             return False
     allowed = NAMED_JOBS if report.recurring else NAMED_ONE_OFFS
     return report.job_id not in tally.named and len(tally.named) < allowed
+
+
+def _size(report: Report) -> int:
+    """About the bytes that it takes in the row."""
+    texts = report.job_id, report.owner or "", report.destination, report.summary, report.next_step
+    return 180 + len("".join(texts).encode())

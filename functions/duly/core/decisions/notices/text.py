@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Final
 
+from duly.core.model.messages import Notice
 from duly.core.model.namespace.subscription import Report, Subscription
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import format_time
@@ -52,6 +53,22 @@ def payload_of(subscription: Subscription, report: Report) -> Payload:
         return Payload(text)
     # In JSON only a string can hold a <, so the notice is escaped as part of one.
     return Payload(subscription.parameters.replace(NOTICE_PLACEHOLDER, json.dumps(text)[1:-1]))
+
+
+def message_for_topic(namespace: str, report: Report) -> Notice:
+    assert report.ending is not None
+    return Notice(
+        namespace=namespace,
+        job_id=report.job_id,
+        run_id=report.run_id,
+        due_at=format_time(report.ending.due_at),
+        owner=report.owner,
+        state=report.ending.state,
+        reason=report.ending.reason,
+        summary=report.summary,
+        next_step=report.next_step,
+        others=report.count - report.ending.count,
+    )
 
 
 def _for_slack(fields: Mapping[str, Any]) -> dict[str, Any]:

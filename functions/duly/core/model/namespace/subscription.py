@@ -4,10 +4,11 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
-from duly.core.model.choices import EventKind, NoticeFormat
+from duly.core.model.choices import EventKind, NoticeFormat, Reason, RunState
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import Target
 from duly.core.model.timer_owner import TimerOwner
+from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
@@ -16,6 +17,8 @@ MOST_SUBSCRIPTIONS: Final = 20
 NOTICE_TIMEOUT: Final = 10
 EVENT_PARTITIONS: Final = 8
 """So that a burst of failures is no hot partition."""
+TOPIC: Final = "topic"
+"""The built-in subscription, which sends every job's failed and missed runs to the stack's SNS topic."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +68,16 @@ class Streak(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ending:
+    """What the topic's message says of a run, beyond what any notice does."""
+
+    due_at: int
+    state: RunState
+    reason: Reason | None = None
+    count: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What a notice says. With a count above one, it describes the latest of those that it stands for."""
 
@@ -80,6 +93,8 @@ class Report:
     summary: str
     next_step: str
     count: int = 1
+    ending: Ending | None = stored(None, since=3)
+    """Set if the topic is to be told."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,12 +152,14 @@ class Outbox(TimerOwner):
 
     namespace: str
     name: str
+    job_id: str | None = stored(None, since=3)
+    """The topic has an outbox for each job, because its readers filter on the job and its owner."""
     queue: tuple[Report, ...] = ()
     """Sent one at a time from the front, where a notice stays until the target has taken it."""
     tallies: tuple[Tally, ...] = ()
     quiet_until: float = 0
     failing: tuple[str, ...] = ()
-    """Jobs whose `failing` was a notice of its own, and whose `recovered` will therefore be one too."""
+    """Jobs whose `failing` was sent at once, and whose `recovered` will therefore be too. Oldest first."""
     sending: bool = False
     """The timer is a sender's lease."""
     failures: int = 0
@@ -153,13 +170,9 @@ class Outbox(TimerOwner):
     dropped: int = 0
     """Events whose notices were given up."""
 
-    @staticmethod
-    def all_in(namespace: str) -> Range:
-        return Range(f"outboxes#{namespace}")
-
     @property
     def key(self) -> Key:
-        return Key(self.all_in(self.namespace).partition, self.name)
+        return Key(f"outboxes#{self.namespace}" + (f"#{self.job_id}" if self.job_id else ""), self.name)
 
     @property
     def needs_timer(self) -> bool:
