@@ -148,5 +148,4 @@ def _part(draft: Draft, span: Run, due: int) -> Run:
         fire_at=job.fire_at(due),
         revision=ABSENT,
         timer=None,
-        owes_notice=False,
     )

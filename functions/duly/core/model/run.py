@@ -128,8 +128,6 @@ class Run(Record):
     """The first attempt since the last redrive, which `max_age` counts from."""
     uncertain: bool = False
     """Some attempt took effect, or may have. Kept here because old attempts drop out of the list."""
-    owes_notice: bool = False
-    """Outlasts a redrive, because the notice may speak for other runs too."""
 
     @staticmethod
     def key_of(job: JobRef, id: str) -> Key:
@@ -178,10 +176,6 @@ class Run(Record):
     @property
     def unfinished(self) -> bool:
         return self.state in UNFINISHED
-
-    @property
-    def deserves_notice(self) -> bool:
-        return self.state == "failed" or self.reason == "missed"
 
     @property
     def waiting(self) -> bool:
