@@ -168,6 +168,7 @@ class _Reader:
         else:
             job_id = self._id(name_of_url(request.url), entry)
             verdict = Verdict(source, "http", job_id, warnings=(*warnings, *request_warnings(request)))
+        fields |= present(overlap="skip" if entry.single else None)
         self.result.jobs[job_id] = {"schedule": schedule, **fields, **self._habits(line.comment)}
         return verdict
 

@@ -25,6 +25,8 @@ class Entry:
     trimmed_stdin: str | None
     """Without the blanks that end the line, which must not change a job's id."""
     warnings: tuple[str, ...]
+    single: bool
+    """OpenBSD's -s: it does not start while the one before it is still at work."""
 
 
 def decode_crontab(data: bytes) -> str:
@@ -61,11 +63,15 @@ def read_entry(line: str, system: bool) -> Entry:
         raise Refused("it has more than five time fields, which cron does not allow; remove the extra one")
     if system and not USER.fullmatch(rest[0]):
         raise Refused("its user column is not a user's name; leave out --system for a user's own crontab")
-    if not system and first in _USUAL_USERS and re.match(r"\S+\s+[^-\s]", rest[0]):
+    if not system and first in _USUAL_USERS and re.match(r"\S+\s+(-[nqs]+\s+)*[^-\s]", rest[0]):
         raise Refused(f"its command starts with the user {first}; pass --system to read a user column")
 
-    # cronie's -n and -q only change what is mailed and logged.
-    text = re.sub(r"^(-[nq][ \t]+)+", "", rest[-1])
+    # Of the flags of cronie and the BSDs, -n and -q only change what is mailed and logged.
+    text = re.sub(r"^(-[nqs]+[ \t]+)+", "", rest[-1])
+    flags = rest[-1].removesuffix(text)
+    if text.startswith("-"):
+        fix = "leave out --system, or check its flags" if system else "check its flags"
+        raise Refused(f"its command starts with {quoted(text.split()[0])}; {fix}: cron knows -n, -q and -s")
     command, trimmed_stdin = _split_percent(text)
     # Cron passes on the blanks that end the line, as part of the input.
     stdin = _split_percent(text + whole[len(line) :])[1]
@@ -75,7 +81,7 @@ def read_entry(line: str, system: bool) -> Entry:
         raise Refused("it ends in a backslash, but cron does not join lines; put the command on one line")
     user = rest[0] if system else None
     warnings = (*user_column_warnings(user, command), *_warnings(cron, rest[-1], stdin))
-    return Entry(cron, user, command, stdin, trimmed_stdin, warnings)
+    return Entry(cron, user, command, stdin, trimmed_stdin, warnings, "s" in flags)
 
 
 def is_entry(text: str) -> bool:

@@ -358,7 +358,9 @@ def test_a_user_that_was_taken_for_the_command_is_warned_of(command, queue):
 
 @pytest.mark.parametrize("command", [*COMMANDS[1:], "backup --all", "report > /tmp/out"])
 def test_a_command_that_was_taken_for_the_user_is_warned_of(command):
-    assert "leave out --system" in last(f"0 4 * * * {command}", system=True)[0].warnings[0]
+    verdict = last(f"0 4 * * * {command}", system=True)[0]
+    # What is left cannot run at all if it starts with an option.
+    assert "leave out --system" in (verdict.detail if command.split()[1][0] == "-" else verdict.warnings[0])
     assert not last(f"0 4 * * * {command}")[0].warnings
 
 
@@ -379,3 +381,17 @@ def test_a_crontabs_logname_reaches_neither_a_command_nor_a_request():
     result = imported("LOGNAME=other\nA=b\n@daily backup\n@daily curl https://example.com/$LOGNAME\n")
     assert "LOGNAME" in result.verdicts[0].warnings[0]
     assert [command.env for command in result.commands.values()] == [{"A": "b"}] * 2
+
+
+@pytest.mark.parametrize("command", ["/usr/local/bin/refresh", "curl https://example.com/refresh"])
+@pytest.mark.parametrize(("flags", "overlap"), [("-ns", "skip"), ("-q -s", "skip"), ("-nq", None)])
+def test_bsds_flags_are_no_part_of_the_command_and_s_skips_overlaps(flags, overlap, command):
+    verdict, job, kept = last(f"0 * * * * {flags} {command}")
+    assert job.get("overlap") == overlap
+    assert verdict.kind == "http" if command.startswith("curl") else kept.run == command
+
+
+@pytest.mark.parametrize("text", ["-x refresh", "-ns", "-n --all"])
+def test_a_command_that_starts_with_another_flag_is_refused(text):
+    verdict = last(f"0 * * * * {text}")[0]
+    assert (verdict.kind, "cron knows -n, -q and -s" in verdict.detail) == ("refused", True)

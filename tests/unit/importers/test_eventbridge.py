@@ -12,10 +12,10 @@ from duly.client import ConfigurationError
 from duly.core.errors import Invalid
 from duly.core.schedule.timeline import Schedule, Timeline
 from duly.core.schedule.times import format_time, parse_duration, parse_time
-from duly.importers.account import fetch_schedules
-from duly.importers.eventbridge import import_eventbridge
-from duly.importers.eventbridge_actions import SERVICE_IDS
-from duly.importers.eventbridge_file import read_schedules
+from duly.importers.eventbridge.account import fetch_schedules
+from duly.importers.eventbridge.actions import SERVICE_IDS
+from duly.importers.eventbridge.files import read_schedules
+from duly.importers.eventbridge.schedules import import_eventbridge
 from duly.importers.grants import grants
 from duly.targets.aws.action.catalog import services
 

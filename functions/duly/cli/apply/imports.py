@@ -1,7 +1,8 @@
 """`duly import`: another scheduler's jobs, as a jobs file."""
 
 from collections import Counter
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
 
 import typer
 
@@ -81,28 +82,52 @@ def import_eventbridge(
     managed_by: ManagedBy = None,
 ) -> None:
     """Print EventBridge Scheduler's schedules as a jobs file. Nothing is created or changed."""
-    from duly.importers import eventbridge
-    from duly.importers.eventbridge_file import read_schedules
+    from duly.importers.eventbridge import account, schedules
+    from duly.importers.eventbridge.files import read_schedules
 
     now = SystemClock().now()
     cutover = _cutover(start, None, now)
     with reading(file):
-        schedules = _account_schedules(common) if file is None else read_schedules(read_text(file))
-    result = eventbridge.import_eventbridge(schedules, api_check(), now=now, start=cutover)
-    _print(result, common, managed_by)
+        found = (
+            read_schedules(read_text(file))
+            if file
+            else _fetch(common, "schedules", "scheduler", account.fetch_schedules)
+        )
+    _print(schedules.import_eventbridge(found, api_check(), now=now, start=cutover), common, managed_by)
 
 
-def _account_schedules(common: Common) -> list[object]:
-    from duly.importers.account import fetch_schedules
+@commands.add("eventbridge-rules", "duly import eventbridge-rules --region eu-central-1 > jobs.yaml")
+def import_eventbridge_rules(
+    common: Common,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="Saved rules and targets; without it, the account is read."),
+    ] = None,
+    start: Start = None,
+    managed_by: ManagedBy = None,
+) -> None:
+    """Print EventBridge's scheduled rules as a jobs file. Nothing is created or changed."""
+    from duly.importers.eventbridge import account, rules
+    from duly.importers.eventbridge.files import read_rules
 
+    now = SystemClock().now()
+    cutover = _cutover(start, None, now)
+    with reading(file):
+        found = (
+            read_rules(read_text(file)) if file else _fetch(common, "rules", "events", account.fetch_rules)
+        )
+    _print(rules.import_rules(found, api_check(), now=now, start=cutover), common, managed_by)
+
+
+def _fetch(common: Common, what: str, service: Any, fetch: Callable[[Any], Iterable[object]]) -> list[object]:
     if not common.session.region_name:
-        raise Failure("no AWS Region is set; give --region, or a FILE of saved schedules")
-    note(f"Reading the schedules in {common.session.region_name}.")
+        raise Failure(f"no AWS Region is set; give --region, or a FILE of saved {what}")
+    note(f"Reading the {what} in {common.session.region_name}.")
     found: list[object] = []
-    with progress("Reading schedules") as advance:
-        for schedule in fetch_schedules(common.session.client("scheduler")):
-            found.append(schedule)
-            advance([schedule])
+    with progress(f"Reading {what}") as advance:
+        for each in fetch(common.session.client(service)):
+            found.append(each)
+            advance([each])
     return found
 
 

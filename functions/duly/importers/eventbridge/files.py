@@ -1,4 +1,4 @@
-"""Finds the schedules in saved `aws scheduler get-schedule` output, however it was gathered."""
+"""Finds the schedules or rules in saved output of the AWS CLI, however it was gathered."""
 
 import json
 import re
@@ -11,29 +11,53 @@ from duly.formats import limits
 from duly.formats.exact_json import check_size, parse_json
 from duly.formats.strict_yaml import Place, yaml_documents
 
-RULES = (
-    "EventBridge rules, which are not EventBridge Scheduler's schedules and cannot be imported; "
-    "put each rule's cron(...) in a jobs file, or give what `aws scheduler get-schedule` prints"
-)
+RULES = "EventBridge rules, which are not Scheduler's schedules; use duly import eventbridge-rules"
 _BLANK = re.compile(r"\s*")
-_OTHER_LISTINGS = {
+_TEMPLATE = "it is a CloudFormation template; leave out the file to import what is deployed"
+_NOT_SCHEDULES = {
     "Rules": f"it lists {RULES}",
     "ScheduleGroups": "it lists schedule groups; give what `aws scheduler get-schedule` prints",
-    "Resources": "it is a CloudFormation template; leave out the file to import the deployed schedules",
+    "Resources": _TEMPLATE,
+}
+_NOT_RULES = {
+    "Schedules": "it lists Scheduler's schedules; use duly import eventbridge",
+    "Resources": _TEMPLATE,
 }
 
 
 def read_schedules(text: str) -> list[object]:
+    return _read(text, "scheduler get-schedule", "Schedules", _NOT_SCHEDULES)
+
+
+def read_rules(text: str) -> list[object]:
+    """Each rule with its `Targets`. A list of targets names no rule, so it belongs to the one before it."""
+    rules: list[Any] = []
+    for entry in _read(text, "events describe-rule", "Rules", _NOT_RULES):
+        if not isinstance(entry, dict) or "Name" in entry or "Targets" not in entry:
+            rules.append(entry)
+            continue
+        # After a listing of several rules, only their order would say whose targets these are.
+        waiting = [rule for rule in rules[-2:] if isinstance(rule, dict) and "Targets" not in rule]
+        if len(waiting) != 1 or waiting[0] is not rules[-1]:
+            raise Invalid(
+                "a list of Targets does not follow exactly one rule; save each rule's "
+                "`aws events describe-rule`, and then its `aws events list-targets-by-rule`"
+            )
+        rules[-1]["Targets"] = entry["Targets"]
+    return rules
+
+
+def _read(text: str, command: str, listing: str, others: dict[str, str]) -> list[object]:
     """From one reply, a list of them, several in a row as a shell loop leaves them, or the same in YAML."""
     if not text.strip():
-        raise Invalid("it is empty; save the output of `aws scheduler get-schedule` in it")
-    found = list(islice(_entries(text), limits.ENTRIES + 1))
+        raise Invalid(f"it is empty; save the output of `aws {command}` in it")
+    found = list(islice(_entries(text, listing, others), limits.ENTRIES + 1))
     if len(found) > limits.ENTRIES:
         raise limits.too_many("entries", limits.ENTRIES)
     return found
 
 
-def _entries(text: str) -> Iterator[object]:
+def _entries(text: str, listing: str, others: dict[str, str]) -> Iterator[object]:
     for count, document in enumerate(_documents(text)):
         if count == limits.ENTRIES:
             raise limits.too_many("documents", limits.ENTRIES)
@@ -41,10 +65,10 @@ def _entries(text: str) -> Iterator[object]:
         for each in document if isinstance(document, list) else [document]:
             if not isinstance(each, dict) or "Name" in each:
                 yield each
-            elif "Schedules" in each:
-                yield from each["Schedules"] if isinstance(each["Schedules"], list) else [each["Schedules"]]
-            elif listing := next((key for key in _OTHER_LISTINGS if key in each), None):
-                raise Invalid(_OTHER_LISTINGS[listing])
+            elif listing in each:
+                yield from each[listing] if isinstance(each[listing], list) else [each[listing]]
+            elif other := next((key for key in others if key in each), None):
+                raise Invalid(others[other])
             else:
                 yield each
 
@@ -77,7 +101,11 @@ def _documents(text: str) -> Iterator[Any]:
 
 
 def _typing(place: Place) -> type | None:
-    return str if place and place[-1] in ("Name", "GroupName", "Description", "Input") else None
+    return (
+        str
+        if place and place[-1] in ("Name", "GroupName", "Description", "Input", "Id", "InputTemplate")
+        else None
+    )
 
 
 def _skip(text: str, position: int) -> int:

@@ -10,8 +10,8 @@ from typing import Any
 from duly.core.arns import Arn
 from duly.core.model.placeholders import PLACEHOLDER
 from duly.core.schedule.times import quoted
-from duly.importers.eventbridge_actions import PER_RUN, any_action, read_input, run_task
-from duly.importers.fields import Fields
+from duly.importers.eventbridge.actions import PER_RUN, any_action, read_input, run_task
+from duly.importers.eventbridge.fields import Fields
 from duly.importers.grants import resource_arn
 from duly.importers.result import LONGEST_TIMEOUT, Document, Refused, present
 

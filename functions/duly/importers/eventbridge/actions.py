@@ -7,7 +7,7 @@ from typing import Any
 from duly.core.errors import Invalid
 from duly.core.schedule.times import quoted
 from duly.formats.exact_json import parse_json
-from duly.importers.fields import Fields
+from duly.importers.eventbridge.fields import Fields
 from duly.importers.result import Document, Refused, present
 from duly.targets.aws.action.catalog import service_model, services
 from duly.targets.aws.action.parameters import token_names

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from duly.core.arns import Arn
 from duly.core.errors import Invalid
@@ -12,9 +13,9 @@ from duly.core.schedule.checks import check_form
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.timeline import Schedule, Timeline
 from duly.core.schedule.times import DAY, format_duration, format_time, parse_time, quoted, utc_offset, zone
-from duly.importers.eventbridge_file import RULES
-from duly.importers.eventbridge_targets import read_target
-from duly.importers.fields import Fields
+from duly.importers.eventbridge.fields import Fields
+from duly.importers.eventbridge.files import RULES
+from duly.importers.eventbridge.targets import read_target
 from duly.importers.names import short_hash
 from duly.importers.result import (
     LONGEST_DESCRIPTION,
@@ -29,14 +30,16 @@ from duly.importers.result import (
     shorten,
 )
 
-_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+Entry = TypeVar("Entry")
+
+NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _UNITS = {"minute": 60, "hour": 3600, "day": DAY}
 # EventBridge's limits, which are also its defaults.
 _MOST_RETRIES, _LONGEST_AGE = 185, DAY
 
 
 @dataclass(frozen=True)
-class _Identity:
+class Identity:
     group: str
     name: str
     arn: Arn | None
@@ -59,28 +62,41 @@ def import_eventbridge(
     schedules: Iterable[object], check: Check, *, now: float, start: int | None = None
 ) -> Import:
     """`start` is the cutover: whatever is due before it is left to EventBridge."""
-    entries = [(entry, _identify(entry)) for entry in schedules]
+
+    def convert(entry: object, identity: Identity | None) -> tuple[Document, list[str]]:
+        if isinstance(entry, dict) and Arn.of_service("events", str(entry.get("Arn")), "rule/.+"):
+            raise Refused(f"it is one of the {RULES}")
+        if identity is None:
+            raise Refused("it has no valid Name; give what `aws scheduler get-schedule` prints")
+        return job_of(Fields(entry), identity, now, start)
+
+    return import_each([(entry, _identify(entry)) for entry in schedules], convert, check)
+
+
+def import_each(
+    entries: Sequence[tuple[Entry, Identity | None]],
+    convert: Callable[[Entry, Identity | None], tuple[Document, list[str]]],
+    check: Check,
+) -> Import:
+    """`convert` gives a job and its warnings. It refuses an entry that has no identity."""
     sharing = Counter(each.plain_id for each in {identity for _, identity in entries} if each)
-    result, seen = Import(), dict[_Identity, object]()
+    result, seen = Import(), dict[Identity | None, object]()
     for number, (entry, identity) in enumerate(entries, 1):
         source = str(identity or f"entry {number}")
         try:
-            if isinstance(entry, dict) and Arn.of_service("events", str(entry.get("Arn")), "rule/.+"):
-                raise Refused(f"it is one of the {RULES}")
-            if identity is None:
-                raise Refused("it has no valid Name; give what `aws scheduler get-schedule` prints")
-            if identity in seen:
+            if identity and identity in seen:
                 if seen[identity] == entry:
                     raise LeftOut("it repeats an earlier entry")
-                raise Refused("it differs from an earlier entry for the same schedule; remove the stale one")
+                raise Refused("it differs from an earlier entry of the same name; remove the stale one")
             seen[identity] = entry
-            job, warnings = _job(Fields(entry), identity, now, start)
+            job, warnings = convert(entry, identity)
             check(job)
         except LeftOut as reason:
             result.verdicts.append(Verdict(source, "left out", detail=str(reason)))
         except (Refused, Invalid) as reason:
             result.verdicts.append(Verdict(source, "refused", detail=str(reason)))
         else:
+            assert identity
             job_id = identity.job_id(shared=sharing[identity.plain_id] > 1)
             result.jobs[job_id] = job
             detail = job["target"]["type"] + (", paused" if job.get("paused") else "")
@@ -88,7 +104,7 @@ def import_eventbridge(
     return result
 
 
-def _identify(entry: object) -> _Identity | None:
+def _identify(entry: object) -> Identity | None:
     if not isinstance(entry, dict):
         return None
     arn = Arn.of_service("scheduler", str(entry.get("Arn")), r"(?a)schedule/[\w.-]+/[\w.-]+")
@@ -96,12 +112,12 @@ def _identify(entry: object) -> _Identity | None:
         entry.get("GroupName") or (arn.resource.split("/")[1] if arn else "default"),
         entry.get("Name"),
     )
-    if isinstance(group, str) and isinstance(name, str) and _NAME.fullmatch(group) and _NAME.fullmatch(name):
-        return _Identity(group, name, arn)
+    if isinstance(group, str) and isinstance(name, str) and NAME.fullmatch(group) and NAME.fullmatch(name):
+        return Identity(group, name, arn)
     return None
 
 
-def _job(entry: Fields, identity: _Identity, now: float, start: int | None) -> tuple[Document, list[str]]:
+def job_of(entry: Fields, identity: Identity, now: float, start: int | None) -> tuple[Document, list[str]]:
     if error := entry.text("Error"):
         if error == "ResourceNotFoundException":
             raise LeftOut("it was deleted while the list was being read")

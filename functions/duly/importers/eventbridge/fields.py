@@ -10,7 +10,7 @@ from duly.importers.result import Refused
 class Fields:
     def __init__(self, value: object, path: str = "") -> None:
         if not isinstance(value, dict):
-            raise Refused(f"{path or 'it'} must be an object, as `aws scheduler get-schedule` prints it")
+            raise Refused(f"{path or 'it'} must be an object, as the AWS CLI prints it")
         self._unread = {name: each for name, each in value.items() if each is not None}
         self._prefix = f"{path}." if path else ""
 

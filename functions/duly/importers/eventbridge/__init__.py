@@ -1,0 +1,1 @@
+"""EventBridge's schedules and scheduled rules, as jobs."""
