@@ -5,6 +5,7 @@ handlers, so that all are ready sooner.
 """
 
 import json
+import math
 import os
 import socket
 import sys
@@ -93,11 +94,14 @@ def _api(descriptor: str, with_demo: str) -> list[Duty]:
 
 def _scheduler() -> list[Duty]:
     from duly.core.model.messages import Tick
+    from duly.engine.migration.runner import migrate
     from duly.handlers import auditor, sweeper, ticker, wiring
     from duly.local.invocation import Invocation
     from duly.local.poller import poll
     from duly.local.resources import SHARDS
 
+    # No other release shares a data folder, so there is no deploy to wait for.
+    migrate(wiring.context(), math.inf, settles_after=0)
     # Before the ticker runs: finding no recent sweep, it would queue ticks beside the saved ones.
     now = int(wiring.context().clock.now())
     ticks = [

@@ -12,6 +12,7 @@ from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from tests.bench.units import row_bytes
+from tests.support.upgrades import as_upgraded, settle
 from tests.support.world import START, World
 
 ONCE = Retry(max_attempts=1)
@@ -148,7 +149,7 @@ def test_an_expired_run_is_not_listed(world):
     assert seen(world) == []
 
 
-def test_the_auditor_lists_the_release_s_runs_and_changes_nothing_else_about_them(world):
+def test_the_migration_lists_the_runs_of_format_1_and_changes_nothing_else_about_them(world):
     stored = of_every_kind(world)
     rows = {key: row for key, row in world.store.rows.items() if key.sort.startswith(("run#", "failure#"))}
     for key, row in rows.items():
@@ -157,27 +158,29 @@ def test_the_auditor_lists_the_release_s_runs_and_changes_nothing_else_about_the
         elif row.index.partition.startswith("runs#"):
             world.store.commit([Put(replace(row, index=None), ANY)])
     assert listed(world) == []
-    world.auditor.audit(20)
+    as_upgraded(world)
+    settle(world)
     assert listed(world) == stored
     for key, row in rows.items():
         now = world.store.rows[key]
         assert (now if key.sort.startswith("run#") else replace(now, revision=row.revision)) == row
     world.store.write_units.clear()
-    world.auditor.audit(20)
+    as_upgraded(world)
+    settle(world)
     assert world.store.write_units["job"] == 0
 
 
 def test_a_burst_spreads_its_namespace_before_it_starts_and_leaves_a_quiet_one_alone():
     world = World()
-    for number in range(60):
+    for number in range(180):
         world.put(f"job-{number}", at=START + 100)
     world.put(namespace="quiet", at=START + 100)
-    # Every timer is in the first of 30 shards, which makes them a sample of 1,800 runs in one second.
+    # Every timer is in the first of 10 shards, which makes them a sample of 1,800 runs in one second.
     world.advance(1)
-    world.deploy(shards=30)
+    world.deploy(shards=10)
     world.advance(110)
     partitions = Counter(run.listed_in for run in listed(world))
-    assert (len(partitions), partitions.total()) == (12, 60)
+    assert (len(partitions), partitions.total()) == (10, 180)
     assert RunIndex(namespace="quiet").key not in world.store.rows
     assert len(listed(world, namespace="quiet")) == 1
 

@@ -13,6 +13,7 @@ from duly.core.storage.rows import ANY, Delete, Key, Put, Row
 from duly.engine.audit import auditor
 from duly.engine.operations.health import health
 from duly.ports import Unavailable
+from tests.support.upgrades import settle
 from tests.support.world import START, World
 
 DAY = 86_400
@@ -27,7 +28,8 @@ def scaled(monkeypatch):
 
 def filled(rows):
     world = World()
-    for n in range(rows):
+    settle(world)
+    for n in range(1, rows):  # The migration's own row is one.
         world.store.commit([Put(Row(Key("filler", f"{n:05}"), "r", "{}"), ANY)])
     return world
 
@@ -67,11 +69,11 @@ def test_a_small_table_is_read_at_every_audit_a_larger_one_hourly_and_none_past_
 
     def counted(limit, after):
         page = scan(limit, after)
-        seen.extend(row for row in page.items if row.key.partition == "filler")
+        seen.extend(row for row in page.items if row.key.partition != "auditor")
         return page
 
     world.store.scan = counted
-    world.store.rows.pop(Key("filler", "00000"))  # Makes room for the auditor's own row.
+    world.store.rows.pop(Key("filler", "00001"))  # Makes room for the auditor's own row.
     for _ in range(24):
         world.auditor.audit(20)
         world.outage(300)

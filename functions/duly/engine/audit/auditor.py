@@ -5,9 +5,9 @@ from functools import partial
 from typing import Final
 
 from duly.core.model.audit import AuditRound
-from duly.engine.audit.indexing import index_runs
 from duly.engine.audit.repairs import Repairs
 from duly.engine.audit.retirement import empty_surplus_shards, occupied_shards, retire_shards
+from duly.engine.migration.runner import migrate
 from duly.engine.store.context import Context
 
 SLICE: Final = 1_000
@@ -24,8 +24,14 @@ class Auditor:
         self._context = context
 
     def audit(self, budget: float) -> None:
+        deadline = self._context.clock.monotonic() + budget
+        try:
+            migrate(self._context, budget / 2)
+        finally:
+            self._check_table(deadline)
+
+    def _check_table(self, deadline: float) -> None:
         context, table = self._context, self._context.table
-        deadline = context.clock.monotonic() + budget
         current = stored = table.refresh_or_reset(AuditRound())
         now = context.clock_guard.now()
         if now < stored.not_before:
@@ -52,7 +58,6 @@ class Auditor:
         page = table.with_retries(partial(table.store.scan, SLICE, current.position))
         repairs.check(page.items)
         empty_surplus_shards(self._context, page.items)
-        index_runs(self._context, page.items)
         return replace(
             current,
             position=page.next,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from duly.core.model.audit import ShardCount
+from duly.core.model.migration import Migration
 from duly.core.model.timer import SHARDS, Shard, TickerProgress, bucket_of
 from duly.core.storage.rows import Put
 from duly.engine.store.context import Context
@@ -12,6 +13,9 @@ from duly.ports import Conflict
 
 
 def open_shard(context: Context, number: int) -> None:
+    if number == 0 and context.table.row(TickerProgress().key) is None:
+        # A new table has nothing to migrate.
+        context.table.replace(Migration(settled=True, finished=True))
     # One bucket back, for a writer whose clock is a moment behind this one.
     context.table.replace(Shard(number=number, oldest_open_bucket=bucket_of(context.clock_guard.now()) - 1))
 

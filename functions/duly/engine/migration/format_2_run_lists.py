@@ -1,4 +1,4 @@
-"""The auditor's listing of runs that the first release wrote, which are in none of the lists by time."""
+"""Lists the runs of format 1, which are in none of the lists by time."""
 
 import math
 from collections.abc import Sequence
@@ -17,8 +17,7 @@ WRITES_PER_SECOND: Final = 200
 """An index partition that is throttled refuses the table's writes too, and so would hold up live runs."""
 
 
-def index_runs(context: Context, rows: Sequence[Row]) -> None:
-    """A write that fails is left to the next round."""
+def step(context: Context, rows: Sequence[Row]) -> bool:
     now, runs = context.clock.now(), list[tuple[Row, Run]]()
     for row in rows:
         is_run = row.key.partition.startswith("job#") and row.key.sort.startswith("run#")
@@ -32,6 +31,7 @@ def index_runs(context: Context, rows: Sequence[Row]) -> None:
         part = writes[start : start + WRITES_PER_SECOND]
         context.table.commit_each(part)
         context.clock.sleep(len(part) / WRITES_PER_SECOND)
+    return bool(writes)
 
 
 def _listed(context: Context, row: Row, run: Run) -> Put:
