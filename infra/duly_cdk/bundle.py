@@ -16,6 +16,7 @@ from typing import Final
 from uv import find_uv_bin
 
 import duly
+from duly.wire.targets import RESOURCES
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,8 @@ MODULES: Final = (
     "formats/limits",
     "formats/text",
 )
-SERVICES: Final = (
-    "cloudformation",
-    "dynamodb",
-    "events",
-    "lambda",
-    "secretsmanager",
-    "sns",
-    "sqs",
-    "stepfunctions",
-    "sts",
+SERVICES: Final = sorted(
+    {"cloudformation", "dynamodb", "secretsmanager", "sts", *(each.client for each in RESOURCES.values())}
 )
 """The services that Duly calls by itself. Only the `aws` target needs the models of the others."""
 
@@ -70,7 +63,9 @@ def build(folder: Path, platform: Platform) -> Path:
 
 def _dependencies(platform: Platform) -> Path:
     recipe = REQUIREMENTS.read_bytes() + Path(__file__).read_bytes()
-    digest = hashlib.sha256(recipe + repr((platform, bool(compiler(platform)))).encode()).hexdigest()
+    digest = hashlib.sha256(
+        recipe + repr((platform, SERVICES, bool(compiler(platform)))).encode()
+    ).hexdigest()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duly"
     cached = folder / f"dependencies-{digest[:24]}.zip"
     if not cached.exists():

@@ -3,9 +3,14 @@ import re
 from fnmatch import fnmatchcase
 
 import pytest
+from aws_cdk import Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk.assertions import Template
 
 from duly.api import grants
 from duly_cdk.http_api import routes
+from duly_cdk.namespaces.access import read_target
 from tests.infra.stacks import THERE, configured, default, platform, team, text
 
 API = "arn:<Partition>:execute-api:<Region>:<AccountId>:<LargeGatewayApi>/$default/"
@@ -125,6 +130,22 @@ def test_a_declared_job_grants_its_namespace_the_target_and_the_secrets():
         ),
     }
     assert not [arn for _, arn in platform().rights("LargeFunctions") if "User" in arn and arn != "<UserKey>"]
+
+
+def test_a_secrets_key_is_in_the_job_and_not_in_the_grant():
+    stack = Stack()
+    role = iam.Role(stack, "Role", assumed_by=iam.AccountRootPrincipal())
+    arn = f"arn:aws:secretsmanager:{THERE}:secret:erp-AbCdEf"
+    secret = secretsmanager.Secret.from_secret_complete_arn(stack, "Secret", arn.replace("erp", "crm"))
+    headers = {"A": "billing/keys#a", "B": f"{arn}#b", "C": (secret, "c")}
+    target = read_target("https://example.com/", {"secret_headers": headers})
+    target.grant(role)
+    assert target.document["secret_headers"] == headers | {"C": f"{secret.secret_arn}#c"}
+    policy = json.dumps(Template.from_stack(stack).find_resources("AWS::IAM::Policy"))
+    assert [
+        name for name in ("billing/keys-??????", arn, secret.secret_arn) if f'{name}"' not in policy
+    ] == []
+    assert "#" not in policy
 
 
 def test_a_declared_subscription_is_granted_its_secret_and_waits_for_the_target_that_it_names():

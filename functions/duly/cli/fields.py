@@ -21,9 +21,9 @@ from duly.formats.exact_json import dumps, parse_json
 from duly.formats.text import read_text
 from duly.wire.fields import Duration, Field, fields_of
 from duly.wire.jobs import SCHEDULE_KINDS, Job, JobSpec
-from duly.wire.targets import TARGET_TYPES, Auth
+from duly.wire.targets import RESOURCES, Auth
 
-_ARN_SERVICES = {kind.service: kind.title.lower() for kind in TARGET_TYPES if kind.service}
+_ARN_SERVICES = {resource.service: type for type, resource in RESOURCES.items()}
 # AWS's own, or an emulator's on this machine. Posting to one as plain HTTP could never work.
 _QUEUE_URL = re.compile(
     r"https?://(?:(?:[\w-]+\.)*(?:sqs(?:-fips)?\.[\w.-]+|queue)\.amazonaws\.com(?:\.cn)?"
@@ -111,6 +111,9 @@ class TargetFlags(Flags):
     ] = None
     scope: Annotated[str | None, _oauth("scope", "TEXT", "Scopes, with spaces between them.")] = None
     audience: Annotated[str | None, _oauth("audience", "TEXT", "For a server that needs one.")] = None
+    token_parameters: Annotated[
+        list[str] | None, _oauth("token-parameter", "NAME=VALUE", "Another form field to send. Repeatable.")
+    ] = None
     credentials_in: Annotated[
         str | None, _oauth("credentials-in", "header|body", "Where the id and secret go. Else header.")
     ] = None
@@ -127,6 +130,8 @@ class TargetFlags(Flags):
         options = given(
             **vars(self) | {"to": None, "type": None, "aws_region": None, "region": self.aws_region}
         )
+        if added := _pairs("--token-parameter", options.pop("token_parameters", ()), "=", "resource=crm"):
+            options["parameters"] = result.get("auth", {}).get("parameters", {}) | added
         if auth := {name: options.pop(name) for name in fields_of(Auth) if name in options}:
             result["auth"] = result.get("auth", {"type": "oauth2"}) | auth
         for name, value in options.items():

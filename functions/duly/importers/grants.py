@@ -4,14 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from duly.core.arns import Arn
 from duly.importers.result import Document
+from duly.wire.targets import RESOURCES
 
-_ACTIONS = {
-    "sqs": "sqs:SendMessage",
-    "sns": "sns:Publish",
-    "lambda": "lambda:InvokeFunction",
-    "eventbridge": "events:PutEvents",
-    "stepfunctions": "states:StartExecution",
-}
 _GRANTED_AS = {
     "lambda:Invoke": "lambda:InvokeFunction",
     "sqs:SendMessageBatch": "sqs:SendMessage",
@@ -29,8 +23,8 @@ def grants(jobs: Iterable[Document]) -> dict[str, list[str]]:
 
 
 def _needs(target: Document, parameters: Document) -> Iterator[tuple[str, str]]:
-    if action := _ACTIONS.get(target["type"]):
-        yield action, resource_arn(target["arn"])
+    if resource := RESOURCES.get(target["type"]):
+        yield resource.action, resource_arn(target["arn"])
     elif target["type"] == "aws" and (target["service"], target["action"]) == ("ecs", "RunTask"):
         definition = parameters["taskDefinition"]
         # Without a revision the latest runs, and IAM is asked about that one.

@@ -7,6 +7,9 @@ from duly.targets.deadline import Deadline
 
 
 class Noop:
+    def __init__(self, aws: object) -> None:
+        pass
+
     def check(self, use: TargetUse) -> None:
         if use.callback:
             raise Invalid(

@@ -1,7 +1,7 @@
 """The `Targets` port: finds a target's type, and applies the rules that all types share."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Final
 
 from duly.core.errors import Invalid
@@ -9,46 +9,29 @@ from duly.core.model.delivery import Delivery, Result
 from duly.core.model.spec import JobSpec, Target
 from duly.core.schedule.times import quoted
 from duly.targets.aws.calls import Aws
-from duly.targets.aws.eventbridge import EventBridge
-from duly.targets.aws.lambda_ import Lambda
-from duly.targets.aws.sns import Sns
-from duly.targets.aws.sqs import Sqs
-from duly.targets.aws.stepfunctions import StepFunctions
 from duly.targets.base import TargetType, TargetUse
 from duly.targets.deadline import Deadline
 from duly.targets.details import clipped, masked
-from duly.targets.http.target import Http
-from duly.targets.noop import Noop
 from duly.targets.outcomes import Failure
 from duly.targets.templates import filled, longest_delivery
+from duly.wire.targets import TARGET_TYPES
 
-
-def _action(aws: Aws) -> TargetType:
-    from duly.targets.aws.action.target import Action
-
-    return Action(aws)
-
-
-TYPES: Final[dict[str, Callable[[Aws], TargetType]]] = {
-    "http": Http,
-    "sqs": Sqs,
-    "sns": Sns,
-    "lambda": Lambda,
-    "eventbridge": EventBridge,
-    "stepfunctions": StepFunctions,
-    "aws": _action,
-    "noop": lambda aws: Noop(),
-}
+TYPES: Final = {kind.type: f"duly.targets.{kind.sender}" for kind in TARGET_TYPES if kind.sender}
 # A successful run's row must stay under 1 KB, which is one write unit.
 SUCCESS_DETAIL_BYTES: Final = 200
 FAILURE_DETAIL_BYTES: Final = 1000
+
+
+def build_type(name: str, aws: Aws) -> TargetType:
+    kind: TargetType = resolve_name(TYPES[name])(aws)
+    return kind
 
 
 class Router:
     def __init__(self, aws: Aws) -> None:
         self._aws, self._clock = aws, aws.clock
         # The aws type is built at first use, so that no other job's cold start pays for its imports.
-        self.types = {name: build(aws) for name, build in TYPES.items() if build is not _action}
+        self.types = {name: build_type(name, aws) for name in TYPES if name != "aws"}
 
     def check(self, namespace: str, spec: JobSpec) -> None:
         self._prepared(longest_delivery(namespace, spec))
@@ -82,6 +65,6 @@ class Router:
         name = use.target.get("type")
         if not isinstance(name, str) or name not in TYPES:
             raise Invalid(f"{quoted(name)} is not a type of target; use {', '.join(TYPES)}", "target.type")
-        kind = self.types.get(name) or self.types.setdefault(name, TYPES[name](self._aws))
+        kind = self.types.get(name) or self.types.setdefault(name, build_type(name, self._aws))
         kind.check(use)
         return kind

@@ -21,7 +21,7 @@ from duly.targets.base import TargetType, TargetUse
 from duly.targets.deadline import Deadline
 from duly.targets.http.headers import request_headers
 from duly.targets.http.target import request_for
-from duly.targets.router import TYPES, Router
+from duly.targets.router import TYPES, Router, build_type
 
 OAUTH_TOKEN: Final = "sandbox-token"
 
@@ -45,9 +45,7 @@ def stand_in_targets(clock: Clock, secrets: Secrets, receive: Receive) -> Target
     """They accept what `duly dev` accepts."""
     aws = Aws(TargetSettings(open_access=True), clock)
     router = Router(aws)
-    router.types = {
-        name: _StandIn(partial(build, aws), clock, secrets, receive) for name, build in TYPES.items()
-    }
+    router.types = {name: _StandIn(partial(build_type, name, aws), clock, secrets, receive) for name in TYPES}
     return router
 
 

@@ -11,9 +11,10 @@ class Auth(TypedDict, total=False):
     type: Required[Literal["oauth2"]]
     token_url: Required[str]
     client_id: Required[str]
-    client_secret: Required[Annotated[str, Field(description="A Secrets Manager secret's name or ARN.")]]
+    client_secret: Required[Annotated[str, Field(description="A secret's name or ARN, or NAME#key.")]]
     scope: Annotated[str, Field(high=2000, description="Several are separated by spaces.")]
     audience: Annotated[str, Field(high=2000)]
+    parameters: Annotated[dict[str, str], Field(high=32, description="More fields for the token's request.")]
     credentials_in: Annotated[Literal["header", "body"], Field(default="header")]
 
 
@@ -49,23 +50,75 @@ class SubscriptionTarget(Target, total=False):
     ]
 
 
+class Resource(NamedTuple):
+    """What a type of target names by an ARN."""
+
+    service: str
+    """As its ARNs name it."""
+    client: str
+    """As botocore names the service."""
+    action: str
+    """What IAM must allow."""
+    example: str
+    """The end of an ARN."""
+    arn_attribute: str
+    """Of its construct in the CDK."""
+    grant_method: str | None = None
+    """The construct's own, where that is needed to cover its key."""
+
+
 class TargetShape(NamedTuple):
     title: str
-    """In lower case, the target's `type`."""
+    sender: str | None
+    """The class that checks it and delivers to it, under `duly.targets`."""
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    service: str | None = None
-    """As its ARNs name it."""
+    resource: Resource | None = None
+
+    @property
+    def type(self) -> str:
+        return self.title.lower()
 
 
 TARGET_TYPES: Final = (
-    TargetShape("Http", ("url",), ("method", "headers", "secret_headers", "auth")),
-    TargetShape("Sqs", (), ("arn", "url", "message_group_id"), service="sqs"),
-    TargetShape("Sns", ("arn",), ("message_group_id",), service="sns"),
-    TargetShape("Lambda", ("arn",), ("invocation",), service="lambda"),
-    TargetShape("EventBridge", ("arn",), ("source", "detail_type"), service="events"),
-    TargetShape("StepFunctions", ("arn",), service="states"),
-    TargetShape("Aws", ("service", "action"), ("region",)),
-    TargetShape("Named", ("name",), ("path",)),
-    TargetShape("Noop"),
+    TargetShape("Http", "http.target:Http", ("url",), ("method", "headers", "secret_headers", "auth")),
+    TargetShape(
+        "Sqs",
+        "aws.sqs:Sqs",
+        (),
+        ("arn", "url", "message_group_id"),
+        Resource("sqs", "sqs", "sqs:SendMessage", "queue", "queue_arn", "grant_send_messages"),
+    ),
+    TargetShape(
+        "Sns",
+        "aws.sns:Sns",
+        ("arn",),
+        ("message_group_id",),
+        Resource("sns", "sns", "sns:Publish", "topic", "topic_arn", "grant_publish"),
+    ),
+    TargetShape(
+        "Lambda",
+        "aws.lambda_:Lambda",
+        ("arn",),
+        ("invocation",),
+        Resource("lambda", "lambda", "lambda:InvokeFunction", "function:name", "function_arn"),
+    ),
+    TargetShape(
+        "EventBridge",
+        "aws.eventbridge:EventBridge",
+        ("arn",),
+        ("source", "detail_type"),
+        Resource("events", "events", "events:PutEvents", "event-bus/name", "event_bus_arn"),
+    ),
+    TargetShape(
+        "StepFunctions",
+        "aws.stepfunctions:StepFunctions",
+        ("arn",),
+        (),
+        Resource("states", "stepfunctions", "states:StartExecution", "stateMachine:a", "state_machine_arn"),
+    ),
+    TargetShape("Aws", "aws.action.target:Action", ("service", "action"), ("region",)),
+    TargetShape("Named", None, ("name",), ("path",)),
+    TargetShape("Noop", "noop:Noop"),
 )
+RESOURCES: Final = {kind.type: kind.resource for kind in TARGET_TYPES if kind.resource}

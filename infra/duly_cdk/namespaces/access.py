@@ -15,28 +15,12 @@ from aws_cdk import aws_stepfunctions as stepfunctions
 
 from duly.core.arns import Arn
 from duly.core.errors import Invalid
+from duly.wire.targets import RESOURCES
 
 Resource = sqs.IQueue | sns.ITopic | lambda_.IFunction | events.IEventBus | stepfunctions.IStateMachine
 
-
-class Kind(NamedTuple):
-    service: str
-    action: str
-    arn_attribute: str
-    grant_method: str | None
-    """The construct's own, where that is needed to cover its key."""
-    example: str
-
-
-KINDS: Final = {
-    "sqs": Kind("sqs", "sqs:SendMessage", "queue_arn", "grant_send_messages", "queue"),
-    "sns": Kind("sns", "sns:Publish", "topic_arn", "grant_publish", "topic"),
-    "lambda": Kind("lambda", "lambda:InvokeFunction", "function_arn", None, "function:name"),
-    "eventbridge": Kind("events", "events:PutEvents", "event_bus_arn", None, "event-bus/name"),
-    "stepfunctions": Kind("states", "states:StartExecution", "state_machine_arn", None, "stateMachine:name"),
-}
 _ACTIONS: Final = {
-    **{kind.service: [kind.action] for kind in KINDS.values()},
+    **{kind.service: [kind.action] for kind in RESOURCES.values()},
     "secretsmanager": ["secretsmanager:GetSecretValue"],
     "kms": ["kms:Decrypt", "kms:GenerateDataKey"],
 }
@@ -59,20 +43,25 @@ def read_target(target: Resource | str | Mapping[str, Any], options: Mapping[str
         document = {**_from_text(target), **options}
     else:
         resource, document = target, {**_from_construct(target), **options}
-    secrets = document.get("secret_headers")
-    secrets = secrets if isinstance(secrets, Mapping) else {}
-    if secrets:
+    needed: list[tuple[str, Any]] = []
+
+    def name_of(given: Any, field: str) -> Any:
+        """`given` is a secret, its name or its ARN, perhaps with a key: `(secret, "key")` or `NAME#key`."""
+        given = tuple(given.split("#", 1)) if isinstance(given, str) else given
+        secret, *key = given if isinstance(given, tuple) else (given,)
+        needed.append((field, secret))
+        name = getattr(secret, "secret_arn", secret)
+        return f"{name}#{key[0]}" if key else name
+
+    if isinstance(secrets := document.get("secret_headers"), Mapping):
         document["secret_headers"] = {
-            name: getattr(each, "secret_arn", each) for name, each in secrets.items()
+            header: name_of(each, "target.secret_headers") for header, each in secrets.items()
         }
-    needed = [("target.secret_headers", each) for each in secrets.values()]
     if isinstance(auth := document.get("auth"), Mapping) and (secret := auth.get("client_secret")):
-        document["auth"] = {**auth, "client_secret": getattr(secret, "secret_arn", secret)}
-        needed.append(("target.auth.client_secret", secret))
+        document["auth"] = {**auth, "client_secret": name_of(secret, "target.auth.client_secret")}
     if secret := document.get("secret_url"):
-        document["secret_url"] = getattr(secret, "secret_arn", secret)
-        needed.append(("target.secret_url", secret))
-    kind = KINDS.get(str(document.get("type")))
+        document["secret_url"] = name_of(secret, "target.secret_url")
+    kind = RESOURCES.get(str(document.get("type")))
 
     def grant(role: iam.Role) -> None:
         if kind and kind.grant_method and resource is not None:
@@ -91,7 +80,7 @@ def read_target(target: Resource | str | Mapping[str, Any], options: Mapping[str
 
 def grant_arn(role: iam.Role, arn: str) -> None:
     """Lets the role use a target, a secret or a key."""
-    parts = Arn.parse(arn)
+    parts = Arn.parse(arn := arn.partition("#")[0])
     if not parts or str(parts) != arn or parts.service not in _ACTIONS:
         raise Invalid(
             f"{arn!r} is not the ARN of a queue, topic, function, bus, state machine, secret or key."
@@ -110,7 +99,7 @@ def _from_text(text: str) -> dict[str, Any]:
                 "target",
             )
         return {"type": "sqs" if Arn.of_queue_url(text) else "http", "url": text}
-    for name, kind in KINDS.items():
+    for name, kind in RESOURCES.items():
         if arn.service == kind.service:
             return {"type": name, "arn": text}
     raise Invalid(f"{text} is not the ARN of a queue, topic, function, bus or state machine.", "target")
@@ -118,7 +107,7 @@ def _from_text(text: str) -> dict[str, Any]:
 
 def _from_construct(resource: object) -> dict[str, Any]:
     # By attribute, because jsii's interfaces do not support isinstance.
-    for name, kind in KINDS.items():
+    for name, kind in RESOURCES.items():
         if hasattr(resource, kind.arn_attribute):
             return {"type": name, "arn": getattr(resource, kind.arn_attribute)}
     raise Invalid(
@@ -143,7 +132,9 @@ def _grant_secret(role: iam.Role, secret: Any, field: str) -> None:
     elif Arn.parse(secret):
         _allow(role, _ACTIONS["secretsmanager"], secret)
     elif Token.is_unresolved(secret):
-        raise Invalid("a placeholder could be a name or an ARN. Pass the secret itself.", field)
+        raise Invalid(
+            'a placeholder could be a name or an ARN. Pass the secret itself, or (secret, "key").', field
+        )
     else:
         # Secrets Manager ends each ARN with six characters of its own.
         arn = Stack.of(role).format_arn(service="secretsmanager", resource=f"secret:{secret}-??????")

@@ -1,20 +1,26 @@
+import re
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, get_args, get_type_hints
 
 import pytest
 from typing_extensions import TypedDict
 
+import duly.targets
+from duly.adapters.clock import SystemClock
 from duly.api.inputs.fields import Declared, Rule, follows
 from duly.client import types
 from duly.core.model import choices, job, run, spec
 from duly.core.schedule.timeline import Schedule
-from duly.targets.router import TYPES
+from duly.targets import TargetSettings
+from duly.targets.aws.calls import Aws
+from duly.targets.router import TYPES, build_type
 from duly.wire import jobs
 from duly.wire.fields import Field, Time, fields_of
 from duly.wire.named import NAMED_KINDS
-from duly.wire.targets import TARGET_TYPES, Target
+from duly.wire.targets import RESOURCES, TARGET_TYPES, Target
 from tests.support import api as support
 
 
@@ -46,6 +52,28 @@ def test_the_client_knows_every_type_of_target_and_each_option_belongs_to_one():
     assert declared.keys() - {"type"} == {
         name for kind in TARGET_TYPES for name in kind.required + kind.optional
     }
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_each_type_of_target_has_its_class(name):
+    kind = build_type(name, Aws(TargetSettings(), SystemClock()))
+    assert (callable(kind.check), callable(kind.send)) == (True, True)
+
+
+def test_no_class_delivers_to_a_type_that_is_not_declared():
+    folder = Path(duly.targets.__file__).parent
+    senders = {
+        ".".join(path.relative_to(folder).with_suffix("").parts)
+        for path in folder.rglob("*.py")
+        if "def send(self, delivery" in path.read_text(encoding="utf-8") and path.stem != "base"
+    }
+    assert senders == {kind.sender.partition(":")[0] for kind in TARGET_TYPES if kind.sender}
+
+
+def test_the_consoles_form_offers_each_type_of_target():
+    form = (Path(duly.__file__).parent / "console/static/forms/target-fields.js").read_text(encoding="utf-8")
+    types, arns = (re.findall(r"^  (\w+):", part, re.MULTILINE) for part in form.split("\n};")[:2])
+    assert (types, arns) == ([kind.type for kind in TARGET_TYPES], list(RESOURCES))
 
 
 @pytest.mark.parametrize("kind", NAMED_KINDS, ids=lambda kind: kind.noun)

@@ -36,6 +36,9 @@ def test_flags_give_a_target_oauth_and_take_it_away(duly):
         "audience": "crm",
         "credentials_in": "body",
     }
+    duly.ok("edit a --token-parameter resource=https://crm/?a=1 --token-parameter tenant=7")
+    auth = duly.ok("edit a --unset target.auth.parameters.tenant --json").json()["target"]["auth"]
+    assert auth["parameters"] == {"resource": "https://crm/?a=1"}
     assert "client_id=duly" in duly.ok("show a").out
     assert "auth" not in duly.ok("edit a --unset auth --json").json()["target"]
 

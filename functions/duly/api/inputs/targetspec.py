@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import ConfigDict, RootModel, WrapValidator
 
-from duly.api.inputs.fields import Rule, Shape, a_string, an_object, choice, follows, inside, text
+from duly.api.inputs.fields import Rule, Shape, a_string, an_object, choice, follows, inside, mapping, text
 from duly.core.errors import Invalid
 from duly.core.model.namespace.named_target import check_path
 from duly.core.model.spec import Target
@@ -16,9 +16,12 @@ from duly.wire.fields import fields_of
 from duly.wire.targets import TARGET_TYPES, TargetShape
 
 _METHOD: Final = Rule(lambda value: a_string(value).upper(), type="string")
+_FORM: Final = mapping(text(200, shortest=1), text(4000), fields_of(targets.Auth)["parameters"].high or 0)
 
 # Annotated, so that one that is left out is absent, and not built from defaults.
-_AUTH: Final = Annotated[follows(targets.Auth, title="Auth", client_id=text(2000, shortest=1))(Shape), None]
+_AUTH: Final = Annotated[
+    follows(targets.Auth, title="Auth", client_id=text(2000, shortest=1), parameters=_FORM)(Shape), None
+]
 
 
 _PATH_TEXT: Final = text(fields_of(targets.Target)["path"].high or 0, shortest=1)
@@ -39,14 +42,14 @@ def _model(kind: TargetShape, prefix: str = "") -> type[Shape]:
     return follows(
         fields,
         title=f"{prefix}{kind.title}Target",
-        type=Literal[kind.title.lower()],
+        type=Literal[kind.type],
         method=_METHOD,
         auth=_AUTH,
         path=Rule(_path, **_PATH_TEXT.schema),
     )(Shape)
 
 
-_SHAPES: Final = {kind.title.lower(): _model(kind) for kind in TARGET_TYPES}
+_SHAPES: Final = {kind.type: _model(kind) for kind in TARGET_TYPES}
 _TYPE: Final = choice(*_SHAPES)
 
 

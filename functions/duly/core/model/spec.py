@@ -6,6 +6,7 @@ from typing import Any, Final, Literal
 from duly.core.model.choices import Completion, Missed, OnUnknown, Overlap, Priority
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import stored
+from duly.core.storage.formats import FORMAT
 
 PRIORITIES: Final[tuple[Priority, ...]] = ("high", "normal", "low")
 Lane = Literal[Priority, "long"]
@@ -14,6 +15,10 @@ LANES: Final[tuple[Lane, ...]] = (*PRIORITIES, "long")
 
 Target = dict[str, Any]
 """`type` and that type's options. The engine looks up a `named` one, and hands on any other unread."""
+_TYPES_SINCE: Final = {"aws": 2, "named": 2} | dict.fromkeys(
+    ("http", "sqs", "sns", "lambda", "eventbridge", "stepfunctions", "noop"), 1
+)
+"""A type that is not listed is taken to need the newest format."""
 
 
 def target_format(target: Target) -> int:
@@ -26,7 +31,7 @@ def target_format(target: Target) -> int:
     )
     if "parameters" in auth or any("#" in each for each in secrets if each):
         return 3
-    return 2 if "auth" in target or target.get("type") in ("aws", "named") else 1
+    return max(_TYPES_SINCE.get(target.get("type", "noop"), FORMAT), 2 if auth else 1)
 
 
 @dataclass(frozen=True)
