@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import YEARLY, confirm, follow, names, press, rows, title
+from tests.console.browsing import YEARLY, confirm, follow, jump, names, press, rows, title
 
 
 def test_search_terms_combine_in_any_case(site, page, visit):
@@ -71,10 +71,10 @@ def test_a_search_that_is_left_open_never_shows_a_next_run_in_the_past(site, pag
     cron, interval = (rows(page, "Jobs").nth(n).locator("[data-due]") for n in (0, 1))
     expect(cron).to_contain_text("10:01:00")
     site.advance(31)
-    page.clock.fast_forward(31_000)
+    jump(page, 31)
     expect(interval).to_have_text(re.compile(r"^in \d s.*10:00:[345]\d"))
     site.advance(40)
-    page.clock.fast_forward(40_000)
+    jump(page, 40)
     expect(cron).to_have_text(re.compile(r"^in \d+ s.*10:02:00"))
 
 
@@ -95,7 +95,7 @@ def test_several_jobs_are_paused_resumed_and_deleted_and_ticks_survive_a_refresh
     for id in "bd":
         page.get_by_label(f"Select {id}", exact=True).check()
     site.put("a", YEARLY)
-    page.clock.fast_forward(10_000)
+    jump(page, 10)
     expect(names(page)).to_have_count(4)
     expect(page.get_by_label("Select d")).to_be_focused()
     press(page, "Pause")

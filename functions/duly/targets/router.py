@@ -13,7 +13,7 @@ from duly.targets.base import TargetType, TargetUse
 from duly.targets.deadline import Deadline
 from duly.targets.details import clipped, masked
 from duly.targets.outcomes import Failure
-from duly.targets.templates import filled, longest_delivery
+from duly.targets.templates import filled, longest_delivery, refuse_near_misses
 from duly.wire.targets import TARGET_TYPES
 
 TYPES: Final = {kind.type: f"duly.targets.{kind.sender}" for kind in TARGET_TYPES if kind.sender}
@@ -34,6 +34,7 @@ class Router:
         self.types = {name: build_type(name, aws) for name in TYPES if name != "aws"}
 
     def check(self, namespace: str, spec: JobSpec) -> None:
+        refuse_near_misses(spec)
         self._prepared(longest_delivery(namespace, spec))
 
     def check_target(self, namespace: str, target: Target) -> None:

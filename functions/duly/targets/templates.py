@@ -11,12 +11,19 @@ from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery
 from duly.core.model.placeholders import PLACEHOLDER, placeholders_in
 from duly.core.model.spec import JobSpec, Payload, Target
+from duly.core.schedule.times import format_local, quoted
 from duly.core.suggestions import did_you_mean
 from duly.targets.facts import all_facts
 
 MOST_PLACEHOLDERS: Final = 1000
 _OF_A_CALLBACK: Final = ("<duly.callback_url>", "<duly.callback_token>")
-_OF_ANY_RUN: Final = ("<duly.due_at>", "<duly.run_id>", "<duly.job_id>", "<duly.namespace>", "<duly.attempt>")
+_OF_ANY_RUN: Final = tuple(
+    f"<duly.{name}>"
+    for name in ("due_at", "due_date", "due_local", "run_id", "job_id", "namespace", "attempt")
+)
+_NEAR_MISS: Final = re.compile(
+    r"""(?:<|&lt;|%3C|\{)\s*(?:duly|aws\.scheduler|aws\.events)\s*\.[^<>{}"]{0,64}[>}]?""", re.IGNORECASE
+)
 _ORIGIN: Final = re.compile(r"[^/?#]*(//[^/?#]*)?")
 
 
@@ -25,7 +32,9 @@ def filled(delivery: Delivery) -> Delivery:
     if not delivery.template:
         return delivery
     _check(delivery)
-    values = {f"<duly.{name}>": str(value) for name, value in all_facts(delivery).items()}
+    local = format_local(delivery.due_at, delivery.timezone)
+    facts = all_facts(delivery) | {"due_date": local.partition("T")[0], "due_local": local}
+    values = {f"<duly.{name}>": str(value) for name, value in facts.items()}
 
     def fill(text: str, escape: Callable[[str], str]) -> str:
         return PLACEHOLDER.sub(lambda found: escape(values[found[0]]), text)
@@ -39,6 +48,18 @@ def filled(delivery: Delivery) -> Delivery:
         # Filled as text, so that no number is rounded. In JSON, only a string can hold a <.
         payload = replace(payload, text=fill(payload.text, _escape_for(payload, target)))
     return replace(delivery, target=target, payload=payload)
+
+
+def refuse_near_misses(spec: JobSpec) -> None:
+    """Text that was meant as a placeholder would be sent as it stands."""
+    for name, value in {"payload": spec.payload and spec.payload.text, "target": spec.target}.items():
+        for field, text in placeholders_in(value, name, _NEAR_MISS):
+            if spec.template and not PLACEHOLDER.fullmatch(text):
+                raise Invalid(
+                    f"{quoted(text)} is not a placeholder. Write one exactly, with no spaces and no format: "
+                    f"{', '.join(_OF_ANY_RUN)}. due_date and due_local are in the job's time zone",
+                    field,
+                )
 
 
 def longest_delivery(namespace: str, spec: JobSpec) -> Delivery:

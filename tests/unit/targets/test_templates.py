@@ -6,6 +6,7 @@ from standardwebhooks import Webhook
 
 from duly.core.errors import Invalid, TooLarge
 from duly.core.model.spec import JobSpec, Payload
+from duly.core.schedule.times import parse_time
 from duly.targets.templates import MOST_PLACEHOLDERS
 from tests.unit.targets.kit import CALLBACK, KEY, RUN_ID, arn, delivery, reply
 
@@ -53,6 +54,19 @@ def test_a_value_stays_one_value_in_json_in_a_form_and_in_text(targets, serve):
     assert (json.loads(as_json), parse_qs(as_form), as_text) == ([url], {"u": [url]}, url)
 
 
+def test_the_due_date_and_local_time_are_in_the_jobs_zone(targets, serve):
+    server, payload = serve(reply()), Payload("<duly.due_at> <duly.due_date> <duly.due_local>", is_json=False)
+    due = {"due_at": parse_time("2027-01-16T05:30", "Asia/Tokyo"), "timezone": "Asia/Tokyo"}
+    targets.deliver(delivery(server.url, payload=payload, template=True, **due))
+    assert server.requests[0].body == b"2027-01-15T20:30:00Z 2027-01-16 2027-01-16T05:30:00+09:00"
+
+
+def test_a_job_that_was_stored_with_a_near_miss_is_still_delivered(targets, serve):
+    server = serve(reply())
+    targets.deliver(delivery(server.url, payload=Payload('"< duly.due_at >"'), template=True))
+    assert server.requests[0].body == b'"< duly.due_at >"'
+
+
 def test_without_template_a_placeholder_is_only_text(targets, serve):
     server = serve(reply())
     targets.deliver(delivery(server.url, payload=Payload('["<duly.run_id>","<duly.nothing>"]')))
@@ -63,6 +77,14 @@ def test_without_template_a_placeholder_is_only_text(targets, serve):
     ("job", "field", "cause"),
     [
         (spec(payload='"<duly.due-at>"'), "payload", "did you mean <duly.due_at>"),
+        *[
+            (spec(payload=f'"{miss}"'), "payload", "no spaces and no format: <duly.due_at>, <duly.due_date>")
+            for miss in (
+                *("<duly.due_at:%Y-%m-%d>", "< duly.due_at >", "<aws.scheduler.scheduled-time>"),
+                *("{{ duly.run_id }}", "${duly.run_id}", "<duly.due_at", "&lt;duly.due_at&gt;"),
+            )
+        ],
+        (spec(HTTP | {"url": "https://example.com/?at=%3Cduly.due_at%3E"}), "target.url", "no spaces"),
         (spec(payload='"<Duly.Run_Id>"'), "payload", "did you mean <duly.run_id>"),
         (spec(payload='"<duly.checkpoint>"', completion="callback"), "payload", "not a placeholder"),
         (spec(payload='"<duly.callback_token>"'), "payload", '"completion": "callback"'),

@@ -13,6 +13,8 @@ class Delivery:
     job_id: str
     run_id: str
     due_at: int
+    timezone: str = "UTC"
+    """The job's."""
     attempt: int
     redrives: int = 0
     last_declined: int = 0

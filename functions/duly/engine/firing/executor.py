@@ -207,6 +207,7 @@ class Executor:
             job_id=run.job.id,
             run_id=run.id,
             due_at=run.due_at,
+            timezone=leased.spec.schedule.timezone,
             attempt=attempt.number,
             redrives=run.redrives,
             last_declined=max(declined, default=0),
