@@ -1,4 +1,4 @@
-"""The last release's own code, taken from git history and run in a process of its own."""
+"""A release's own code, taken from git history and run in a process of its own."""
 
 import json
 import os
@@ -8,9 +8,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+COMMITS = {1: "a1bc975", 2: "f9771c7"}
+"""Each release, by the newest stored format that it reads."""
+FORMAT = max(COMMITS)
 COMMIT = "a1bc975"
-FORMAT = 2
-"""The newest stored format that the release reads."""
 HERE = Path(__file__).parent
 
 
@@ -28,9 +29,9 @@ def unpacked(commit):
     return folder
 
 
-def run(script, request=None):
+def run(script, request=None, commit=COMMIT):
     """Runs a script of this folder, JSON in and JSON out. Its `duly` and its `tests` are the release's."""
-    tree = Path(unpacked(COMMIT).name)
+    tree = Path(unpacked(commit).name)
     paths = os.pathsep.join(str(tree / each) for each in ("functions", "infra", ".", HERE))
     launch = (
         "import duly, runpy, sys;"
