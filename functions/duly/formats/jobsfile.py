@@ -167,12 +167,15 @@ def _file_of(document: object) -> JobsFile:
             _only(entry, list(fields_of(_SHAPES[section])), f"{section}.{name}.")
             if section == "calendars" and "dates" not in entry and "weekdays" not in entry:
                 raise Invalid("missing; list the dates, as in [2030-12-25]", f"calendars.{name}.dates")
+    jobs, commands = _section(document, "jobs"), _section(document, "commands")
+    # `duly work` takes an attempt before it runs a command, and the API never sees the commands.
+    taken = [name for name in commands if jobs.get(name, {}).get("completion") == "callback"]
     return JobsFile(
-        jobs=_section(document, "jobs"),
+        jobs=jobs | {name: {"start_required": True} | jobs[name] for name in taken},
         namespace=(_text(document, "namespace", "") or "") if "namespace" in document else None,
         managed_by=_text(document, "managed_by", ""),
         named=named,
-        commands={name: _command(name, each) for name, each in _section(document, "commands").items()},
+        commands={name: _command(name, each) for name, each in commands.items()},
     )
 
 

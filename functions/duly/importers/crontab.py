@@ -232,6 +232,7 @@ def _queue_fields(queue: str, skips: bool) -> Document:
         completion="callback",
         timeout=COMMAND_TIMEOUT,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        start_required=True,
         retry={"max_attempts": 1},
         overlap="skip" if skips else None,
     )

@@ -13,6 +13,7 @@ DstGap = Literal["shift", "skip"]
 OnExcluded = Literal["skip", "previous", "next"]
 SCHEDULE_KINDS: Final = ("cron", "rrule", "every", "at", "delay")
 CALLBACK_TIMEOUT: Final = 7 * DAY
+DEFAULT_TIMEOUTS: Final[dict[Completion, float]] = {"response": 30, "callback": DAY // 2}
 
 
 class ScheduleSpec(TypedDict, total=False):
@@ -72,7 +73,9 @@ class JobSpec(TypedDict, total=False):
     payload: Any
     template: Annotated[bool, Field("Fill in <duly.run_id> and the like.")]
     trace: Annotated[bool, Field("Send a W3C traceparent with each HTTP attempt.")]
-    timeout: Annotated[Duration, Field("For one attempt. Else $default.", low=0.1, high=CALLBACK_TIMEOUT)]
+    timeout: Annotated[
+        Duration, Field("For one attempt. Else 30s, or 12h with a callback.", low=0.1, high=CALLBACK_TIMEOUT)
+    ]
     retry: RetrySpec
     jitter: Annotated[Duration | None, Field("The window after the due time.", high=DAY)]
     missed: Annotated[Missed, Field("For late occurrences.", metavar="once|skip|all")]

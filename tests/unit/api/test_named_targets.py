@@ -3,6 +3,7 @@
 import pytest
 
 from duly.core.model.job import JobRef
+from duly.testing import Sandbox
 from tests.support.api import job
 
 CRM = {"type": "http", "url": "https://crm.example.com/v1"}
@@ -122,6 +123,17 @@ def test_a_name_that_leads_nowhere_sends_nothing_and_is_retried_until_it_is_mend
     api.world.advance(30)
     assert urls(api) == ["https://new.example.com/remind"]
     assert api.items("jobs/a/runs")[0]["state"] == "succeeded"
+
+
+def test_a_payload_that_no_longer_fits_its_named_target_is_retried_until_it_does():
+    with Sandbox() as box:
+        box.client.put_target("crm", CRM)
+        box.client.put_job("a", naming(schedule={"delay": 30}, payload={"a": 1}))
+        box.client.put_target("crm", CRM | {"method": "GET"})
+        assert box.advance(31) == []
+        assert "nothing was sent because payload: cannot be sent with GET" in box.client.why("a")["summary"]
+        box.client.put_target("crm", CRM)
+        assert [each.attempt for each in box.advance(30)] == [2]
 
 
 def test_a_job_whose_target_is_gone_can_still_be_edited(api):

@@ -1,5 +1,6 @@
 import pytest
 
+from duly.core.decisions.why import explain_run
 from duly.core.errors import BadToken, WrongState
 from duly.core.model.delivery import Result
 from duly.core.model.spec import Retry
@@ -97,3 +98,55 @@ def test_a_forged_superseded_or_cancelled_token_changes_nothing(world, call):
         refused(forged, BadToken)
     world.runs.cancel(JOB, world.history()[0].id)
     refused(second, WrongState)
+
+
+FOR_A_WORKER = {
+    "start_required": True,
+    "timeout": 3600,
+    "heartbeat_timeout": 600,
+    "retry": Retry(max_attempts=1, on_unknown="fail"),
+}
+
+
+def test_a_run_that_no_worker_took_is_offered_again_and_spends_no_attempt(world):
+    first = start_long_job(world, **FOR_A_WORKER)
+    world.advance(1500)
+    (run,) = world.history()
+    assert [(each.outcome, each.lacking) for each in run.attempts] == [
+        ("unreachable", "worker"),
+        ("unreachable", "worker"),
+        (None, None),
+    ]
+    assert "waits for a worker to take it" in explain_run(run, world.job(), world.now).summary
+    with pytest.raises(WrongState):
+        world.callbacks.start(first)
+    world.callbacks.start(last_token(world))
+    failed = world.callbacks.fail(last_token(world), exit_code=1)
+    assert (failed.reason, failed.uncertain) == ("attempts_exhausted", False)
+
+
+def test_offers_end_at_max_age_and_a_redrive_starts_them_again(world):
+    start_long_job(
+        world, **FOR_A_WORKER | {"timeout": 5, "heartbeat_timeout": None, "retry": Retry(1, max_age=900)}
+    )
+    world.advance(1000)
+    (run,) = world.history()
+    why = explain_run(run, world.job(), world.now)
+    assert (why.code, why.rerun_safe, "no worker took it" in why.summary) == ("too_old", True, True)
+    assert 900 <= run.ended_at - run.started_at < 960
+    assert len(world.arrivals) < 10
+    world.runs.redrive(JOB, run.id)
+    world.advance(2)
+    assert world.callbacks.fail(last_token(world)).reason == "attempts_exhausted"
+
+
+def test_the_timeout_counts_from_when_a_worker_takes_the_run(world):
+    token = start_long_job(world, **FOR_A_WORKER)
+    world.advance(500)
+    assert world.callbacks.start(token).lease.callback_deadline == pytest.approx(world.now + 3600, abs=1)
+
+
+def test_a_run_that_a_worker_took_before_it_died_is_not_offered_again(world):
+    world.callbacks.start(start_long_job(world, **FOR_A_WORKER))
+    world.advance(700)
+    assert (story(world), len(world.arrivals)) == ([(0, "outcome_unknown", 1)], 1)

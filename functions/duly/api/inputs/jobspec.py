@@ -120,6 +120,7 @@ class RetryDocument(Declared):
 @follows(
     wire.JobSpec,
     JobSpec,
+    unset=["timeout"],
     schedule=ScheduleDocument,
     target=TARGET,
     payload=Rule(_payload, description="Any JSON. A string is sent as it is."),
@@ -146,9 +147,10 @@ class JobDocument(Declared):
         return self._as_read
 
     def spec(self) -> JobSpec:
-        if self.completion != "callback" and self.timeout > limits.TIMEOUT:
+        timeout = self.timeout or wire.DEFAULT_TIMEOUTS[self.completion]
+        if self.completion != "callback" and timeout > limits.TIMEOUT:
             raise Invalid(
-                f"{format_duration(self.timeout)} is too long; the limit is "
+                f"{format_duration(timeout)} is too long; the limit is "
                 f"{format_duration(limits.TIMEOUT)}, or "
                 f'{format_duration(wire.CALLBACK_TIMEOUT)} with "completion": "callback"',
                 "timeout",
@@ -161,6 +163,7 @@ class JobDocument(Declared):
         if self.completion != "callback" and self.start_required:
             raise Invalid('needs a worker; set "completion": "callback", or remove it', "start_required")
         given = {name: value for name, value in self if value is not None and name != "paused"}
+        given["timeout"] = timeout
         given["schedule"] = self.schedule.schedule()
         given["target"] = stored_target(self.target)
         given["retry"] = Retry(**dict(self.retry))

@@ -6,12 +6,14 @@ from typing import Final
 
 from duly.core.decisions import lifecycle
 from duly.core.decisions.draft import Draft
+from duly.core.errors import Invalid
 from duly.core.model.choices import Reason
 from duly.core.model.delivery import Result
 from duly.core.model.failures import was_killed
 from duly.core.model.namespace.named_target import name_in
 from duly.core.model.run import UNKNOWN_OUTCOMES, Attempt, Lease, Run
 from duly.core.model.spec import JobSpec, Retry
+from duly.core.schedule.times import format_duration
 from duly.core.storage.rows import Key
 
 LEASE_MARGIN: Final = 15
@@ -27,6 +29,15 @@ UNTAKEN: Final = Result("unreachable", detail="no worker took it, so nothing was
 
 def delivery_timeout(spec: JobSpec) -> float:
     return min(spec.timeout, HANDOVER_TIMEOUT) if spec.completion == "callback" else spec.timeout
+
+
+def check_heartbeat(spec: JobSpec) -> None:
+    if spec.heartbeat_timeout and spec.heartbeat_timeout >= spec.timeout:
+        raise Invalid(
+            f"{format_duration(spec.heartbeat_timeout)} can never be reached, as the timeout is "
+            f"{format_duration(spec.timeout)}; shorten it, or raise the timeout",
+            "heartbeat_timeout",
+        )
 
 
 def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key | None) -> Run:

@@ -147,7 +147,12 @@ function schedule(namespace) {
  * @returns {Field[]}
  */
 const policies = (namespace) => [
-  { name: "timeout", label: "Timeout", example: "30s", codec: DURATION },
+  {
+    name: "timeout",
+    label: "Timeout",
+    example: ({ completion }) => (completion === "callback" ? "12h" : "30s"),
+    codec: DURATION,
+  },
   { name: "retry.max_attempts", label: "Most attempts", example: "10", codec: NUMBER },
   {
     name: "retry.on_unknown",
