@@ -16,6 +16,7 @@ from duly.api.inputs.targetspec import stored_target
 from duly.api.inputs.validation_errors import refusal_of
 from duly.api.routes.groups import ROUTES
 from duly.api.routing import NAMESPACE
+from duly.core.decisions.attempts import check_heartbeat
 from duly.core.errors import Invalid
 from duly.core.model.namespace.named_target import NamedTarget, name_in
 from duly.core.model.placeholders import PLACEHOLDER
@@ -86,6 +87,8 @@ def validate(
         return "value" if path[0] in ("payload", "tags") else _STAND_INS.get(path)
 
     spec = read_spec(_plain(job, (), stand_in))
+    if not _unresolved(job.get("timeout")):
+        check_heartbeat(spec)
     check_schedule(spec.schedule, _PAST)
     if name := name_in(spec.target):
         if not named or job["target"]["name"] not in named:

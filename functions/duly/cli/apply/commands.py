@@ -15,6 +15,7 @@ from duly.cli.options import Commands, Common
 from duly.cli.output.terminal import warn
 from duly.client import AccessDenied, Client
 from duly.client.types import Job
+from duly.core.model.credentials import HIDDEN
 from duly.core.model.spec import JobSpec, Retry
 from duly.core.schedule.timeline import Schedule
 from duly.formats import jobsfile, limits
@@ -78,6 +79,8 @@ def print_file(file: jobsfile.JobsFile, common: Common) -> None:
     # As bytes, so that the file is UTF-8 in any locale. Both formats escape control characters.
     data = jobsfile.dump(file, as_json=common.as_json).encode()
     typer.echo(data, nl=False)
+    if HIDDEN.encode() in data:
+        warn(f"{HIDDEN} keeps a stored credential; to apply this file elsewhere, fill in its value")
     if len(data) > limits.FILE_BYTES:
         warn(f"`duly apply` reads at most {limits.FILE_BYTES // 2**20} MiB; make this file in parts")
 
@@ -90,7 +93,7 @@ def _stated(job: Job, managed_by: str | None) -> dict[str, Any]:
     }
     if managed_by:
         del spec["managed_by"]
-    stated = _brief(spec, JobSpec, wire.JobSpec)
+    stated = _brief(spec, JobSpec, wire.JobSpec, timeout=wire.DEFAULT_TIMEOUTS[job["completion"]])
     # A restored job must not start firing because its pause was left behind.
     if job["paused"]:
         stated["paused"] = True
@@ -102,10 +105,10 @@ def _stated(job: Job, managed_by: str | None) -> dict[str, Any]:
     return stated
 
 
-def _brief(values: Mapping[str, Any], stored: type, shape: type) -> dict[str, Any]:
+def _brief(values: Mapping[str, Any], stored: type, shape: type, **own: object) -> dict[str, Any]:
     defaults: dict[str, Any] = {
         each.name: {} if each.default is MISSING else each.default for each in fields(stored)
-    }
+    } | own
     stated = {name: value for name, value in values.items() if value != defaults.get(name)}
     for name in (name for name, field in fields_of(shape).items() if field.type == Duration):
         if name in stated:

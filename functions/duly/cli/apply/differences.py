@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import takewhile
 from typing import Any, Final, NamedTuple
 
-from duly.cli.apply.credentials import HIDDEN, hide
+from duly.cli.apply.credentials import hide
+from duly.core.model.credentials import HIDDEN
 from duly.formats import exact_json
 
 _LONGEST: Final = 200

@@ -122,9 +122,6 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
     if result.outcome == "error" and (handover or 0) >= HTTPStatus.MULTIPLE_CHOICES:
         # The worker says that it failed, and a gateway's reply to the handover is not the cause.
         handover = None
-    unresolved = result.outcome == "unreachable" and (result.detail or "").startswith(
-        ("there is no target named", "a path only extends")
-    )
     attempt = replace(
         run.attempts[-1],
         ended_at=draft.now,
@@ -132,7 +129,7 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
         status=result.status or handover,
         detail=result.detail and result.detail[-MAX_DETAIL:],
         exit_code=result.exit_code,
-        lacking=result.lacking or ("target" if unresolved else None),
+        lacking=result.lacking,
     )
     waits_for_itself = result.status in _STILL_AT_WORK and _may_still_be_at_work(run)
     uncertain = run.uncertain or any(map(_may_have_worked, (*run.attempts, attempt)))

@@ -168,7 +168,7 @@ class Executor:
         left = min(lease.until - context.clock.now(), lease_ends - context.clock.monotonic())
         timeout = min(attempts.delivery_timeout(leased.spec), left - RECORDING_TIME)
         if leased.unresolved:
-            return Result("unreachable", detail=leased.unresolved)
+            return Result("unreachable", detail=leased.unresolved, lacking="target")
         if timeout > 0:
             with room.idle():
                 return self._targets.deliver(self._delivery(leased, keys, timeout))
