@@ -75,6 +75,7 @@ class Runs:
                 job=ref,
                 id=f"{job.run_id(due)}-{round(draft.now % 1 * 1000):03}{draft.revision[:12]}",
                 job_uid=job.uid,
+                epoch=job.epoch,
                 origin="trigger",
                 due_at=due,
                 fire_at=due,
