@@ -42,6 +42,7 @@ def occurrences(
     rrule: str | None = None,
     count: int | None = None,
     counted_from: int | None = None,
+    spent: int = 0,
     on_excluded: str = "skip",
     is_closed=None,
 ) -> list[int]:
@@ -51,11 +52,11 @@ def occurrences(
     wherever `is_closed(date)` sends them.
     """
     if count is not None:
-        since = start or counted_from or anchor
+        since, left = max(start or 0, counted_from or 0) or anchor, max(count - spent, 0)
         kind = {"cron": cron, "every": every, "rrule": rrule, "timezone": timezone, "dst_gap": dst_gap}
-        counted = occurrences(since, last, anchor=anchor, start=start, **kind)[:count]
-        if len(counted) == count:
-            last = counted[-1]
+        counted = occurrences(since, last, anchor=anchor, start=start, **kind)[:left]
+        if len(counted) == left:
+            last = counted[-1] if left else min(since - 1, last)
     if rrule is not None:
         line = RuleLine(rrule, wall_clock(start, timezone), wall_clock(last, timezone) + 180 * MINUTE)
         times = _cron_times(line, timezone, dst_gap, first, last)

@@ -1,6 +1,6 @@
-"""Jobs whose occurrences a calendar moves between today and tomorrow, while someone edits that calendar."""
+"""Jobs whose occurrences a calendar moves between today and tomorrow, while someone edits it and them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
@@ -43,24 +43,33 @@ class Mover:
         return Calendar(namespace=MOVERS, name=self.ref.id, dates=(day,) * closed)
 
     def tend(self, users):
-        """Creates the job, and then opens and closes its day, often just as it could fire."""
+        """Creates the job, and then edits it and opens and closes its day, often just as it could fire."""
         random, scheduler = users.random, users.scheduler
         schedule = Schedule(**self.fields, exclude=self.ref.id)
+        skipping = replace(schedule, on_excluded="skip")
+        schedules = (schedule, skipping, replace(skipping, exclude=None))
         spec = JobSpec(
             schedule=schedule, target={}, missed="all", jitter=self.jitter, retry=Retry(max_attempts=2)
         )
         closed = self._edit(users, random.random() < 0.5)
+        self._put(users, spec)
+        for minute in (self.minute, self.minute + DAY):
+            for second in (-10, *self.seconds):
+                if random.random() < 0.5:
+                    scheduler.sleep_until(minute + second + random.uniform(-0.1, random.choice((0.1, 3))))
+                    if random.random() < 0.6:
+                        closed = self._edit(users, not closed)
+                    else:
+                        self._put(users, replace(spec, schedule=random.choice(schedules)))
+
+    def _put(self, users, spec):
         users.ask(
             self.ref,
             "put",
             lambda context: users.jobs(context).put(self.ref, spec, by="owner"),
             until_answered=True,
+            spec=spec,
         )
-        for minute in (self.minute, self.minute + DAY):
-            for second in (-10, *self.seconds):
-                if random.random() < 0.5:
-                    scheduler.sleep_until(minute + second + random.uniform(-0.1, random.choice((0.1, 3))))
-                    closed = self._edit(users, not closed)
 
     def _edit(self, users, closed):
         users.put_setting("calendar", self.calendar(closed))

@@ -319,13 +319,25 @@ def test_a_job_must_read_its_calendar_ahead_of_an_earlier_move(monkeypatch, fail
     assert fails("moved_occurrences_have_one_record", moves=1)
 
 
-def test_a_new_series_must_restart_its_count(wrap, fails):
+def test_an_edit_must_carry_the_count(wrap, fails):
     @wrap(Timeline, "edited")
-    def counting_on(edited, timeline, *arguments):
-        new = edited(timeline, *arguments)
-        return replace(new, counted_from=new.counted_from and timeline.anchor)
+    def counting_afresh(edited, timeline, *arguments):
+        return replace(edited(timeline, *arguments), spent=0)
 
-    assert fails("counted_from_when_set", recurrence=1)
+    assert fails("counts_carry_across_edits", recurrence=1)
+
+
+def test_a_job_that_stops_moving_occurrences_must_keep_those_that_it_has_moved(wrap, fails):
+    @wrap(Timeline, "under")
+    def forgetting(under, timeline, *arguments):
+        return timeline.unmoved if timeline.schedule.on_excluded == "skip" else under(timeline, *arguments)
+
+    assert fails("moved_occurrences_have_one_record", moves=1)
+
+
+def test_a_restart_must_cancel_a_waiting_run(monkeypatch, fails):
+    monkeypatch.setattr("duly.core.decisions.rescheduling.cancel_for_restart", lambda _, run: run)
+    assert fails("restarts_stop_waiting_runs")
 
 
 def test_maintenance_must_outwait_the_caches_before_it_answers(monkeypatch, fails):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from duly.core.errors import NotFound, Refusal
+from duly.core.errors import NotFound, Refusal, WrongState
 from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
@@ -211,6 +211,7 @@ class _Owner:
             else:
                 pause = partial(self._set_paused, True)
                 edits = (self._edit, self._edit, self._change_policies, self._reschedule)
+                edits += (self._restart,) * 3 * (self.job.spec.schedule.delay is not None)
                 random.choice((*edits, pause, self._delete))()
         if self.job and self.job.paused:
             self._set_paused(False)
@@ -235,14 +236,24 @@ class _Owner:
         schedule = self.users.plan.draw_schedule(self.plan, self.users.scheduler.now)
         self._put(replace(self.job.spec, schedule=schedule))
 
-    def _put(self, spec):
+    def _restart(self):
+        self._put(self.job.spec, restart=True)
+
+    def _put(self, spec, restart=False):
         if self.ref.namespace in self.users.plan.naming:
             spec = replace(spec, target=named_targets.named_by(self.ref))
         # The payload tells the target which put it came from. A long one gets a row of its own.
         self.specs.append(spec)
         padding = " " * self.users.random.choice((0, 0, 0, 1000))
         spec = replace(spec, payload=Payload(f"{len(self.specs)}{padding}"))
-        request = self._ask("put", lambda jobs: jobs.put(self.ref, spec, by="owner").job, spec=spec)
+        put = partial(
+            Jobs.put, ref=self.ref, spec=spec, by="owner", restart=restart, key=str(len(self.specs))
+        )
+        request = self._ask("put", lambda jobs: put(jobs).job, spec=spec, restart=restart)
+        if isinstance(request.reply, WrongState):
+            # Its delay is spent, so the owner says that this is only an edit, as a PATCH does.
+            patch = partial(Jobs.revise, ref=self.ref, revise=lambda _: (spec, None), by="owner")
+            request = self._ask("put", lambda jobs: patch(jobs).job, spec=spec, restart=False)
         self.job = request.reply if request.acknowledged else self.job
 
     def _set_paused(self, paused):

@@ -28,9 +28,19 @@ class ClientMethods:
         """Signs and sends one request, with no retry, and returns any status. `path` may have a query."""
     async def close(self) -> None: ...
     async def put_job(
-        self, job_id: str, job: t.JobSpec | t.Job, *, if_version: int | None = None, if_absent: bool = False
+        self,
+        job_id: str,
+        job: t.JobSpec | t.Job,
+        *,
+        if_version: int | None = None,
+        if_absent: bool = False,
+        restart: bool = False,
     ) -> t.Job:
-        """Creates or replaces a job. The same spec again changes nothing."""
+        """Creates or replaces a job. The same spec again changes nothing.
+
+        A `delay` that has come due raises `Conflict`. `restart` counts it from now, and cancels a run that
+        is waiting. With `if_absent`, a job that exists raises `StaleVersion`.
+        """
     async def create_job(self, job: t.JobSpec, *, idempotency_key: str | None = None) -> t.Job:
         """Creates a job with a generated id."""
     async def get_job(self, job_id: str) -> t.Job: ...
@@ -62,10 +72,17 @@ class ClientMethods:
         *,
         patch: Mapping[str, Mapping[str, Any]] | None = None,
         if_version: Mapping[str, int] | None = None,
+        if_absent: bool = False,
+        restart: bool = False,
+        declared: bool = False,
         dry_run: bool = False,
         progress: Callable[[list[t.BatchItem]], object] | None = None,
     ) -> list[t.BatchItem]:
-        """Puts, patches and deletes any number of jobs. Each stands alone, so check each item's `error`."""
+        """Puts, patches and deletes any number of jobs. Each stands alone, so check each item's `error`.
+
+        `if_absent` and `restart` apply to every put. `declared` is for tools that send the same jobs again
+        and again, as `duly apply` does: finished work is then remembered for good, and never repeated.
+        """
     async def pause_job(self, job_id: str, *, note: str | None = None) -> t.Job: ...
     async def resume_job(self, job_id: str, *, note: str | None = None) -> t.Job: ...
     def list_changes(self, job_id: str, *, limit: int | None = None) -> AsyncIterator[t.Change]: ...

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, combinations
 from typing import Any
+from uuid import uuid4
 
 from duly.client.calls import Calls, encode
 from duly.client.errors import InvalidRequest
@@ -40,7 +41,6 @@ def split(
 
 
 def _part(body: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    # An older deployment refuses `patch` and `if_version`, even when they are empty.
     part: dict[str, Any] = {"put": {}, "delete": [name for name in names if name in body["delete"]]}
     for field in ("put", "patch", "if_version"):
         if entries := {name: body[field][name] for name in names if name in body.get(field, ())}:
@@ -48,13 +48,16 @@ def _part(body: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     return part
 
 
-def send(call: Calls, path: str, body: dict[str, Any]) -> list[BatchItem]:
+def send(call: Calls, path: str, body: dict[str, Any], flags: Mapping[str, bool]) -> list[BatchItem]:
     """Sends one body, and then again the items that met a busy table, which the reply's own status hides."""
     items: dict[str, BatchItem] = {}
+    headers = {"Idempotency-Key": uuid4().hex}
     for _ in chain([None], call.again()):
-        items |= {item["id"]: item for item in call("POST", path, body)["items"]}
+        items |= {
+            item["id"]: item for item in call("POST", path, {**body, **flags}, headers=headers)["items"]
+        }
         busy = [name for name, item in items.items() if item["status"] == 429 or item["status"] >= 500]
         if not busy:
             break
-        body = _part(body, busy) | {"dry_run": body["dry_run"]}
+        body = _part(body, busy)
     return list(items.values())

@@ -82,17 +82,34 @@ class Client:
     # Jobs
 
     def put_job(
-        self, job_id: str, job: t.JobSpec | t.Job, *, if_version: int | None = None, if_absent: bool = False
+        self,
+        job_id: str,
+        job: t.JobSpec | t.Job,
+        *,
+        if_version: int | None = None,
+        if_absent: bool = False,
+        restart: bool = False,
     ) -> t.Job:
-        """Creates or replaces a job. The same spec again changes nothing."""
-        headers = _if_match(if_version) | ({"If-None-Match": "*"} if if_absent else {})
+        """Creates or replaces a job. The same spec again changes nothing.
+
+        A `delay` that has come due raises `Conflict`. `restart` counts it from now, and cancels a run that
+        is waiting. With `if_absent`, a job that exists raises `StaleVersion`.
+        """
+        conditions = _if_match(if_version) | ({"If-None-Match": "*"} if if_absent else {})
 
         def stored() -> t.Job | None:
             (item,) = self.batch({job_id: job}, dry_run=True)
             return self.get_job(job_id) if item["status"] == 200 and not item["changed"] else None
 
-        check = stored if headers else None
-        return cast(t.Job, self._call("PUT", self._job(job_id), job, headers=headers, took_effect=check))
+        reply = self._call(
+            "PUT",
+            self._job(job_id),
+            job,
+            query=_switches(restart=restart),
+            headers=conditions | _key(None),
+            took_effect=stored if conditions and not restart else None,
+        )
+        return cast(t.Job, reply)
 
     def create_job(self, job: t.JobSpec, *, idempotency_key: str | None = None) -> t.Job:
         """Creates a job with a generated id."""
@@ -150,15 +167,23 @@ class Client:
         *,
         patch: Mapping[str, Mapping[str, Any]] | None = None,
         if_version: Mapping[str, int] | None = None,
+        if_absent: bool = False,
+        restart: bool = False,
+        declared: bool = False,
         dry_run: bool = False,
         progress: Callable[[list[t.BatchItem]], object] | None = None,
     ) -> list[t.BatchItem]:
-        """Puts, patches and deletes any number of jobs. Each stands alone, so check each item's `error`."""
+        """Puts, patches and deletes any number of jobs. Each stands alone, so check each item's `error`.
+
+        `if_absent` and `restart` apply to every put. `declared` is for tools that send the same jobs again
+        and again, as `duly apply` does: finished work is then remembered for good, and never repeated.
+        """
+        flags = {"dry_run": dry_run} | _switches(if_absent=if_absent, restart=restart, declared=declared)
         if isinstance(delete, str):
             raise TypeError("delete takes a list of ids, not one id")
         items: list[t.BatchItem] = []
         for body in batches.split(put or {}, patch or {}, delete, if_version or {}):
-            part = batches.send(self._call, self._path("batch"), body | {"dry_run": dry_run})
+            part = batches.send(self._call, self._path("batch"), body, flags)
             items += part
             if progress:
                 progress(part)
@@ -503,6 +528,10 @@ def _key(idempotency_key: str | None) -> dict[str, str]:
     if not (key.isascii() and key.isprintable()):
         raise InvalidRequest(422, f"the idempotency key {key!r} cannot go in a header; use printable ASCII")
     return {"Idempotency-Key": key}
+
+
+def _switches(**switches: bool) -> dict[str, bool]:
+    return {name: True for name, is_on in switches.items() if is_on}
 
 
 def _if_match(version: int | None) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Final
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from duly.core.errors import Refusal, WrongState
 from duly.core.model.namespace.declaration import Declaration
@@ -41,8 +41,19 @@ def _apply_job(event: Mapping[str, Any], job: "_Resource") -> None:
             f"The job {stored['namespace']}/{stored['id']} exists already, managed by "
             f"{stored.get('managed_by') or 'no stack'}. Delete it, or declare this one under another id."
         )
-    else:
-        job.call("PUT", {**_document(event["ResourceProperties"]), "managed_by": job.owner}, unchanged)
+    elif stored or not _has_finished(event, job):
+        document = {**_document(event["ResourceProperties"]), "managed_by": job.owner}
+        job.call("PUT", document, unchanged, {"declared": "true"})
+
+
+def _has_finished(event: Mapping[str, Any], job: "_Resource") -> bool:
+    """Of a job that is not stored. If the stack had made it and nobody deleted it, it ran and has expired."""
+    old, new = event.get("OldResourceProperties"), event["ResourceProperties"]
+    if not old or any(old[name] != new[name] for name in ("Namespace", "Id")):
+        return False
+    log = job.call("GET", below="/changes")
+    was_deleted = bool(log and log["items"] and log["items"][0]["action"] == "deleted")
+    return not was_deleted and _document(old)["schedule"] == _document(new)["schedule"]
 
 
 def _apply_named(event: Mapping[str, Any], named: "_Resource") -> None:
@@ -95,19 +106,25 @@ class _Resource:
         self.owner = f"cdk:{self._stack.split('/')[1]}/{event['LogicalResourceId']}"
 
     def call(
-        self, method: str, body: object = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+        below: str = "",
     ) -> dict[str, Any] | None:
         """None if it does not exist."""
         request = {
             "version": "2.0",
             "routeKey": "ANY /{proxy+}",
-            "rawPath": self._path,
-            "rawQueryString": "",
+            "rawPath": self._path + below,
+            "rawQueryString": urlencode(query or {}),
+            "queryStringParameters": dict(query or {}),
             "headers": {"content-type": "application/json", **(headers or {})},
             "requestContext": {
                 "stage": "$default",
                 "requestId": self._request_id,
-                "http": {"method": method, "path": self._path},
+                "http": {"method": method, "path": self._path + below},
                 "authorizer": {"iam": {"userArn": self._stack}},
             },
             "body": None if body is None else json.dumps(body),

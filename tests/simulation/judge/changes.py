@@ -55,6 +55,17 @@ def cancels_hold(job):
                 yield f"{id}/{number} started after its cancel was acknowledged"
 
 
+def restarts_stop_waiting_runs(job):
+    for put in job.asked("put"):
+        for id, stored in job.stored.items() if put.acknowledged and put.asked["restart"] else ():
+            # A run that was in flight at some moment of the request may have been so when it took effect.
+            before = [run for at, run in stored if at < put.began][-1:]
+            states = before + [run for at, run in stored if put.began <= at <= put.ended]
+            mine = before and before[0].origin != "trigger" and before[0].job_uid == put.reply.uid
+            if mine and all(run.waiting for run in states):
+                yield f"{id} was still waiting after the restart at {put.ended}"
+
+
 def prevented_means_prevented(job):
     for era in job.eras:
         reply = era.closed.reply
@@ -99,6 +110,7 @@ CHECKS = (
     attempts_use_the_job_as_it_is,
     runs_come_from_the_present_schedule,
     cancels_hold,
+    restarts_stop_waiting_runs,
     prevented_means_prevented,
     reopened_runs_stay_reopened,
 )

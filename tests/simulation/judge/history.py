@@ -236,7 +236,9 @@ class History:
                 era.closed, version, life = request, None, life + 1
                 continue
             spec = request.asked["spec"]
-            if era is None or era.schedule != spec.schedule:
+            # Two restarts within a second have the same effect as one.
+            restarted = era and request.asked["restart"] and request.reply.anchor != era.anchor
+            if era is None or era.schedule != spec.schedule or restarted:
                 if era:
                     era.closed = request
                 timeline = request.reply.timeline
@@ -248,13 +250,12 @@ class History:
         """Only the timeline's stored fields are read."""
         schedule, anchor = timeline.schedule, timeline.anchor
         last = self.plan.end if schedule.recurring else math.inf
-        return _occurrences(
-            schedule, 0 if schedule.cron else anchor, timeline.counted_from, self.plan.start - 200, last
-        )
+        counting = timeline.counted_from, timeline.spent
+        return _occurrences(schedule, 0 if schedule.cron else anchor, *counting, self.plan.start - 200, last)
 
 
 @lru_cache(256)
-def _occurrences(schedule, anchor, counted_from, first, last):
+def _occurrences(schedule, anchor, counted_from, spent, first, last):
     fields = asdict(schedule)
     del fields["exclude"]
-    return reference.occurrences(first, last, anchor=anchor, counted_from=counted_from, **fields)
+    return reference.occurrences(first, last, anchor=anchor, counted_from=counted_from, spent=spent, **fields)

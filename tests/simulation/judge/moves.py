@@ -1,4 +1,4 @@
-"""However its calendar is edited, an occurrence has one record, on a day that the calendar chose."""
+"""However it or its calendar is edited, an occurrence has one record, on a day that the calendar chose."""
 
 import math
 from collections import Counter
@@ -21,7 +21,12 @@ def moved_occurrences_have_one_record(mover, plan, evidence):
         yield f"the seconds {mover.seconds} have the records {dict(found)}"
         return
 
-    states = _states(mover, evidence, first - plan.skew, min(versions[0][0] for versions in stored))
+    decided = first - plan.skew, min(versions[0][0] for versions in stored)
+    states = _states(mover, evidence, *decided)
+    if any(
+        put["spec"].schedule.on_excluded == "skip" for put in _held(evidence.requests[mover.ref], *decided)
+    ):
+        states.add(False)
     if dues not in [_landings(mover, closed) for closed in states]:
         yield f"it was due at {dues}, though its day was {'closed' if True in states else 'open'}"
     for run in runs:
@@ -52,11 +57,14 @@ def _landings(mover, closed):
 
 def _states(mover, evidence, a, b):
     """Whether the day was closed, for each edit that may have held between two times."""
-    edits = evidence.requests[mover.calendar(False).key]
+    return {bool(put["setting"].dates) for put in _held(evidence.requests[mover.calendar(False).key], a, b)}
+
+
+def _held(edits, a, b):
     # A try that got no answer can land after the edit that follows it.
     until = [max(later.ended, edit.ended + LATE_COMMIT * (edit.tries > 1)) for edit, later in pairwise(edits)]
-    return {
-        bool(edit.asked["setting"].dates)
+    return [
+        edit.asked
         for edit, end in zip(edits, [*until, math.inf], strict=True)
         if edit.began <= b and end >= a
-    }
+    ]

@@ -60,6 +60,8 @@ def anchored_when_set(job):
     for before, era in pairwise([None, *job.eras]):
         same_life = before is not None and before.life == era.life
         counts = [(e.schedule.every, e.schedule.delay, e.schedule.rrule) for e in (before, era) if e]
+        if era.opened.asked["restart"]:
+            continue  # See `restarts_count_from_now`.
         if same_life and counts[0] == counts[1]:
             right = era.anchor == before.anchor
         else:
@@ -68,19 +70,33 @@ def anchored_when_set(job):
             yield f"the schedule set at {era.opened.began} counts from {era.anchor}"
 
 
-def counted_from_when_set(job):
-    """The same goes for the beginning of a count, which only a new series moves."""
+def restarts_count_from_now(job):
+    """Or from a second later, if that time has had its run."""
+    for put in job.asked("put"):
+        earliest, latest = put.began - job.skew - 0.001, put.ended + job.skew + 2
+        if put.acknowledged and put.asked["restart"] and not earliest <= put.reply.anchor <= latest:
+            yield f"the restart at {put.began} counts from {put.reply.anchor}"
+
+
+def counts_carry_across_edits(job):
+    """The reference takes from the reply where a count resumes and how much of it is spent."""
     for before, era in pairwise([None, *job.eras]):
-        if not era.schedule.count or era.schedule.start:
+        schedule, reply = era.schedule, era.opened.reply
+        if not schedule.count:
             continue
-        since = era.opened.reply.counted_from
-        same_life = before is not None and before.life == era.life and before.schedule.count
-        if same_life and replace(before.schedule, count=era.schedule.count) == era.schedule:
-            right = since == before.opened.reply.counted_from
+        found = reply.counted_from, reply.spent
+        earliest, latest = era.opened.began - job.skew - 0.001, era.opened.ended + job.skew + 1.001
+        from_now = earliest <= (reply.counted_from or 0) <= latest
+        old = before.opened.reply if before and before.life == era.life and before.schedule.count else None
+        if old is None or schedule.start not in (None, before.schedule.start):
+            right = found == (None, 0) if schedule.start else from_now and not reply.spent
+        elif replace(before.schedule, count=schedule.count) == schedule:
+            right = found == (old.counted_from, old.spent)
         else:
-            right = era.opened.began - job.skew - 0.001 <= since <= era.opened.ended + job.skew + 1.001
+            since = max(before.schedule.start or 0, old.counted_from or 0)
+            right = from_now and reply.spent == old.spent + len(before.due(since - 1, reply.counted_from - 1))
         if not right:
-            yield f"the count set at {era.opened.began} begins at {since}"
+            yield f"the count set at {era.opened.began} resumes at {found[0]} with {found[1]} spent"
 
 
 def one_run_per_trigger(job):
@@ -202,7 +218,8 @@ def no_attempt_is_wasted(job):
 CHECKS = (
     one_run_per_occurrence,
     anchored_when_set,
-    counted_from_when_set,
+    restarts_count_from_now,
+    counts_carry_across_edits,
     one_run_per_trigger,
     repeats_are_justified,
     attempts_are_limited,

@@ -48,6 +48,10 @@ def _is_true(job, run, at):
             opened = run.opened_at if run.attempts or run.paced else min(run.opened_at, run.due_at)
             since = run.last_due if run.state == "skipped" else opened
             return bool(job.restore) and job.restore.at < at and since < job.restore.cut_off
+        case "replaced" if run.origin != "trigger" and any(
+            put.asked["restart"] and put.began < at <= put.ended for put in job.asked("put")
+        ):
+            return True
         case "rejected":
             # The target's 409 means only that an earlier attempt is still at work.
             return run.attempts[-1].status == 404

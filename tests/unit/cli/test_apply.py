@@ -100,7 +100,7 @@ def test_an_error_names_the_file_the_job_and_the_field_and_nothing_is_applied(du
 
 
 def test_a_past_one_off_is_created_only_when_allowed(duly, apply):
-    jobs = {"past": job(at="2027-05-01T00:00Z"), "soon": job(at="2027-06-01T08:00:10Z")}
+    jobs = {"past": job(at="2027-05-20T00:00Z"), "soon": job(at="2027-06-01T08:00:10Z")}
     outcome = apply(jobs=jobs)
     assert (outcome.code, "--allow-past" in outcome.err, ids(duly)) == (0, True, ["soon"])
     duly.world.advance(20)

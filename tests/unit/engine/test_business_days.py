@@ -54,16 +54,94 @@ def test_a_count_gives_exactly_that_many_runs(kind, offset):
     assert (len(world.arrivals), world.delivered()[-1], world.job().state) == (3, last - START, "done")
 
 
-def test_only_a_new_series_restarts_the_count(world):
+def test_the_count_carries_through_a_pause_and_every_edit(world):
     world.put(cron="* * * * *", count=5)
     run_until(world, START + 130)
     world.jobs.set_paused(JOB, True, by="tester")
     run_until(world, START + 190)
     assert world.put(cron="* * * * *", count=5, owner="ops", paused=False).job.timeline.last() == START + 300
     assert world.put(cron="* * * * *", count=6).job.timeline.last() == START + 360
-    assert world.put(cron="*/2 * * * *", count=2).job.timeline.last() == START + 360
+    assert world.put(cron="*/2 * * * *", count=6).job.timeline.last() == START + 480
     run_until(world, START + 900)
-    assert world.delivered() == [60, 120, 240, 360]
+    assert world.delivered() == [60, 120, 240, 360, 480]
+
+
+HOURLY = {"every": 3600, "count": 4}
+FROM_NINE = {"cron": "0 * * * *", "count": 4, "start": START + 3600}
+
+
+@pytest.mark.parametrize(
+    ("old", "edits", "runs"),
+    [
+        (HOURLY, [{"every": 1800}], 4),
+        (HOURLY, [{"every": 1800}, {"every": 7200}, {"timezone": "Asia/Tokyo"}], 4),
+        (HOURLY, [{"every": None, "cron": "30 * * * *"}], 4),
+        (HOURLY, [{"every": None, "count": None, "rrule": "FREQ=DAILY;COUNT=4"}], 4),
+        (HOURLY, [{"every": 1800, "count": 6}], 6),
+        (HOURLY, [{"every": 1800}, {"count": 6}], 6),
+        (HOURLY, [{"start": START + DAY}], 7),
+        (FROM_NINE, [{"cron": "0 12 * * *"}], 4),
+        (FROM_NINE, [{"cron": "*/5 * * * *"}], 4),
+        (FROM_NINE, [{"start": None}], 4),
+        (FROM_NINE, [{"timezone": "America/New_York", "start": at("06-01 09:00", "America/New_York")}], 4),
+        (FROM_NINE, [{"cron": "0 12 * * *"}, {"start": START + DAY}], 7),
+    ],
+)
+def test_only_a_new_start_begins_the_count_again(world, old, edits, runs):
+    world.put(**old)
+    run_until(world, START + 3 * 3600 + 10)
+    for edit in edits:
+        old = old | edit
+        world.put(**old)
+    run_until(world, START + 20 * DAY)
+    assert (len(world.arrivals), world.job().state) == (runs, "done")
+
+
+@pytest.mark.parametrize("old", [HOURLY, FROM_NINE])
+def test_a_finished_job_stays_finished_in_another_zone(world, old):
+    world.put(**old)
+    run_until(world, START + DAY)
+    for zone in ("Asia/Tokyo", "Europe/Berlin"):
+        saved = world.put(**old, timezone=zone)
+        assert saved.job.state == "done"
+        assert "stays finished" in saved.warnings[-1]
+    run_until(world, START + 3 * DAY)
+    assert len(world.arrivals) == 4
+
+
+@pytest.mark.parametrize(("policy", "edited"), [("previous", "06-29 12:00"), ("next", "06-30 12:00")])
+@pytest.mark.parametrize("cron", ["0 10 L * *", "0 9 15 * *"])
+def test_a_moved_occurrence_uses_the_count_when_it_runs(world, policy, edited, cron):
+    close(world, "06-30")
+    world.put(**MONTH_END, on_excluded=policy, count=3)
+    run_until(world, at(edited))
+    world.put(**MONTH_END | {"cron": cron}, on_excluded=policy, count=3)
+    run_until(world, at("12-01 00:00"))
+    assert len(world.arrivals) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "edited", "new", "warning"),
+    [
+        ("0 9 1 * *", "06-03 12:00", {"cron": "0 9 5 * *"}, "This month's run will repeat"),
+        ("0 9 1 * *", "06-07 12:00", {"cron": "0 9 5 * *"}, None),
+        ("0 9 1 * *", "06-03 12:00", {"cron": "0 9 5 * *", "start": at("06-06 00:00")}, None),
+        ("0 9 5 * *", "06-03 12:00", {"cron": "0 9 1 * *"}, "This month's run is dropped"),
+        ("0 9 * * TUE", "06-01 10:00", {"timezone": "America/New_York"}, "This week's run will repeat"),
+        ("0 9 * * TUE", "06-03 10:00", {"timezone": "America/New_York"}, None),
+        ("0 9 * * SUN", "06-06 12:00", {"cron": "0 9 * * MON"}, "This week's run will repeat"),
+        ("0 9 1 6 *", "06-03 12:00", {"cron": "0 9 1 12 *"}, "This year's run will repeat"),
+        ("0 9 * * *", "06-01 12:00", {"cron": "0 17 * * *"}, "Today's run will repeat"),
+        ("0 9 * * *", "06-01 12:00", {"cron": "0 8 * * *"}, None),
+        ("0 * * * *", "06-01 09:10", {"cron": "30 * * * *"}, "This hour's run will repeat"),
+    ],
+)
+def test_two_runs_in_one_period_or_none_get_a_warning(world, old, edited, new, warning):
+    world.put(cron=old)
+    run_until(world, at(edited))
+    warnings = world.put(**{"cron": old} | new).warnings
+    assert [each.partition(":")[0] for each in warnings] == [warning] * bool(warning)
+    assert all("give it a start" in each for each in warnings if "repeat" in each)
 
 
 @pytest.mark.parametrize(
@@ -161,22 +239,38 @@ def test_a_change_of_direction_does_not_repeat_an_occurrence(world):
 
 
 @pytest.mark.parametrize(
-    ("policy", "edited", "new", "warning"),
+    "new",
     [
-        ("next", "06-30 12:00", MONTH_END, "now will not run"),
-        ("next", "06-30 12:00", {"cron": "0 9 L * *"}, "now will not run"),
-        ("next", "06-30 12:00", MONTH_END | {"cron": "0 10 L * *", "on_excluded": "next"}, None),
-        ("next", "07-01 12:00", MONTH_END, None),
-        ("previous", "06-29 12:00", {"cron": "0 9 L * *"}, "due again"),
-        ("previous", "06-29 12:00", MONTH_END, None),
-        ("previous", "06-28 12:00", {"cron": "0 9 L * *"}, None),
+        MONTH_END,
+        {"cron": "0 9 L * *"},
+        MONTH_END | {"exclude": "open", "on_excluded": "next"},
+        MONTH_END | {"exclude": "open", "on_excluded": "previous"},
+        MONTH_END | {"on_excluded": "next"},
+        MONTH_END | {"on_excluded": "previous"},
     ],
 )
-def test_an_edit_that_drops_or_repeats_a_moved_occurrence_says_so(world, policy, edited, new, warning):
+@pytest.mark.parametrize(
+    ("policy", "edited", "run"),
+    [
+        ("next", "06-30 12:00", "07-01 09:00"),
+        ("next", "07-01 12:00", "07-01 09:00"),
+        ("previous", "06-29 12:00", "06-29 09:00"),
+    ],
+)
+def test_a_moved_occurrence_runs_once_whatever_the_edit(world, policy, edited, run, new):
     close(world, "06-30")
+    world.named.put(Calendar(namespace="default", name="open"))
     world.put(**MONTH_END, on_excluded=policy)
     run_until(world, at(edited))
-    assert [(warning or "") in each for each in world.put(**new).warnings] == [True] * bool(warning)
+    assert world.put(**new).warnings == ()
+    assert world.put(**new, end=at("12-31 00:00")).warnings == ()
+    run_until(world, at("07-20 00:00"))
+    assert fired(world) == [run]
+    assert len(world.history()) == 1
+    if edited < "07":
+        assert "occurrence was moved to" in world.why(at=at("06-30 09:00")).summary
+    run_until(world, at("09-01 00:00"))
+    assert fired(world)[-1] == "08-31 09:00"
 
 
 def test_why_explains_a_move_from_either_date_before_and_after_it(world):

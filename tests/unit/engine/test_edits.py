@@ -1,5 +1,6 @@
 import pytest
 
+from duly.core.decisions.conditions import Conditions
 from duly.core.errors import Invalid, NotFound, StaleVersion, WrongState
 from duly.core.model.flow import Flow
 from duly.core.model.namespace.calendar import Calendar
@@ -48,10 +49,10 @@ def test_a_change_stops_queued_runs_that_have_not_started(world, change):
 
 
 def test_a_repeated_put_changes_nothing_and_fires_nothing(world):
-    world.put(delay=10)
+    world.put(at=START + 10)
     world.advance(20)
     rows = dict(world.store.rows)
-    assert not world.put(delay=10).changed
+    assert not world.put(at=START + 10).changed
     assert world.store.rows == rows
     world.advance(60)
     assert world.delivered() == [10]
@@ -193,10 +194,10 @@ def test_only_edits_raise_the_version_that_if_match_checks(world):
     spec = world.put(every=5).job.spec
     world.advance(20)
     world.jobs.set_paused(JOB, True, by="tester")
-    assert world.jobs.put(JOB, spec, by="tester", if_version=1).job.version == 1
-    for condition in ({"if_version": 2}, {"if_absent": True}):
+    assert world.jobs.put(JOB, spec, by="tester", conditions=Conditions(1)).job.version == 1
+    for condition in (Conditions(2), Conditions(absent=True)):
         with pytest.raises(StaleVersion):
-            world.jobs.put(JOB, spec, by="tester", **condition)
+            world.jobs.put(JOB, spec, by="tester", conditions=condition)
 
 
 @pytest.mark.parametrize(

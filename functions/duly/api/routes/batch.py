@@ -1,7 +1,7 @@
 """Many puts, patches and deletes in one request. Each stands or falls alone."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -13,13 +13,22 @@ from duly.api.inputs.fields import FLAG, ID, STRING, Shape, an_object, inside, l
 from duly.api.inputs.jobspec import JobDocument, read_job
 from duly.api.inputs.patching import patching
 from duly.api.problems import problem_for
-from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
+from duly.api.routing import (
+    CALL,
+    NAMESPACE,
+    Namespace,
+    OptionalHeader,
+    Reply,
+    Routes,
+    read_idempotency_key,
+    reply,
+)
 from duly.api.warnings import warnings_about
-from duly.core.errors import Invalid, StaleVersion
-from duly.core.model.job import Job, JobRef
-from duly.core.model.spec import JobSpec
-from duly.core.schedule.times import format_time, quoted
-from duly.engine.operations.jobs import Revise, check_version
+from duly.core.decisions.conditions import Conditions
+from duly.core.errors import Invalid
+from duly.core.model.job import JobRef
+from duly.core.schedule.times import quoted
+from duly.engine.operations.jobs import Saved
 from duly.wire.replies import BatchItem
 
 routes = Routes("Jobs")
@@ -32,6 +41,9 @@ class Batch(Shape):
     if_version: Annotated[
         dict[str, int], mapping(STRING, number(1, 10**15, whole=True), limits.BATCH_ITEMS)
     ] = Field({})
+    if_absent: Annotated[bool, FLAG] = False
+    restart: Annotated[bool, FLAG] = False
+    declared: Annotated[bool, FLAG] = False
     dry_run: Annotated[bool, FLAG] = False
 
     @model_validator(mode="after")
@@ -61,33 +73,34 @@ class BatchResult(TypedDict):
 
 
 @routes.add("POST", f"{NAMESPACE}/batch", BatchResult, role="manage")
-def batch(namespace: Namespace, body: Batch) -> Reply:
+def batch(namespace: Namespace, body: Batch, idempotency_key: OptionalHeader = None) -> Reply:
     """Put, patch and delete up to 100 jobs"""
-    call = CALL.get()
+    call, key = CALL.get(), read_idempotency_key(idempotency_key)
 
-    def save(ref: JobRef, revise: Revise, as_read: Mapping[str, object], item: BatchItem) -> None:
-        def guarded(job: Job | None) -> tuple[JobSpec, bool | None]:
-            if job and ref.id in body.if_version:
-                _check_same_job(job, as_read.get("created_at"))
-            return revise(job)
-
-        saved = call.jobs.revise(ref, guarded, by=call.by, dry_run=body.dry_run)
+    def report(saved: Saved, item: BatchItem) -> None:
         item["status"], item["changed"] = 201 if saved.created else 200, saved.changed
-        item["fields"], item["warnings"] = list(saved.fields), warnings_about(saved, as_read)
+        item["fields"], item["warnings"] = list(saved.fields), warnings_about(saved)
 
     def put(document: Any, ref: JobRef, item: BatchItem) -> None:
         wanted = read_job(inside("job", an_object, document))
-        spec = wanted.spec()
-
-        def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
-            check_version(job, body.if_version.get(ref.id))
-            return spec, wanted.paused
-
-        save(ref, revise, wanted.as_read, item)
+        # A file may have been made from replies long ago, and is meant to win.
+        as_read = {} if body.declared else wanted.as_read
+        saved = call.jobs.put(
+            ref,
+            wanted.spec(),
+            by=call.by,
+            paused=wanted.paused,
+            conditions=Conditions(body.if_version.get(ref.id), absent=body.if_absent, as_read=as_read),
+            restart=body.restart,
+            declared=body.declared,
+            key=key,
+            dry_run=body.dry_run,
+        )
+        report(saved, item)
 
     def patch(changes: Any, ref: JobRef, item: BatchItem) -> None:
         revise = patching(ref, inside("patch", an_object, changes), body.if_version.get(ref.id))
-        save(ref, revise, changes, item)
+        report(call.jobs.revise(ref, revise, by=call.by, dry_run=body.dry_run), item)
 
     def delete(ref: JobRef, item: BatchItem) -> None:
         call.jobs.delete(ref, by=call.by, if_version=body.if_version.get(ref.id), dry_run=body.dry_run)
@@ -108,11 +121,3 @@ def batch(namespace: Namespace, body: Batch) -> Reply:
     entries += [(id, partial(patch, changes)) for id, changes in body.patch.items()]
     entries += [(id, delete) for id in body.delete]
     return reply(BatchResult(items=call.context.parallel.map(work, entries)))
-
-
-def _check_same_job(job: Job, created_at: object) -> None:
-    """A job that is created again starts at version 1, so its version alone may match."""
-    if created_at not in (None, format_time(job.created_at)):
-        raise StaleVersion(
-            "The job was deleted and created again after it was read. Read it again and retry."
-        )

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, get_args
@@ -30,6 +29,7 @@ from duly.api.routing import (
 )
 from duly.api.warnings import warnings_about
 from duly.core.decisions import edits
+from duly.core.decisions.conditions import Conditions
 from duly.core.errors import Invalid, NotFound
 from duly.core.model.choices import JobState
 from duly.core.model.job import Job, JobRef
@@ -77,6 +77,11 @@ class Purging(Shape):
     purge: Annotated[bool, SWITCH] = False
 
 
+class Putting(Shape):
+    restart: Annotated[bool, SWITCH] = False
+    declared: Annotated[bool, SWITCH] = False
+
+
 class Note(Shape):
     note: Annotated[str | None, text(limits.NOTE, lines=True)] = None
 
@@ -86,17 +91,26 @@ def put_job(
     namespace: Namespace,
     id: Id,
     body: JobDocument,
+    query: Annotated[Putting, Query()],
     if_match: OptionalHeader = None,
     if_none_match: OptionalHeader = None,
+    idempotency_key: OptionalHeader = None,
 ) -> Reply:
     """Create or replace a job"""
     if if_none_match not in (None, "*"):
         raise Invalid(f"{quoted(if_none_match)} cannot be used; send * to create only", "If-None-Match")
-    call, spec, version = CALL.get(), body.spec(), _version(if_match)
-    put = partial(
-        call.jobs.put, if_version=version, if_absent=bool(if_none_match), if_present=if_match == "*"
+    call = CALL.get()
+    saved = call.jobs.put(
+        JobRef(namespace, id),
+        body.spec(),
+        by=call.by,
+        paused=body.paused,
+        conditions=Conditions(_version(if_match), bool(if_none_match), if_match == "*", body.as_read),
+        restart=query.restart,
+        declared=query.declared,
+        key=read_idempotency_key(idempotency_key),
     )
-    return _saved(put(JobRef(namespace, id), spec, by=call.by, paused=body.paused), body.as_read)
+    return _saved(saved)
 
 
 @routes.add("POST", f"{NAMESPACE}/jobs", wire.Job, 201, role="manage")
@@ -109,7 +123,7 @@ def create_job(namespace: Namespace, body: JobDocument, idempotency_key: Optiona
     if saved.job.spec != spec:
         left = "This Idempotency-Key has already made a job, which differs and was left as it is."
         saved = replace(saved, warnings=(*saved.warnings, left))
-    return _saved(saved, {})
+    return _saved(saved)
 
 
 @routes.add("GET", JOB, wire.Job, role="read")
@@ -127,7 +141,7 @@ def patch_job(
 ) -> Reply:
     """Edit some of a job's fields"""
     call, ref = CALL.get(), JobRef(namespace, id)
-    return _saved(call.jobs.revise(ref, patching(ref, body, _version(if_match)), by=call.by), body)
+    return _saved(call.jobs.revise(ref, patching(ref, body, _version(if_match)), by=call.by))
 
 
 @routes.add("DELETE", JOB, DeletionReply, role="manage")
@@ -194,9 +208,9 @@ def _job(job: Job) -> Reply:
     return reply(views.Viewer(CALL.get().context).job(job), headers={"ETag": f'"{job.version}"'})
 
 
-def _saved(saved: Saved, as_read: Mapping[str, object]) -> Reply:
+def _saved(saved: Saved) -> Reply:
     job, headers = saved.job, {"ETag": f'"{saved.job.version}"'}
     if saved.created:
         headers["Location"] = f"/v1/namespaces/{job.namespace}/jobs/{job.id}"
-    shown = {**views.Viewer(CALL.get().context).job(job), "warnings": warnings_about(saved, as_read)}
+    shown = {**views.Viewer(CALL.get().context).job(job), "warnings": warnings_about(saved)}
     return reply(shown, 201 if saved.created else 200, headers)

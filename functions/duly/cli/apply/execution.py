@@ -32,6 +32,7 @@ from duly.wire.named import NAMED_KINDS
 
 _HAS_CHANGES = 3
 _MOST_NAMED = 10
+_FEW_DELETES = 5
 _DONE = {
     "create": "created",
     "update": "updated",
@@ -60,6 +61,9 @@ def apply(
     prune: Annotated[
         bool, option("--prune", help="Delete the files' jobs that they no longer list.")
     ] = False,
+    max_deletes: Annotated[
+        int | None, option("--max-deletes", min=0, metavar="N", help="Let --prune delete up to N jobs.")
+    ] = None,
     allow_past: Annotated[bool, option("--allow-past", help="Create one-offs whose time is past.")] = False,
     yes: Yes = False,
 ) -> None:
@@ -74,6 +78,10 @@ def apply(
         parts.append(Part(client, stated, plan))
         errors += [*refusals, *map(stated.describe, plan.faults)]
     refuse(errors, "nothing was applied")
+    if objection := _objection_to_pruning(parts, max_deletes):
+        if not dry_run:
+            raise Failure(f"{objection}; nothing was applied")
+        warn(objection)
 
     for part in parts:
         if dry_run:
@@ -123,6 +131,23 @@ def _require_labels(sources: list[Source]) -> None:
             )
 
 
+def _objection_to_pruning(parts: list[Part], max_deletes: int | None) -> str | None:
+    """A file that came out empty or cut short must not take a label's jobs with it."""
+    losses = [loss for part in parts for loss in part.plan.losses]
+    total = sum(len(loss.unlisted) for loss in losses)
+    heavy = [loss for loss in losses if 2 * len(loss.unlisted) > loss.stored]
+    if max_deletes is not None and total > max_deletes:
+        what = f"{counted(total, 'job')}, and --max-deletes allows {max_deletes:,}"
+    elif max_deletes is None and sum(len(loss.unlisted) for loss in heavy) > _FEW_DELETES:
+        what = " and ".join(
+            f"{len(loss.unlisted):,} of the {counted(loss.stored, 'job')} managed by {loss.label}"
+            for loss in heavy
+        )
+    else:
+        return None
+    return f"--prune would delete {what}; check that the file is whole, and then use --max-deletes {total}"
+
+
 def _show(part: Part, *, titled: bool) -> None:
     rows, details = [], []
     for step in part.plan.steps:
@@ -169,8 +194,20 @@ def _put(part: Part) -> list[Fault]:
         for name in part.plan.ids(kind.noun, "create", "update"):
             part.client.named(kind).put(name, entries[kind.noun][name])
     jobs = {name: entries["job"][name] for name in part.plan.ids("job", "create", "update")}
+    # A job that was made some other way has yet to learn that it must outlast its history.
+    unchanged = {name: entries["job"][name] for name in part.plan.ids("job", "keep")}
+    jobs |= {name: job for name, job in unchanged.items() if _could_repeat(job)}
     with progress("Applying", len(jobs)) as advance:
-        return [fault for item in part.client.batch(jobs, progress=advance) for fault in faults_in(item)]
+        items = part.client.batch(jobs, declared=True, progress=advance)
+    return [fault for item in items for fault in faults_in(item)]
+
+
+def _could_repeat(job: dict[str, Any]) -> bool:
+    from duly.api.inputs.jobspec import ScheduleDocument
+
+    # An export says itself whether a job is done, or when it will be.
+    is_guarded = job.get("state") == "done" or ("delay" in job["schedule"] and job.get("next_due_at"))
+    return not is_guarded and ScheduleDocument.model_validate(job["schedule"]).schedule().is_repeatable
 
 
 def _delete(part: Part) -> list[Fault]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from duly.api.inputs.limits import BATCH_BYTES, KIB, MIB, PAYLOAD_BYTES
 from duly.cli.output.terminal import progress, warn
@@ -32,6 +32,12 @@ class PlannedChange:
     warnings: list[str] = field(default_factory=list)
 
 
+class Loss(NamedTuple):
+    label: str
+    unlisted: list[str]
+    stored: int
+
+
 @dataclass
 class Plan:
     jobs: dict[str, JobSpec] = field(default_factory=dict)
@@ -42,6 +48,8 @@ class Plan:
     faults: list[Fault] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)
     """Stored jobs with the file's label that it no longer lists, and that are not being pruned."""
+    losses: list[Loss] = field(default_factory=list)
+    """What pruning would take from each label."""
 
     @property
     def has_changes(self) -> bool:
@@ -63,7 +71,7 @@ def make_plan(client: Client, stated: Stated, now: float, *, prune: bool, allow_
             if kind is SUBSCRIPTION and known[kind.noun].planned[name]:
                 plan.faults += _missing_targets(name, spec, known["target"])
     with progress("Checking", len(plan.jobs)) as advance:
-        items = client.batch(plan.jobs, dry_run=True, progress=advance)
+        items = client.batch(plan.jobs, declared=True, dry_run=True, progress=advance)
     for item in _under_new_targets(client, plan, known["target"].planned, items):
         if not item["error"]:
             _plan_job(plan, client, item, known, None if allow_past else now)
@@ -75,10 +83,11 @@ def make_plan(client: Client, stated: Stated, now: float, *, prune: bool, allow_
             plan.faults += faults_in(item)
 
     if prune:
-        plan.steps += [PlannedChange("job", name, "delete") for name in _unlisted(client, stated)]
+        plan.losses = list(_losses(client, stated))
+        plan.steps += [PlannedChange("job", name, "delete") for loss in plan.losses for name in loss.unlisted]
     elif stated.labels and not plan.faults:
         try:
-            plan.leftovers = list(_unlisted(client, stated))
+            plan.leftovers = [name for loss in _losses(client, stated) for name in loss.unlisted]
         except DulyError as error:  # A caller that may not list jobs can still apply a file.
             warn(f"cannot look for jobs that the file no longer lists: {error}")
     return plan
@@ -105,7 +114,7 @@ def _under_new_targets(
                     spelled_out[id] = cast(JobSpec, {**job, "target": resolved})
                 except Invalid as error:
                     plan.faults.append(Fault("job", id, error.field, error.cause))
-    again = {item["id"]: item for item in client.batch(spelled_out, dry_run=True)}
+    again = {item["id"]: item for item in client.batch(spelled_out, declared=True, dry_run=True)}
     # Where both pass, the first says what changes, since the second always differs in its target.
     return [
         second if (second := again.get(item["id"])) and (second["error"] or item["error"]) else item
@@ -113,13 +122,14 @@ def _under_new_targets(
     ]
 
 
-def _unlisted(client: Client, stated: Stated) -> Iterator[str]:
+def _losses(client: Client, stated: Stated) -> Iterator[Loss]:
     with progress("Looking for jobs that the file no longer lists") as advance:
         for label in stated.labels:
+            ids = []
             for stored in client.list_jobs(managed_by=label):
                 advance([stored])
-                if stored["id"] not in stated.entries["job"]:
-                    yield stored["id"]
+                ids.append(stored["id"])
+            yield Loss(label, [id for id in ids if id not in stated.entries["job"]], len(ids))
 
 
 def _oversized(stated: Stated) -> Iterator[Fault]:
@@ -156,7 +166,7 @@ def _least_bytes(value: object) -> int:
 def _has_ended(job: JobSpec | None, problem: Problem, now: float) -> bool:
     """Whether the job was refused only because the occurrences that it had are all past."""
     refused = {each["field"] for each in problem.get("errors") or ()}
-    if refused not in [{f"schedule.{name}"} for name in ("end", "count", "cron", "rrule")]:
+    if refused not in [{f"schedule.{name}"} for name in ("at", "end", "count", "cron", "rrule")]:
         return False
     from duly.api.inputs.jobspec import read_spec
 
@@ -233,7 +243,7 @@ def _plan_job(
 ) -> None:
     name, job = item["id"], plan.jobs[item["id"]]
     if not item["changed"]:
-        plan.steps.append(PlannedChange("job", name, "keep"))
+        plan.steps.append(PlannedChange("job", name, "keep", warnings=item["warnings"]))
         return
     created = item["status"] == 201
     rescheduled = any(each.partition(".")[0] == "schedule" for each in item["fields"])

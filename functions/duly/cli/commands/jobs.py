@@ -31,6 +31,7 @@ from duly.client.types import Deletion, Job, JobSpec
 commands = Commands("Jobs")
 
 Note = Annotated[str | None, option("--note", metavar="TEXT", help="Why, for the change log.")]
+Restart = Annotated[bool, option("--restart", help="Count its delay from now, and cancel a waiting run.")]
 
 
 @dataclass
@@ -95,22 +96,29 @@ def create(
     common: Common,
     job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="Its id. Else one is made.")] = None,
     replace: Annotated[bool, option("--replace", help="Replace a job that has this id.")] = False,
+    restart: Restart = False,
 ) -> None:
     """Create a job."""
     spec = cast(
         JobSpec, policies.over({"schedule": when.over({}), "target": where.over({})} | payload.fields())
     )
     client = common.client
+    if job_id is None and restart:
+        raise Failure("--restart needs the id of the job to restart; give one")
     if job_id is None:
         return _report(common, "Created", client.create_job(spec))
     try:
-        job = client.put_job(job_id, spec, if_absent=not replace)
+        job = client.put_job(job_id, spec, if_absent=not (replace or restart), restart=restart)
     except StaleVersion:
         (item,) = client.batch({job_id: spec}, dry_run=True)
+        if item["status"] == 409:
+            raise Failure(
+                f"{job_id} has already come due; to run it again after its delay, add --restart"
+            ) from None
         if item["changed"] or item["error"]:
             raise Failure(f"{job_id} already exists; use `duly edit {job_id}`, or add --replace") from None
         return _report(common, "Nothing to change in", client.get_job(job_id))
-    return _report(common, "Saved" if replace else "Created", job)
+    return _report(common, "Saved" if replace or restart else "Created", job)
 
 
 @commands.add("list", "duly list", "duly list --state paused --tag team=billing")
@@ -169,6 +177,7 @@ def edit(
         list[str] | None,
         option("--unset", metavar="FIELD", help="Back to its default: payload, end, tags.team. Repeatable."),
     ] = None,
+    restart: Restart = False,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -176,7 +185,9 @@ def edit(
     client, filters = common.client, selection.filters
     if (job_id is not None) == bool(filters.given):
         raise Failure("name one job by its id, or else many with filters such as --where-prefix")
-    if not unset and not any(given(**vars(flags)) for flags in (when, where, payload, policies)):
+    if restart and (job_id is None or dry_run):
+        raise Failure("--restart is for one job, named by its id, and has no dry run")
+    if not (unset or restart) and not any(given(**vars(flags)) for flags in (when, where, payload, policies)):
         raise Failure("say what to change, such as --cron or --payload; see `duly edit --help`")
     new_payload = payload.fields()
 
@@ -193,7 +204,9 @@ def edit(
     for _ in range(EDIT_TRIES):
         old = client.get_job(job_id)
         try:
-            job = client.put_job(job_id, cast(JobSpec, edited(old)), if_version=old["version"])
+            job = client.put_job(
+                job_id, cast(JobSpec, edited(old)), if_version=old["version"], restart=restart
+            )
         except StaleVersion:
             continue
         same = (job["version"], job["paused"]) == (old["version"], old["paused"])

@@ -93,7 +93,7 @@ class Draft:
 
     def update_job(self, **changes: Any) -> Job:
         job = replace(self.job, **changes)
-        if job.next_due is not None and job.expires_at is not None:
+        if job.expires_at is not None and (job.next_due is not None or job.never_expires):
             job = replace(job, expires_at=None)
         self.found_job = self.put(job)
         if job.next_due is None:
@@ -204,7 +204,7 @@ class Draft:
         return math.ceil((run.ended_at or self.now) + self.history)
 
     def _keep_job_until(self, needed: float) -> None:
-        if (self.job.expires_at or 0) < needed:
+        if (self.job.expires_at or 0) < needed and not self.job.never_expires:
             # A day more than needed, so that a run's outcome seldom has to write the job as well.
             self.found_job = self.put(replace(self.job, expires_at=math.ceil(needed) + DAY))
 

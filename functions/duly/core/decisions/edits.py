@@ -1,6 +1,7 @@
 """Creating, editing, pausing and deleting a job, without losing or inventing an occurrence."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec, Payload
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.timeline import Timeline
-from duly.core.schedule.times import DAY, local_time
+from duly.core.schedule.times import DAY
 from duly.core.storage import codec
 from duly.core.storage.rows import ABSENT
 
@@ -22,7 +23,8 @@ CHANGE_LOG_DAYS: Final = 400
 WRITE_UNIT: Final = 1024
 ROW_OVERHEAD: Final = 236
 """Bytes of a job's row beyond its data at an edit: attribute names, revision, and the pointers to come."""
-DAILY: Final = 23 * 3600
+REQUESTS_KEPT: Final = 4
+"""A resend is still known after this many PUTs of its job, itself included."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,25 @@ class Deletion:
     prevented: bool
     """The delete came before the firing: something was still to run, and nothing is in flight."""
     run: Run | None
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What a PUT leaves on a job so that finished work is not repeated. Names are as in `Job`."""
+
+    request: str | None = None
+    declared: bool = False
+
+    @classmethod
+    def of(cls, spec: JobSpec, key: str | None, *, declared: bool) -> "Marks":
+        request = None
+        if key and spec.schedule.delay is not None:
+            # With the spec, so that a key which is used again for other content drops nothing.
+            request = hashlib.sha256(f"{key}{codec.encode(spec)[0]}".encode()).hexdigest()[:10]
+        return cls(request, declared and spec.schedule.is_repeatable)
+
+
+UNMARKED: Final = Marks()
 
 
 def create(
@@ -42,6 +63,7 @@ def create(
     by: str,
     over: Job | None,
     excluded: ClosedDays = ALL_OPEN,
+    marks: Marks = UNMARKED,
 ) -> None:
     """`over` is an expired job that TTL has not yet removed."""
     timeline = Timeline.set_at(spec.schedule, draft.now, excluded)
@@ -59,18 +81,32 @@ def create(
         created_at=draft.now,
         created_by=by,
     )
+    mark(draft, marks)
     place_payload(draft, spec.payload)
     draft.arm_job()
+
+
+def mark(draft: Draft, marks: Marks) -> None:
+    """Neither an edit nor a reason to write a job that has them already."""
+    if marks.request:
+        draft.update_job(requests=(*draft.job.requests, marks.request)[-REQUESTS_KEPT:])
+    if marks.declared and not draft.job.declared:
+        draft.update_job(declared=True)
 
 
 def changed_fields(old: JobSpec, new: JobSpec) -> tuple[str, ...]:
     return tuple(f.name for f in dataclasses.fields(JobSpec) if getattr(old, f.name) != getattr(new, f.name))
 
 
-def leaves_an_occurrence(job: Job, spec: JobSpec, now: float, excluded: ClosedDays) -> bool:
+def leaves_an_occurrence(job: Job, timeline: Timeline, now: float) -> bool:
     """Unlike a new job, an edited one keeps counting from its anchor, and keeps what is due and waiting."""
-    timeline = job.timeline.edited(spec.schedule, now, excluded)
     return timeline.after(now) is not None or _kept_due(job, timeline, now) is not None
+
+
+def stays_finished(job: Job, timeline: Timeline, now: float) -> bool:
+    """Its count is used up, and the edit does not ask for more."""
+    was, total = job.spec.schedule.total, timeline.schedule.total
+    return bool(was and total and total <= was) and job.timeline.after(now) is None
 
 
 def _kept_due(job: Job, timeline: Timeline, now: float) -> int | None:
@@ -80,14 +116,17 @@ def _kept_due(job: Job, timeline: Timeline, now: float) -> int | None:
 
 
 def edit(
-    draft: Draft, current: JobSpec, spec: JobSpec, by: str, excluded: ClosedDays = ALL_OPEN
+    draft: Draft, current: JobSpec, spec: JobSpec, by: str, excluded: ClosedDays, *, restart: bool = False
 ) -> int | None:
     """`current` is the job's spec with its payload, wherever that is stored; `excluded` is the new calendar.
 
     Returns an occurrence that the job has passed and that needs `rescheduling.start_alone`, if there is one.
     """
     before = draft.job
-    timeline = before.timeline.edited(spec.schedule, draft.now, excluded)
+    if restart:
+        timeline = before.timeline.restarted(spec.schedule, draft.now, is_over=before.has_spent_its_delay)
+    else:
+        timeline = before.timeline.edited(spec.schedule, draft.now, excluded)
     alone = _reschedule(draft, timeline, excluded) if _moves_occurrences(before.timeline, timeline) else None
     stored_spec = replace(spec, payload=before.spec.payload)
     job = draft.update_job(
@@ -105,13 +144,13 @@ def edit(
         draft.update_job(excused_until=min(was_to_fire, draft.now))
     if _timer_facts(job) != _timer_facts(before):
         draft.arm_job()
-    _log(draft, action="edited", by=by, fields=changed_fields(current, spec))
+    _log(draft, action="restarted" if restart else "edited", by=by, fields=changed_fields(current, spec))
     return alone
 
 
 def _reschedule(draft: Draft, timeline: Timeline, excluded: ClosedDays) -> int | None:
     job, now = draft.job, draft.now
-    if rescheduling.moves_only_the_end(job.timeline, timeline, now):
+    if timeline.schedule.recurring and rescheduling.moves_only_the_end(job.timeline, timeline, now):
         following = timeline.after(now if job.next_due is None else job.next_due - 1)
         draft.update_job(next_due=following, spec=replace(job.spec, schedule=timeline.schedule))
         return None
@@ -122,6 +161,7 @@ def _reschedule(draft: Draft, timeline: Timeline, excluded: ClosedDays) -> int |
         next_due=kept or _first_due(timeline, now),
         anchor=timeline.anchor,
         counted_from=timeline.counted_from,
+        spent=timeline.spent,
         moves=timeline.moves,
         look_at=None,
         spec=replace(job.spec, schedule=timeline.schedule),
@@ -182,37 +222,6 @@ def creation_of(job: Job) -> Change:
         action="created",
         by=job.created_by,
     )
-
-
-def warnings_about_today(before: Job, after: Job, now: float) -> tuple[str, ...]:
-    """Says when a schedule change makes a daily job, or a rarer one, run twice today or not at all."""
-    periods = (before.timeline.typical_period(), after.timeline.typical_period())
-    if (
-        after.rescheduled_at == before.rescheduled_at
-        or after.paused
-        or any((p or 0) < DAILY for p in periods)
-    ):
-        return ()
-    timezone = after.spec.schedule.timezone
-
-    def today(due: int | None) -> str | None:
-        if due is None or local_time(due, timezone).date() != local_time(now, timezone).date():
-            return None
-        return f"{local_time(due, timezone):%H:%M} {timezone}"
-
-    previous = before.timeline.latest(min(now, before.next_due - 1) if before.next_due else now)
-    past = today(previous) if previous is not None and previous >= before.scheduled_since else None
-    dropped, coming = today(before.next_due), today(after.next_due)
-    if past and coming:
-        return (
-            f"Today's run will repeat: it was due at {past}, and the new schedule runs again at {coming}.",
-        )
-    if dropped and not coming:
-        return (
-            f"Today's run is dropped: it was due at {dropped}, and the new schedule has no time left today. "
-            "Trigger the job if it has to run today.",
-        )
-    return ()
 
 
 def _first_due(timeline: Timeline, now: float) -> int | None:

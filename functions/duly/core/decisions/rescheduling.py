@@ -67,6 +67,12 @@ def carry_over(draft: Draft, before: Job, run: Run, excluded: ClosedDays) -> Run
     return draft.put(replace(run, epoch=job.epoch))
 
 
+def cancel_for_restart(draft: Draft, run: Run) -> Run:
+    """A triggered run is no part of the schedule, and goes on."""
+    is_replaced = run.waiting and run.origin != "trigger" and run.job_uid == draft.job.uid
+    return lifecycle.cancel(draft, replace(run, blocker=None), "replaced") if is_replaced else run
+
+
 def warnings_about_runs(before: Job, after: Job, runs: Sequence[Run]) -> tuple[str, ...]:
     """A one-off that is given a new time has been moved, to its owner's mind. Its old run has not."""
     warnings = []
@@ -84,30 +90,3 @@ def warnings_about_runs(before: Job, after: Job, runs: Sequence[Run]) -> tuple[s
                 f"beside the new schedule. To stop it: {cancel}"
             )
     return tuple(warnings)
-
-
-def warnings_about_moves(before: Job, after: Job, excluded: ClosedDays, now: float) -> tuple[str, ...]:
-    """A schedule that stops moving occurrences drops one that was put off, or repeats one that ran early."""
-    old, new = before.timeline, after.timeline
-    if old.moves is None:
-        return ()
-    if (original := _put_off(old, now)) and not _put_off(new, now):
-        return (
-            f"The {format_time(original)} occurrence was put off until {format_time(old.landing(original))}, "
-            f"and now will not run. To run it: {command_line(after.namespace, 'trigger', after.id)}",
-        )
-    coming = old.unmoved.after(now)
-    if coming is None or not before.created_at <= old.landing(coming) <= now:
-        return ()
-    if new.latest(coming) != coming or is_excluded(coming, new.schedule.timezone, excluded):
-        return ()
-    return (
-        f"The {format_time(coming)} occurrence was moved to {format_time(old.landing(coming))}, "
-        "which has passed, and is now due again at its own time.",
-    )
-
-
-def _put_off(timeline: Timeline, now: float) -> int | None:
-    """The latest occurrence, if the calendar has moved it to a time that is still to come."""
-    original = timeline.unmoved.latest(now)
-    return original if original and timeline.landing(original) > now else None

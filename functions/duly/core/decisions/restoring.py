@@ -12,6 +12,7 @@ from duly.core.model.run import BY_MAINTENANCE, Attempt, Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.timeline import Timeline
+from duly.core.storage.codec import stored
 from duly.core.storage.rows import ABSENT
 
 RUNS_WITH_THE_JOB: Final = 30
@@ -52,6 +53,7 @@ class Progress:
     version: int = 1
     anchor: int
     counted_from: int | None = None
+    spent: int = stored(0, since=3)
     moves: Moves | None = None
     look_at: int | None = None
     next_due: int | None = None
@@ -59,6 +61,7 @@ class Progress:
     created_by: str
     edited_at: float | None = None
     rescheduled_at: float | None = None
+    declared: bool = stored(False, since=3)
     stopped: bool = False
     """Maintenance was on, so nothing from `next_due` on has run."""
     runs: tuple[CarriedRun, ...] = ()

@@ -115,22 +115,21 @@ def explain(evidence: Evidence, at: int | None, asked: int | None = None) -> Exp
     found = with_maintenance(_explain(evidence, at), evidence.maintenance, evidence.ref, job, evidence.now)
     if job is None or job.moves is None:
         return found
-    voice, calendar = _Voice(evidence.ref, job, evidence.now), job.spec.schedule.exclude
+    voice, name = _Voice(evidence.ref, job, evidence.now), job.spec.schedule.exclude
+    calendar = f"the calendar {name}" if name and job.moves.step else "the job's earlier calendar"
     due = at or (found.run.last_due if found.run else job.next_due) or 0
     if asked is not None and asked != due:
         merged = job.timeline.unmoved.latest(due) == due or len(job.timeline.moved_to(due)) > 1
         move = (
             f"The {voice.time(asked)} occurrence was moved to {voice.clock(due)}"
-            f"{', and merged with another,' * merged} because the calendar {calendar} excluded its date."
+            f"{', and merged with another,' * merged} because {calendar} excluded its date."
         )
         return replace(found, summary=f"{move} {found.summary}")
     if due >= job.scheduled_since and (originals := job.timeline.moved_to(due)):
         dates = ", ".join(voice.clock(each) for each in originals)
         verb = "also stands for" if job.timeline.unmoved.latest(due) == due else "was moved here from"
-        return replace(
-            found, summary=f"{found.summary} It {verb} {dates}, which the calendar {calendar} excluded."
-        )
-    if found.code == "excluded":
+        return replace(found, summary=f"{found.summary} It {verb} {dates}, which {calendar} excluded.")
+    if found.code == "excluded" and job.moves.step:
         cause = f"It was too late to move it, or no open day is within {FURTHEST_MOVE} days."
         return replace(found, summary=f"{found.summary} {cause}")
     return found
@@ -256,6 +255,7 @@ def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
     return {
         "excluded": "the job's calendar excluded that date",
         "paused": "the job was paused",
+        "replaced": "the job was restarted",
         "edited": "the schedule was changed before it started",
         "deleted": "the job was deleted",
         "requested": "someone asked for that",

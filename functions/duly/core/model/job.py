@@ -51,6 +51,7 @@ class Job(Record):
     anchor: int
     """What `every` and `delay` count from."""
     counted_from: int | None = stored(None, since=2)
+    spent: int = stored(0, since=3)
     moves: Moves | None = stored(None, since=2)
     look_at: int | None = stored(None, since=2)
     """Set when the timer wakes before `next_due`, to see whether the calendar has moved an occurrence."""
@@ -73,6 +74,10 @@ class Job(Record):
     created_by: str
     edited_at: float | None = None
     rescheduled_at: float | None = None
+    declared: bool = stored(False, since=3)
+    """A jobs file or a stack has sent it, and will again."""
+    requests: tuple[str, ...] = stored((), since=3)
+    """Digests of the latest PUTs of a `delay`, by which a resend is told from a new request."""
 
     @property
     def ref(self) -> JobRef:
@@ -88,7 +93,7 @@ class Job(Record):
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.spec.schedule, self.anchor, self.counted_from, self.moves)
+        return Timeline(self.spec.schedule, self.anchor, self.counted_from, self.moves, self.spent)
 
     def under(self, closed: ClosedDays) -> "Job":
         """The job as it will be once its timer has woken and it has read this calendar."""
@@ -106,6 +111,15 @@ class Job(Record):
         if self.next_due is None:
             return "done"
         return "paused" if self.paused else "active"
+
+    @property
+    def has_spent_its_delay(self) -> bool:
+        return self.spec.schedule.delay is not None and self.next_due is None
+
+    @property
+    def never_expires(self) -> bool:
+        """Once finished, its row is all that keeps its file or stack from running it again."""
+        return (self.declared or self.spec.managed_by is not None) and self.spec.schedule.is_repeatable
 
     @property
     def updated_at(self) -> float:
@@ -164,7 +178,9 @@ class Change(Record):
     sequence: int
     at: float
     version: int
-    action: Literal["created", "edited", "paused", "resumed", "deleted"]
+    action: Literal["created", "edited", "restarted", "paused", "resumed", "deleted"] = stored(
+        since=lambda action: 3 if action == "restarted" else 1
+    )
     by: str
     fields: tuple[str, ...] = ()
     """Names only: values may be secret."""

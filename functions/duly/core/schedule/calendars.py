@@ -12,6 +12,8 @@ WEEKDAYS: Final[tuple[Weekday, ...]] = ("MON", "TUE", "WED", "THU", "FRI", "SAT"
 WEEKDAY_NAMES: Final = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FURTHEST_MOVE: Final = 31
 """Days. With no open day this near, an occurrence stays where it is, and is skipped."""
+MOST_MOVED_TIMES: Final = 48
+"""Different times of day in a schedule that moves. Moved occurrences are worked out one by one."""
 
 
 class ClosedDays(NamedTuple):
@@ -43,7 +45,7 @@ class Moves:
     """
 
     step: int
-    """-1 to move to the previous open day, and 1 to the next."""
+    """-1 to move to the previous open day, 1 to the next, and 0 once only the pins are left."""
     days: tuple[int, ...] = ()
     weekdays: tuple[Weekday, ...] = ()
     pins: tuple[Pin, ...] = ()

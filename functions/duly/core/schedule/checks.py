@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Final, TypeVar
+from typing import TypeVar
 
 from duly.core.errors import Invalid
+from duly.core.schedule.calendars import MOST_MOVED_TIMES
 from duly.core.schedule.cron.days import next_day
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.occurrences import MOST_OCCURRENCES
@@ -24,8 +25,6 @@ from duly.core.schedule.times import (
     zone,
 )
 
-MOST_MOVED_TIMES: Final = 48
-"""Different times of day in a schedule that moves. Moved occurrences are worked out one by one."""
 _T = TypeVar("_T")
 
 
@@ -44,6 +43,16 @@ def check_schedule(
             f"{'moved occurrences can' if moving else 'occurrences'} come as little as "
             f"{format_duration(shortest)} apart; keep them at least {format_duration(min_interval)} apart",
             f"schedule.{schedule.kind}",
+        )
+
+
+def check_within_history(schedule: Schedule, now: float, history: int) -> None:
+    if schedule.at is not None and schedule.at < now - history:
+        raise Invalid(
+            f"{format_time(schedule.at)} is further back than the {format_duration(history)} of history "
+            "that is kept, so Duly cannot know whether it ran; "
+            "give a later time, or a delay of 0 to run it now",
+            "schedule.at",
         )
 
 
@@ -154,11 +163,13 @@ def _check_whole(schedule: Schedule, name: str, low: int, high: int, wanted: str
 def spent_count(timeline: Timeline) -> Invalid | None:
     """The refusal of a timeline that has no occurrence left, if it has a count."""
     schedule = timeline.schedule
-    if not schedule.total or (last := timeline.last()) is None:
+    last = timeline.last()
+    if not schedule.total or (last is None and not timeline.spent):
         return None
+    was = f"was at {format_time(last)}" if last else "is past"
     return Invalid(
-        f"it can never fire, because the last of its {schedule.total:,} occurrences was at "
-        f"{format_time(last)}; raise the count, or give a later start",
+        f"it can never fire, because the last of its {schedule.total:,} occurrences {was}; "
+        "raise the count, or give a later start",
         "schedule.count" if schedule.count else "schedule.rrule",
     )
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 from duly.core.errors import Invalid
-from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, Moves
+from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, MOST_MOVED_TIMES, ClosedDays, Moves
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.cron.wall import CronWall, usual_gaps
 from duly.core.schedule.occurrences import Evenly, Occurrences, Within
@@ -78,6 +78,11 @@ class Schedule:
         """`count`, or the rule's COUNT."""
         return self.count or (rule.count if (rule := self.rule) else None)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """It finishes, but may have occurrences to come whenever it is set afresh."""
+        return self.delay is not None or self.total is not None
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -89,8 +94,10 @@ class Timeline:
     schedule: Schedule
     anchor: int
     counted_from: int | None = stored(None, since=2)
-    """Where the count begins, if the schedule has a count and no start."""
+    """Where the rest of the count begins, unless that is the schedule's start."""
     moves: Moves | None = stored(None, since=2)
+    spent: int = stored(0, since=3)
+    """How much of the count earlier schedules have used."""
 
     @classmethod
     def set_at(cls, schedule: Schedule, now: float, closed: ClosedDays = ALL_OPEN) -> "Timeline":
@@ -103,28 +110,48 @@ class Timeline:
         if schedule == self.schedule:
             return self
         old, fresh = self.schedule, Timeline.set_at(schedule, now)
-        same_phase = _rhythm(old) == _rhythm(schedule)
-        same_series = same_phase and schedule == replace(
-            old,
-            rrule=schedule.rrule,
-            count=schedule.count,
-            end=schedule.end,
-            exclude=schedule.exclude,
-            on_excluded=schedule.on_excluded,
-        )
-        return Timeline(
-            schedule,
-            self.anchor if same_phase else fresh.anchor,
-            fresh.counted_from and ((same_series and self.counted_from) or fresh.counted_from),
-            self.moves,
-        ).under(closed, now)
+        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) else fresh.anchor
+        new = replace(fresh, anchor=anchor, moves=self.moves)
+        if not (old.total and schedule.total) or _has_new_start(old, schedule):
+            return new.under(closed, now)
+        if _series(old) == _series(schedule):
+            return replace(new, counted_from=self.counted_from, spent=self.spent).under(closed, now)
+        uncounted = replace(new, counted_from=LATEST).under(closed, now)
+        return replace(uncounted, counted_from=uncounted._still_to_come(now), spent=self._spent_by(now))
+
+    def restarted(self, delay: Schedule, now: float, *, is_over: bool) -> "Timeline":
+        """With a delay that counts from now. A time that has come due cannot have a second run."""
+        anchor = max(math.ceil(now), self.anchor)
+        is_taken = self.latest(LATEST if is_over else now) == anchor + (delay.delay or 0)
+        return Timeline(delay, anchor + 1 if is_taken else anchor)
 
     def under(self, closed: ClosedDays, settled: float) -> "Timeline":
         """With its moves worked out from this calendar. What was due up to `settled` stays as it was."""
-        if self.schedule.on_excluded == "skip":
-            return replace(self, moves=None) if self.moves else self
-        step = 1 if self.schedule.on_excluded == "next" else -1
-        return replace(self, moves=_moved(self).revised(closed, step, _floor(settled)))
+        if self.schedule.on_excluded != "skip":
+            step = 1 if self.schedule.on_excluded == "next" else -1
+            return replace(self, moves=_moved(self).revised(closed, step, _floor(settled)))
+        if self.moves is None or not self.schedule.recurring or len(self.times_of_day()) > MOST_MOVED_TIMES:
+            return self.unmoved if self.moves else self
+        # It has stopped moving occurrences, but one that was put off or ran early keeps its day.
+        pins = _moved(self).revised(ALL_OPEN, 0, _floor(settled)).pins
+        return replace(self, moves=Moves(0, pins=pins) if pins else None)
+
+    def _still_to_come(self, now: float) -> int:
+        """The time, before any move, from which occurrences are due after `now`."""
+        if self.moves is None:
+            return _floor(now) + 1
+        reach = (FURTHEST_MOVE + 1) * DAY
+        original = self.unmoved.after(now - reach)
+        while original is not None and self.landing(original) <= now:
+            original = self.unmoved.after(original)
+        return _floor(now) + reach if original is None else original
+
+    def _spent_by(self, now: float) -> int:
+        schedule = self.schedule
+        first = _count_begins(self)
+        last = min(self._still_to_come(now) - 1, schedule.ends or LATEST)
+        used = self.pattern().count(first, last) if first <= last else 0
+        return max(min(self.spent + used, schedule.total or 0), self.spent)
 
     @property
     def unmoved(self) -> "Timeline":
@@ -136,7 +163,10 @@ class Timeline:
 
     def last(self) -> int | None:
         """The final occurrence of a recurring schedule that has an end or a count."""
-        return self.latest(LATEST) if self.schedule.total or self.schedule.ends is not None else None
+        total = self.schedule.total
+        # If earlier schedules used up the count, the final occurrence was theirs.
+        has_last = self.spent < total if total else self.schedule.ends is not None
+        return self.latest(LATEST) if has_last else None
 
     def after(self, t: float) -> int | None:
         """The first occurrence strictly after `t`."""
@@ -228,7 +258,7 @@ class Timeline:
             return _moved(self)
         if self.schedule.rrule is None and self.schedule.count is None:
             return self.pattern()
-        return _originals(self.schedule, self.anchor, self.counted_from)
+        return _originals(self.unmoved)
 
     def _bounds(self, first: int, last: int) -> tuple[int, int]:
         # A move may take an occurrence past the start or the end.
@@ -242,14 +272,35 @@ def _rhythm(schedule: Schedule) -> object:
     return schedule.every, schedule.delay, rule and replace(rule, count=None, until=None, exceptions=())
 
 
+def _series(schedule: Schedule) -> object:
+    """What decides the times that a count goes through."""
+    return _rhythm(schedule), schedule.cron, schedule.timezone, schedule.start, schedule.dst_gap
+
+
+def _has_new_start(old: Schedule, new: Schedule) -> bool:
+    """A start that was written without an offset follows a change of zone, and is no new one."""
+    if old.begins is None or new.begins is None:
+        return new.begins is not None
+    readings = {
+        each + utc_offset(zone(s.timezone), each) for s, each in ((old, old.begins), (new, new.begins))
+    }
+    return old.begins != new.begins and len(readings) > 1
+
+
+def _count_begins(timeline: Timeline) -> int:
+    begins, resumed = timeline.schedule.begins, timeline.counted_from
+    return (resumed or timeline.anchor) if begins is None else max(begins, resumed or EARLIEST)
+
+
 @lru_cache(maxsize=1024)
-def _originals(schedule: Schedule, anchor: int, counted_from: int | None) -> Occurrences:
+def _originals(timeline: Timeline) -> Occurrences:
     """Cached, so that a count is turned into a last time only once."""
-    pattern, rule, ends = Timeline(schedule, anchor).pattern(), schedule.rule, schedule.ends
+    schedule, pattern = timeline.schedule, timeline.pattern()
+    rule, ends = schedule.rule, schedule.ends
     first, last = max(schedule.begins or EARLIEST, EARLIEST), min(LATEST if ends is None else ends, LATEST)
     if total := schedule.total:
-        since = (counted_from or anchor) if schedule.begins is None else first
-        final = pattern.nth_earliest(since, last, total)
+        since, left = _count_begins(timeline), total - timeline.spent
+        final = pattern.nth_earliest(since, last, left) if left > 0 else min(since - 1, last)
         last = last if final is None else final
     holes = sorted(each.instants(schedule.timezone) for each in rule.exceptions) if rule else ()
     return Within(pattern, first, last, tuple(holes))
@@ -261,7 +312,7 @@ def _moved(timeline: Timeline) -> "Moved":
 
     pattern, rules = timeline.pattern(), zone(timeline.schedule.timezone)
     return Moved(
-        _originals(timeline.schedule, timeline.anchor, timeline.counted_from),
+        _originals(timeline.unmoved),
         pattern.readings if isinstance(pattern, Zoned) else lambda due: [due + utc_offset(rules, due)],
         rules,
         timeline.moves or Moves(step=0),

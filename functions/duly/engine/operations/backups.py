@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from duly.core.decisions import lifecycle, restoring
+from duly.core.decisions.conditions import Conditions
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.restoring import CarriedRun, Progress
 from duly.core.errors import WrongState
@@ -101,7 +102,7 @@ class Restore:
         def write() -> None:
             if job and job.uid == progress.uid:
                 # It has been edited since. It keeps its place, as going back would run occurrences again.
-                self.jobs.put(ref, spec, by=self.by, if_version=job.version)
+                self.jobs.put(ref, spec, by=self.by, conditions=Conditions(job.version))
                 return
             self.jobs.check_target(ref, spec)
             if job:

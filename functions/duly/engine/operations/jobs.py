@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.decisions import edits, lifecycle, rescheduling
+from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.periods import warnings_about_period
 from duly.core.decisions.rate import rate_delay
-from duly.core.errors import Invalid, StaleVersion, WrongState
+from duly.core.decisions.why import command_line
+from duly.core.errors import Invalid, WrongState
 from duly.core.model.flow import Backlog, Flow
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
@@ -18,8 +21,9 @@ from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
-from duly.core.schedule.checks import check_form, check_schedule, spent_count
+from duly.core.schedule.checks import check_form, check_schedule, check_within_history, spent_count
 from duly.core.schedule.preview import schedule_warnings
+from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
@@ -47,8 +51,6 @@ class Saved:
     fields: tuple[str, ...] = ()
     """The names of the fields that changed, `paused` among them."""
     warnings: tuple[str, ...] = ()
-    before: Job | None = None
-    """The job that was replaced."""
 
     @property
     def changed(self) -> bool:
@@ -71,23 +73,48 @@ class Jobs:
         *,
         by: str,
         paused: bool | None = None,
-        if_version: int | None = None,
-        if_absent: bool = False,
-        if_present: bool = False,
+        conditions: Conditions | None = None,
+        restart: bool = False,
+        declared: bool = False,
+        key: str | None = None,
         dry_run: bool = False,
     ) -> Saved:
+        """`declared` says that a jobs file or a stack sent it. `key` is the same in each resend."""
+        if restart and spec.schedule.delay is None:
+            raise Invalid(f"only a delay can be restarted, and this has {spec.schedule.kind}", "restart")
+        expected = conditions or Conditions()
+
         def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
-            if if_absent and job:
-                raise StaleVersion(f"The job {ref.id} already exists. Leave out If-None-Match to replace it.")
-            if if_present and not job:
-                raise StaleVersion(f"The job {ref.id} does not exist. Leave out If-Match to create it.")
-            check_version(job, if_version)
+            expected.check(ref, job, spec, paused)
+            if restart:
+                return spec, paused
+            if not declared:
+                expected.check_repeat(job, spec)
+            elif job and job.has_spent_its_delay and spec.schedule.delay is not None:
+                return replace(spec, schedule=job.spec.schedule), paused
             return spec, paused
 
-        return self.revise(ref, revise, by=by, dry_run=dry_run)
+        # A restart needs a key even if its caller gave none, as the table's reply can be lost too.
+        # What is declared needs none, as it is neither refused nor run again.
+        key = (key or self._context.ids.new()) if restart else None if declared else key
+        marks = edits.Marks.of(spec, key, declared=declared)
+        saved = self.revise(ref, revise, by=by, dry_run=dry_run, restart=restart, marks=marks)
+        if declared and saved.job.spec.schedule != spec.schedule:
+            again = command_line(ref.namespace, "trigger", ref.id)
+            warning = f"It has already come due, so it keeps its schedule. To run it again: {again}"
+            return replace(saved, warnings=(*saved.warnings, warning))
+        return saved
 
     def revise(
-        self, ref: JobRef, revise: Revise, *, by: str, note: str | None = None, dry_run: bool = False
+        self,
+        ref: JobRef,
+        revise: Revise,
+        *,
+        by: str,
+        note: str | None = None,
+        dry_run: bool = False,
+        restart: bool = False,
+        marks: edits.Marks = edits.UNMARKED,
     ) -> Saved:
         """Creates or edits the job. `revise` is called again whenever the job changes under it."""
         context, uid = self._context, self._context.ids.new()
@@ -100,14 +127,24 @@ class Jobs:
                 return drafted[uid]
             job = stored if stored and not stored.expired(draft.now) else None
             current = job and replace(job, spec=reads.whole_spec(context, job))
+            if current and marks.request in current.requests:
+                return Saved(current)
             spec, paused = revise(current)
             excluded = ALL_OPEN
             if spec.schedule != job.spec.schedule if job else spec.schedule.on_excluded != "skip":
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
-            warnings = self._check(ref, spec, current, draft.now, excluded, dry_run=dry_run)
+            warnings = self._check(ref, spec, current, draft, excluded, dry_run=dry_run)
             if job is None or current is None:
                 edits.create(
-                    draft, ref, spec, paused=bool(paused), uid=uid, by=by, over=stored, excluded=excluded
+                    draft,
+                    ref,
+                    spec,
+                    paused=bool(paused),
+                    uid=uid,
+                    by=by,
+                    over=stored,
+                    excluded=excluded,
+                    marks=marks,
                 )
                 index = reads.cached(context, JobIndex(namespace=ref.namespace))
                 draft.update_job(listed_in=index.partition_for(ref.id))
@@ -115,7 +152,10 @@ class Jobs:
                 return drafted[uid]
 
             draft.found_job = job
+            edits.mark(draft, marks)
             fields = edits.changed_fields(current.spec, spec)
+            if restart and "schedule" not in fields:
+                fields = ("schedule", *fields)
             toggled = paused is not None and paused != job.paused
             # A resume comes after the edit and a pause before it, so that neither files a timer in vain.
             if toggled and paused:
@@ -123,16 +163,16 @@ class Jobs:
             alone = None
             if fields:
                 self._excuse_rate_delay(draft)
-                alone = edits.edit(draft, current.spec, spec, by, excluded)
+                alone = edits.edit(draft, current.spec, spec, by, excluded, restart=restart)
             if toggled and not paused:
                 edits.set_paused(draft, False, by, note)
-            if draft.job.epoch != job.epoch:
-                warnings += self._settle_runs(draft, job, excluded, alone)
-            warnings += edits.warnings_about_today(job, draft.job, draft.now)
-            if "schedule" in fields:
-                warnings += rescheduling.warnings_about_moves(job, draft.job, excluded, draft.now)
+            if restart or draft.job.epoch != job.epoch:
+                warnings += self._settle_runs(draft, job, excluded, alone, restart=restart)
+            warnings += warnings_about_period(job, draft.job, draft.now)
+            if "schedule" in fields and job.state == draft.job.state == "done" and spec.schedule.total:
+                warnings += ("Its count is used up, so it stays finished. A new start would run it again.",)
             fields += ("paused",) * toggled
-            return Saved(replace(draft.job, spec=spec), False, fields, warnings, job)
+            return Saved(replace(draft.job, spec=spec), False, fields, warnings)
 
         saved = transact(context, ref.namespace, decide, dry_run=dry_run)
         if saved.created and not dry_run:
@@ -233,10 +273,10 @@ class Jobs:
         named_targets.check_job(self._context, self._targets, ref.namespace, spec, may_be_missing=True)
 
     def _settle_runs(
-        self, draft: Draft, before: Job, excluded: ClosedDays, alone: int | None
+        self, draft: Draft, before: Job, excluded: ClosedDays, alone: int | None, *, restart: bool
     ) -> tuple[str, ...]:
         """After a pause or a schedule change, keeps or skips the runs that wait. Returns warnings."""
-        context, rescheduled = self._context, draft.job.spec.schedule != before.spec.schedule
+        context, rescheduled = self._context, restart or draft.job.spec.schedule != before.spec.schedule
         found = {run.id: run for run in reads.listed_runs(context, before, RUNS_SETTLED_AT_ONCE) if run}
         if rescheduled:
             # Under `overlap: allow` the job lists none of its runs.
@@ -244,7 +284,10 @@ class Jobs:
             found |= {run.id: run for run in page_of(context, Run, latest, RUNS_SETTLED_AT_ONCE, None).items}
         runs = {}
         for run in found.values():
-            kept = rescheduling.carry_over(draft, before, run, excluded)
+            if restart:
+                kept = rescheduling.cancel_for_restart(draft, run)
+            else:
+                kept = rescheduling.carry_over(draft, before, run, excluded)
             runs[run.id] = (kept.waiting and lifecycle.stop_if_overtaken(draft, kept, draft.job)) or kept
         if alone is not None:
             listed = [runs.get(run.id, run) for run in reads.unfinished_runs(context, draft)]
@@ -269,7 +312,14 @@ class Jobs:
         return transact(self._context, ref.namespace, decide)
 
     def _check(
-        self, ref: JobRef, spec: JobSpec, job: Job | None, now: float, excluded: ClosedDays, *, dry_run: bool
+        self,
+        ref: JobRef,
+        spec: JobSpec,
+        job: Job | None,
+        draft: Draft,
+        excluded: ClosedDays,
+        *,
+        dry_run: bool,
     ) -> tuple[str, ...]:
         """Refuses what cannot work, and returns warnings. What has not changed is not judged again."""
         old = job.spec if job else None
@@ -280,18 +330,8 @@ class Jobs:
             context, self._targets, ref.namespace, spec, may_be_missing=dry_run or named_before
         )
         if old is None or spec.schedule != old.schedule:
-            check_form(spec.schedule)
-            goes_on = job is not None and edits.leaves_an_occurrence(job, spec, now, excluded)
-            min_interval = reads.namespace(context, ref.namespace).min_interval or MIN_INTERVAL
-            check_schedule(spec.schedule, now, min_interval, may_be_over=goes_on)
-            # That counted from now, but an edit carries on with the job's own count.
-            if (
-                job
-                and not goes_on
-                and (spent := spent_count(job.timeline.edited(spec.schedule, now, excluded)))
-            ):
-                raise spent
-            warnings += schedule_warnings(spec.schedule, now)
+            self._check_schedule(ref, spec.schedule, job, draft, excluded)
+            warnings += schedule_warnings(spec.schedule, draft.now)
 
         named: list[tuple[str, Flow | Calendar]] = []
         if spec.flow and spec.flow != (old and old.flow):
@@ -308,10 +348,18 @@ class Jobs:
                 warnings += (str(error),)
         return warnings
 
-
-def check_version(job: Job | None, wanted: int | None) -> None:
-    if wanted is not None and (job is None or job.version != wanted):
-        found = f"is at version {job.version}" if job else "does not exist"
-        raise StaleVersion(
-            f"The request is for version {wanted}, but the job {found}. Read it again and retry."
-        )
+    def _check_schedule(
+        self, ref: JobRef, schedule: Schedule, job: Job | None, draft: Draft, excluded: ClosedDays
+    ) -> None:
+        check_form(schedule)
+        now, goes_on = draft.now, False
+        if schedule.at != (job and job.spec.schedule.at):
+            check_within_history(schedule, now, draft.history)
+        edited = job and job.timeline.edited(schedule, now, excluded)
+        if job and edited:
+            goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
+        min_interval = reads.namespace(self._context, ref.namespace).min_interval or MIN_INTERVAL
+        check_schedule(schedule, now, min_interval, may_be_over=goes_on)
+        # That counted from now, but an edit carries on with the job's own count.
+        if edited and not goes_on and (spent := spent_count(edited)):
+            raise spent
