@@ -8,7 +8,9 @@ import sys
 import time
 import traceback
 from collections import Counter
+from functools import partial
 
+from tests.simulation import moving_house
 from tests.simulation.judge.verdict import Violation
 from tests.simulation.simulate import Outcome, simulate
 
@@ -23,7 +25,10 @@ def main():
     parser.add_argument("--first", type=_at_least(0), default=0, help="the first seed (default 0)")
     parser.add_argument("--processes", type=_at_least(1), default=os.cpu_count(), help="default: one a core")
     parser.add_argument("--trace", type=_at_least(0), metavar="SEED", help="print what happens in one seed")
+    parser.add_argument("--backups", action="store_true", help="run the seeds of restores and moves instead")
     options = parser.parse_args()
+    if options.trace is not None and options.backups:
+        parser.error("the seeds of --backups have no trace")
     if options.trace is not None:
         outcome = simulate(options.trace, trace=True)
         print("\n".join(outcome.trace))
@@ -35,8 +40,9 @@ def main():
     figures, failed, seconds = Counter(), [], 0.0
     # A seed makes dozens of deliveries, so that many seeds are a bound which only a broken engine reaches.
     seeds = range(options.first, options.first + (options.deliveries or options.seeds))
+    timed = partial(_timed, moving_house.simulate if options.backups else simulate)
     with multiprocessing.Pool(options.processes) as pool:
-        for done, (outcome, cpu) in enumerate(pool.imap(_timed, seeds, chunksize=5), 1):
+        for done, (outcome, cpu) in enumerate(pool.imap(timed, seeds, chunksize=5), 1):
             figures.update(outcome.figures)
             seconds += cpu
             if outcome.violations:
@@ -61,10 +67,10 @@ def main():
     return int(bool(failed))
 
 
-def _timed(seed):
+def _timed(run, seed):
     began = time.process_time()
     try:
-        outcome = simulate(seed)
+        outcome = run(seed)
     except Exception:
         outcome = Outcome(seed, [Violation("exception", traceback.format_exc(-4))], Counter())
     return outcome, time.process_time() - began

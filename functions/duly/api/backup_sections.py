@@ -19,12 +19,13 @@ from duly.core.decisions import restoring
 from duly.core.decisions.restoring import CarriedRun, Progress
 from duly.core.errors import Invalid, NotFound
 from duly.core.model.job import Job, time_stamp
+from duly.core.model.namespace.origins import Origins
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.run import UNFINISHED, Run
 from duly.core.schedule.checks import check_form
-from duly.core.schedule.times import EARLIEST, LATEST
+from duly.core.schedule.times import EARLIEST, LATEST, format_time, parse_instant
 from duly.core.storage import codec
-from duly.engine.operations import backups
+from duly.engine.operations import backups, maintenance
 from duly.engine.operations.backups import Restore
 from duly.formats import exact_json
 from duly.formats.exact_json import Verbatim
@@ -41,13 +42,13 @@ class Section:
     restore: Callable[[Restore, str, Entry], Restored]
 
 
-def _route(operation: str, document: object = None, **arguments: Any) -> Any:
+def _route(operation: str, document: object = None, dry_run: bool = False, /, **arguments: Any) -> Any:
     """Calls one of the API's own routes, so that a backup has its documents and a restore its checks."""
-    handler = OPERATIONS[operation]
+    handler, query = OPERATIONS[operation], {"dry_run": "true"} if dry_run else {}
     for name, model in get_type_hints(handler).items():
         if name in ("body", "query") and name not in arguments:
             try:
-                arguments[name] = model.model_validate(document if name == "body" else {})
+                arguments[name] = model.model_validate(document if name == "body" else query)
             except ValidationError as error:
                 raise refusal_of(error.errors()) from None
     return request_body.read(handler(**arguments).body or "")
@@ -62,7 +63,7 @@ def _setting(noun: str, unset: Callable[[Entry], bool]) -> Section:
     def restore(to: Restore, name: str, entry: Entry) -> Restored:
         found, wanted = _route(f"get_{noun}", namespace=to.namespace), entry["document"]
         write = partial(_route, f"put_{noun}", wanted, namespace=to.namespace)
-        if unset(found) and found == wanted:
+        if unset(found) and found == wanted and not to.dry_run:
             write()  # The quotas' row is also what lists a namespace.
         return to.put(None if unset(found) and found != wanted else found, wanted, write)
 
@@ -83,7 +84,10 @@ def _named(kind: NamedKind[Any]) -> Section:
         found, wanted, where = None, entry["document"], {"namespace": to.namespace, "name": name}
         with suppress(NotFound):
             found = stated(_route(f"get_{kind.noun}", **where))
-        return to.put(found, wanted, partial(_route, f"put_{kind.noun}", wanted, **where))
+        write = partial(_route, f"put_{kind.noun}", wanted, to.dry_run, **where)
+        if to.dry_run and found != wanted:
+            write()  # For its checks.
+        return to.put(found, wanted, write)
 
     return Section(page, restore)
 
@@ -102,6 +106,26 @@ def _restore_keys(to: Restore, name: str, entry: Entry) -> Restored:
         raise _not_from_a_backup("document")
     found = to.context.table.get(SigningKeys, keys.key)
     return to.put(found, keys, partial(backups.put_signing_keys, to.context, keys))
+
+
+def _origins_page(namespace: str, paging: Paging) -> dict[str, Any]:
+    context = CALL.get().context
+    earlier, stop = (
+        context.table.refresh(Origins(namespace=namespace)).stops,
+        maintenance.read(context, namespace),
+    )
+    now = context.clock.now()
+    own = {format_time(stop.since): format_time(now)} if stop.since and stop.is_on(now) else {}
+    return _whole(
+        [{"name": namespace, "document": {"earlier": earlier, "own": own}}] if earlier or own else []
+    )
+
+
+def _restore_origins(to: Restore, name: str, entry: Entry) -> Restored:
+    stops = {k: v for part in ("earlier", "own") for k, v in an_object(entry["document"].get(part)).items()}
+    for time in (*stops, *stops.values()):
+        inside("document", parse_instant, str(time))
+    return to.origins(stops)
 
 
 def _jobs_page(namespace: str, paging: Paging) -> dict[str, Any]:
@@ -196,6 +220,7 @@ def _not_from_a_backup(field: str = "") -> Invalid:
 SECTIONS: Final[dict[str, Section]] = {
     "quotas": _setting("quotas", lambda found: not any(found[name] for name in found.keys() - {"name"})),
     "index": _setting("job_index", lambda found: found["partitions"] == 1),
+    "origins": Section(_origins_page, _restore_origins),
     "signing-keys": Section(_keys_page, _restore_keys),
     **{kind.plural: _named(kind) for kind in NAMED_KINDS},
     "jobs": Section(_jobs_page, _restore_job),

@@ -17,6 +17,7 @@ from duly.cli.commands import (
     named,
     overview,
     preview,
+    restores,
     runs,
     servers,
     settings,
@@ -58,7 +59,19 @@ def root_command() -> Any:
     app.callback()(_root)
     plain = (
         module.commands
-        for module in (jobs, preview, runs, overview, backfill, files, work, servers, doctor, backups)
+        for module in (
+            jobs,
+            preview,
+            runs,
+            overview,
+            backfill,
+            files,
+            work,
+            servers,
+            doctor,
+            backups,
+            restores,
+        )
     )
     for commands in (
         *plain,

@@ -15,7 +15,7 @@ LONGEST_LINE: Final = 8 * 2**20
 _KIND: Final = "duly_backup"
 
 
-def write(file: IO[bytes], made_at: str, entries: Iterable[dict[str, Any]]) -> None:
+def write(file: IO[bytes], made_at: str, entries: Iterable[dict[str, Any]], *, signing_keys: bool) -> None:
     checksum = hashlib.sha256()
 
     def add(document: dict[str, Any]) -> None:
@@ -23,7 +23,7 @@ def write(file: IO[bytes], made_at: str, entries: Iterable[dict[str, Any]]) -> N
         checksum.update(line)
         file.write(line + b"\n")
 
-    add({_KIND: VERSION, "made_at": made_at})
+    add({_KIND: VERSION, "made_at": made_at, "signing_keys": signing_keys})
     for entry in entries:
         add(entry)
     add({"sha256": checksum.hexdigest()})

@@ -1,15 +1,19 @@
 import codecs
 import json
+import os
 import stat
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 from duly.client import Client
 from duly.core.model.delivery import Result
 from duly.core.schedule.times import format_time
+from duly.core.storage.rows import ANY, Delete
+from duly.formats import exact_json
 from duly.wire.named import NAMED_KINDS, SUBSCRIPTION
-from tests.support.served import Served, job, serving
+from tests.support.served import HOOK, Served, job, serving
 from tests.support.world import START, SeededIds
 
 
@@ -43,6 +47,16 @@ def house(duly, new, tmp_path):
             outcome = self.restore(after=after)
             assert outcome.code == 0, outcome.err
 
+        def move_back(self, *flags):
+            new.client.start_maintenance()
+            new.world.advance(5)
+            duly.ok("backup", self.file, "--url", new.url)
+            duly.world.outage(new.world.now - duly.world.now)
+            outcome = duly.run("restore", self.file, *flags)
+            duly.world.advance(100)
+            duly.ok("maintenance end")
+            return outcome
+
         def delivered(self, id):
             return sorted(duly.world.delivered(id) + new.world.delivered(id))
 
@@ -73,7 +87,7 @@ def test_every_job_and_setting_of_every_namespace_comes_back_as_it_was(duly, new
     client.with_namespace("billing").put_job("other", job(cron="0 9 * * *"))
     duly.world.advance(30)
     key = client.get_signing_key()
-    house.move("--signing-keys", after=600)
+    house.move(after=600)
 
     def everything(client):
         for quotas in client.list_namespaces():
@@ -89,16 +103,30 @@ def test_every_job_and_setting_of_every_namespace_comes_back_as_it_was(duly, new
     assert new.world.arrivals == []
 
 
-def test_it_uses_admin_routes_only_and_the_file_is_private_and_has_no_keys(duly, new, house):
+def test_it_uses_admin_routes_only_and_the_file_is_private_and_has_the_keys(duly, new, house):
     duly.client.put_job("a", job())
     duly.client.get_signing_key()
     house.file.write_text("older")
     duly.requests.clear()
-    assert "is not in maintenance" in house.back_up(stop=False).err
-    assert house.restore().code == 0
+    mask = os.umask(0)
+    try:
+        assert "is not in maintenance" in house.back_up(stop=False).err
+    finally:
+        os.umask(mask)
+    outcome = house.restore()
+    assert (outcome.code, outcome.err) == (0, "")
     assert {request.path.split("/")[2] for request in duly.requests + new.requests} == {"admin"}
     assert stat.S_IMODE(house.file.stat().st_mode) == 0o600
+    assert new.client.get_signing_key() == duly.client.get_signing_key()
+
+
+def test_a_restore_without_keys_says_what_will_break(duly, new, house):
+    duly.client.put_job("a", job())
+    duly.client.get_signing_key()
+    house.back_up("--no-signing-keys")
     assert "whsec_" not in house.file.read_text()
+    outcome = house.restore()
+    assert (outcome.code, "will answer 401" in outcome.err) == (0, True)
 
 
 @pytest.mark.parametrize("missed", ["skip", "once"])
@@ -186,18 +214,211 @@ def test_a_restore_can_be_repeated_and_rewinds_nothing(duly, new, house):
     assert len(house.delivered("far0")) == 2
 
 
-@pytest.mark.parametrize("flags", [(), ("--overwrite",)])
-def test_a_later_backup_is_refused_where_an_earlier_copy_would_run_things_again(duly, new, house, flags):
+@pytest.mark.parametrize("stopped", [True, False])
+def test_a_later_backup_brings_an_earlier_copy_up_to_date(duly, new, house, stopped):
     for id, when in {"once": {"delay": 50}, "steady": {"every": 50}, "far": {"every": "1d"}}.items():
-        duly.client.put_job(id, job(**when))
+        duly.client.put_job(id, job(**when, missed="all"))
     new.client.start_maintenance()
     house.move()
     duly.ok("maintenance end")
     duly.world.advance(60)
+    house.back_up(stop=stopped)
+    assert house.restore().code == 0
+    new.client.end_maintenance()
+    new.world.advance(START + 160 - new.world.now)
+    assert (house.delivered("once"), house.delivered("steady")) == ([50], [50, 100, 150])
+
+
+def test_a_move_back_repeats_nothing_and_goes_on_with_what_is_unfinished(duly, new, house):
+    duly.world.answer = lambda delivery: Result("error" if delivery.job_id != "edited" else "succeeded", 503)
+    new.world.answer = lambda delivery: Result("error" if delivery.job_id == "still" else "succeeded", 503)
+    duly.client.put_job(
+        "edited", job(missed="all") | {"schedule": {"every": 100, "end": format_time(START + 9000)}}
+    )
+    for id in ("retried", "still", "deleted-retry"):
+        duly.client.put_job(id, job(delay=1, retry={"backoff": 500, "max_backoff": 500, "max_attempts": 20}))
+    duly.client.put_job("deleted", job(every=100))
+    duly.world.advance(5)
+    duly.client.trigger_job("retried")
+    duly.world.advance(5)
+    house.move()
+    new.client.update_job("edited", {"schedule": {"end": format_time(START + 3500)}})
+    for id in ("deleted", "deleted-retry"):
+        new.client.delete_job(id)
+    new.world.advance(3000)
+    duly.world.advance(10)
+    duly.client.put_job("made-meanwhile", job(every="1d"))
+    outcome = house.move_back()
+    assert (outcome.code, "stopped 2 jobs" in outcome.err) == (0, True)
+    duly.world.answer = lambda delivery: Result("succeeded", 200)
+    duly.world.advance(1200)
+    assert house.delivered("edited") == list(range(100, 3501, 100))
+    assert [len(house.delivered(id)) for id in ("retried", "deleted", "deleted-retry")] == [4, 0, 1]
+    (still,) = duly.world.history("still")
+    assert (still.state, still.attempt_count) == ("succeeded", len(house.delivered("still")))
+    assert [each["id"] for each in duly.client.list_jobs(state="paused")] == ["deleted"]
+
+
+def test_a_move_back_does_not_undo_an_edit_here_unless_told_to(duly, new, house):
+    duly.client.put_job("a", job(every=100, missed="all"))
+    house.move()
+    new.world.advance(300)
+    new.client.start_maintenance()
+    duly.world.outage(new.world.now - duly.world.now + 10)
+    duly.client.update_job("a", {"owner": "here"})
+    duly.ok("backup", house.file, "--url", new.url)
+    assert "edited here" in duly.run("restore", house.file).err
+    duly.ok("restore --overwrite", house.file)
+    assert (duly.world.job("a").spec.owner, duly.world.job("a").next_due) == (None, START + 400)
+
+
+@pytest.mark.parametrize("flags", ["", "--overwrite --at now"])
+@pytest.mark.parametrize("stop", [True, False])
+def test_a_deleted_job_is_restored_past_its_own_runs_and_can_be_deleted_again(duly, house, flags, stop):
+    duly.client.put_job("a", job(every=100, missed="all"))
+    duly.client.put_job("ran", job(delay=50))
+    duly.client.put_job("later", job(delay=1400))
+    house.back_up(stop=stop)
+    duly.ok("maintenance end")
+    duly.world.advance(START + 1250 - duly.world.now)
+    for _ in range(2):
+        duly.ok("delete a ran later")
+        duly.ok(f"restore {flags}", house.file)
+    duly.world.advance(200)
+    assert [duly.world.delivered(id) for id in ("a", "ran", "later")] == [
+        list(range(100, 1401, 100)),
+        [50],
+        [1400],
+    ]
+    for command in ("pause a", "edit a --owner me", "delete a"):
+        duly.ok(command)
+    assert [each["action"] for each in duly.client.list_changes("a")].count("created") == 1
+
+
+def test_a_job_is_restored_past_runs_whose_history_has_expired(duly, house):
+    duly.client.put_job("a", job(missed="all") | {"schedule": {"every": 100, "count": 3}})
     house.back_up()
-    outcome = house.restore(*flags)
-    refused = [line.split(": ")[1] for line in outcome.err.splitlines() if "an earlier copy" in line]
-    assert (outcome.code, refused) == (1, ["default/jobs/once", "default/jobs/steady"])
+    duly.ok("maintenance end")
+    duly.world.advance(400)
+    duly.ok("delete a")
+    duly.world.store.commit([Delete(run.key, ANY) for run in duly.world.history("a")])
+    duly.ok("restore", house.file)
+    duly.world.advance(60)
+    assert duly.world.delivered("a") == [100, 200, 300]
+
+
+def test_a_one_off_from_a_backup_that_is_older_than_history_does_not_run_again(duly, new, house):
+    duly.client.put_job("a", job(delay=100))
+    house.back_up(stop=False)
+    assert house.restore(after=40 * 86400).code == 0
+    new.world.advance(60)
+    assert (new.world.arrivals, new.world.history("a")[0].reason) == ([], "restored")
+
+
+def test_a_job_that_replaces_another_does_not_repeat_the_others_work(duly, house):
+    duly.client.put_job("a", job(every=100, missed="all"))
+    house.back_up(stop=False)
+    duly.ok("delete a")
+    duly.client.put_job("a", job(every=100, owner="other"))
+    duly.world.advance(1250)
+    duly.ok("restore --overwrite", house.file)
+    duly.world.advance(100)
+    assert (duly.world.delivered("a"), duly.world.job("a").spec.owner) == (list(range(100, 1301, 100)), None)
+
+
+def test_what_came_due_in_a_move_runs_after_the_new_deployments_maintenance(duly, new, house):
+    duly.client.put_job("once", job(delay=100, missed="skip"))
+    new.client.start_maintenance()
+    house.move(after=300)
+    new.world.advance(600)
+    new.client.end_maintenance()
+    new.world.advance(60)
+    assert house.delivered("once") == [100]
+
+
+def test_a_job_that_was_failing_when_it_moved_is_reported_as_recovered(duly, new, house):
+    chat = {"target": {"type": "http", "url": "https://example.com/chat"}, "on": ["failing", "recovered"]}
+    duly.client.named(SUBSCRIPTION).put("chat", chat)
+    duly.world.answer = lambda delivery: Result(
+        "error" if delivery.target["url"] == HOOK else "succeeded", 503
+    )
+    duly.client.put_job("a", job(every=100, retry={"max_attempts": 1}))
+    duly.world.advance(350)
+    house.move()
+    new.world.advance(200)
+
+    def events(world):
+        notices = (each.delivery for each in world.arrivals if each.delivery.target["url"].endswith("chat"))
+        return [json.loads(each.payload.text)["event"] for each in notices]
+
+    assert (events(duly.world), events(new.world)) == (["failing"], ["recovered"])
+
+
+def test_some_jobs_are_restored_with_their_runs_and_what_they_lack(duly, new, house):
+    for name in ("missing", "differs", "unused"):
+        duly.client.put_flow(name, paused=True)
+    duly.client.put_job("bill-a", job(delay=1, flow="missing", tags={"team": "x"}))
+    duly.client.put_job("bill-b", job(flow="differs", tags={"team": "x"}))
+    duly.client.put_job("bill-c", job(tags={"team": "y"}))
+    duly.client.put_job("other", job(delay=1, flow="unused", tags={"team": "x"}))
+    new.client.put_flow("differs", rate=7)
+    duly.world.advance(5)
+    house.back_up()
+    assert house.restore("--prefix", "bill-", "--tag", "team=x", "--overwrite").code == 0
+    assert [each["id"] for each in new.client.list_jobs()] == ["bill-a", "bill-b"]
+    assert [(each["name"], each["rate"]) for each in new.client.list_flows()] == [
+        ("differs", 7),
+        ("missing", None),
+    ]
+    assert [run["job_id"] for run in new.client.list_all_runs(state="waiting")] == ["bill-a"]
+    assert [house.restore("--prefix", text).code for text in ("", "nothing")] == [1, 1]
+
+
+RELEASED = Path(__file__).parents[2] / "formats" / "file-1.backup"
+"""Written by f9771c7's `duly backup --signing-keys`, in maintenance, 153 s after the start."""
+
+
+def test_a_dry_run_writes_nothing_and_foretells_the_restore(duly):
+    duly.world.outage(300)
+    duly.client.put_flow("shut", rate=9)
+    before = dict(duly.world.store.rows)
+    assert "create   default/jobs/once" in duly.ok("restore --dry-run --overwrite", RELEASED).out
+    foretold = duly.run("restore --dry-run --json", RELEASED)
+    assert duly.world.store.rows == before
+    assert (foretold.code, foretold.out) == (1, duly.run("restore --json", RELEASED).out)
+
+
+def test_a_file_from_the_last_release_restores_whole(duly):
+    duly.world.outage(300)
+    assert duly.ok("restore", RELEASED).err == ""
+    for entry in map(json.loads, RELEASED.read_text().splitlines()[1:-1]):
+        if entry["section"] not in ("runs", "signing-keys"):
+            saved = duly.client.with_namespace(entry["namespace"]).list_backup_entries(entry["section"])
+            (now,) = (each["document"] for each in saved if each["name"] == entry["name"])
+            assert _holds(json.loads(exact_json.dumps(now)), entry["document"]), entry["name"]
+    assert duly.client.get_signing_key() in RELEASED.read_text()
+    duly.ok("flow resume shut")
+    duly.world.advance(400)
+    sent = {}
+    for each in duly.world.arrivals:
+        sent.setdefault(each.delivery.job_id, []).append(
+            (each.delivery.due_at - START, each.delivery.attempt)
+        )
+    assert sorted(sent.pop("count")) == [(180, 1), (240, 1), (300, 1), (360, 1)]
+    assert sent == {
+        "held": [(1, 1)],
+        "named": [(133, 1)],
+        "once": [(200, 1)],
+        "queue": [(50, 2), (100, 1)],
+        "retry": [(1, 2)],
+        "working": [(1, 2)],
+    }
+
+
+def _holds(whole, part):
+    if isinstance(part, dict):
+        return all(_holds(whole.get(name), value) for name, value in part.items())
+    return whole == part
 
 
 def test_a_backup_warns_of_maintenance_that_will_end_by_itself(duly, house):

@@ -34,6 +34,7 @@ class RestoreRequest(Shape):
     entries: Annotated[list[dict[str, Any]], listing(Rule(_entry, type="object"), limits.BATCH_ITEMS)]
     at: Annotated[object, TIME] = None
     overwrite: Annotated[bool, FLAG] = False
+    dry_run: Annotated[bool, FLAG] = False
 
 
 class RestoreResult(TypedDict):
@@ -60,7 +61,7 @@ def restore_entries(namespace: Namespace, section: Id, body: RestoreRequest) -> 
     at = None if body.at is None else inside("at", parse_time, body.at)
     if at is not None and at > call.context.clock.now() + 1:
         raise Invalid(f"{format_time(at)} is still to come; give when the old deployment stopped", "at")
-    to = Restore(call.context, call.jobs, namespace, call.by, at, body.overwrite)
+    to = Restore(call.context, call.jobs, namespace, call.by, at, body.overwrite, body.dry_run)
 
     def work(entry: dict[str, Any]) -> RestoredEntry:
         outside = CALL.set(call)  # This may be another thread.

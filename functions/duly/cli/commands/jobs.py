@@ -65,14 +65,14 @@ class Filters:
             # The API takes one tag. Any others are checked here.
             for job in client.list_jobs(**query):
                 advance([job])
-                if all(_has_tag(job, tag) for tag in tags[1:]):
+                if all(has_tag(job, tag) for tag in tags[1:]):
                     found.append(job)
                 if len(found) == limit:
                     break
         return found
 
 
-def _has_tag(job: Job, tag: str) -> bool:
+def has_tag(job: Job, tag: str) -> bool:
     key, equals, value = tag.partition("=")
     return job["tags"].get(key) == value if equals else key in job["tags"]
 

@@ -16,7 +16,7 @@ from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY
 from duly.core.storage import codec
-from duly.core.storage.rows import ABSENT
+from duly.core.storage.rows import ABSENT, ANY
 
 CHANGE_LOG_DAYS: Final = 400
 """A change can explain behaviour long after the runs around it have expired."""
@@ -200,8 +200,8 @@ def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
     in_flight = next((run for run in runs if run.state == "running"), None)
     unstarted = job.next_due is not None or any(run.waiting and not run.attempts for run in listed)
 
-    # Creation is on the job's row, and has to outlive it.
-    draft.put(replace(creation_of(job), expires_at=_log_expiry(draft)))
+    # Creation is on the job's row, and has to outlive it. A restored job may have been deleted before.
+    draft.put(replace(creation_of(job), expires_at=_log_expiry(draft), revision=ANY))
     _log(draft, action="deleted", by=by)
     draft.release(job.timer)
     draft.release(StoredPayload.key_of(job.ref, job.payload_id) if job.payload_id else None)

@@ -125,6 +125,8 @@ def overtaken_by(run: Run, job: Job | None, restored_at: float | None) -> Reason
         return "deleted"
     if _predates(run, restored_at, by_schedule=job.spec.schedule.recurring):
         return "restored"
+    if job.restored and run.epoch < job.restored.epoch:
+        return "restored"
     if run.epoch != job.epoch and not run.attempts and run.origin != "trigger":
         return job.epoch_cause
     return None

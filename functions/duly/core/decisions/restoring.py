@@ -1,5 +1,7 @@
 """What a backup says of a job beyond its document, and how another deployment carries on from there."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -7,13 +9,15 @@ from duly.core.decisions import attempts, edits, lifecycle, occurrence
 from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Origin, RunState
 from duly.core.model.delivery import Result
-from duly.core.model.job import Job, JobRef
+from duly.core.model.job import Change, Job, JobRef, Restoration
+from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import BY_MAINTENANCE, Attempt, Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.timeline import Timeline
 from duly.core.storage.codec import stored
-from duly.core.storage.rows import ABSENT
+from duly.core.storage.rows import ABSENT, ANY
 
 RUNS_WITH_THE_JOB: Final = 30
 """Each takes up to three of a transaction's 100 writes."""
@@ -36,6 +40,7 @@ class CarriedRun:
     started_at: float | None = None
     attempts: tuple[Attempt, ...] = ()
     spent_attempts: int = 0
+    untaken: int = stored(0, since=3)
     redrives: int = 0
     uncertain: bool = False
     checkpoint: str | None = None
@@ -66,15 +71,57 @@ class Progress:
     """Maintenance was on, so nothing from `next_due` on has run."""
     runs: tuple[CarriedRun, ...] = ()
     """Those that its overlap policy reckons with. They must be there before the job next fires."""
+    as_of: float | None = stored(None, since=3)
+    """Until when this copy of the job could fire."""
+    streak: Streak | None = stored(None, since=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traces:
+    """What the deployment that is restored into knows of a job with that id."""
+
+    job: Job | None
+    """Its row, even if that has expired."""
+    deletion: Change | None
+    """The last time that this very job was deleted here."""
+    last_run: Run | None
+    """The latest of the schedule's runs that this job had, or that another under its id attempted."""
+    runs: Mapping[str, Run]
+    """Those that the backup has too."""
 
 
 _OF_A_JOB: Final = [name for name in Progress.__dataclass_fields__ if name in Job.__dataclass_fields__]
 _OF_A_RUN: Final = [name for name in CarriedRun.__dataclass_fields__ if name in Run.__dataclass_fields__]
 
 
-def progress_of(job: Job, runs: list[Run], now: float, *, stopped: bool) -> Progress:
-    own = {name: getattr(job, name) for name in _OF_A_JOB}
-    return Progress(**own, stopped=stopped, runs=tuple(carried(run, now) for run in runs))
+def progress_of(
+    job: Job, runs: list[Run], streak: Streak | None, maintenance: Maintenance, now: float
+) -> Progress:
+    return Progress(
+        **{name: getattr(job, name) for name in _OF_A_JOB},
+        stopped=maintenance.is_on(now),
+        runs=tuple(carried(run, now) for run in runs),
+        as_of=_as_of(job, maintenance, now),
+        streak=streak if streak and streak.job_uid == job.uid and streak.failures else None,
+    )
+
+
+def _as_of(job: Job, maintenance: Maintenance, now: float) -> float:
+    if maintenance.since is None or not maintenance.is_on(now):
+        return round(now, 3)
+    return max(maintenance.since, (job.restored and job.restored.as_of) or 0)
+
+
+def is_behind(job: Job, progress: Progress, maintenance: Maintenance, now: float) -> bool:
+    """Whether the backup has a later copy of this very job, which has gone on elsewhere."""
+    if job.uid != progress.uid:
+        return False
+    if maintenance.is_on(now) and (progress.as_of or 0) > _as_of(job, maintenance, now):
+        return True
+    # An earlier version may have had a schedule with a later occurrence.
+    if job.next_due is None or job.next_due > (progress.as_of or now) or job.version > progress.version:
+        return False
+    return progress.next_due is None or job.next_due < progress.next_due
 
 
 def carried(run: Run, now: float) -> CarriedRun:
@@ -90,29 +137,70 @@ def restore_job(
     ref: JobRef,
     spec: JobSpec,
     progress: Progress,
+    traces: Traces,
     *,
     paused: bool,
-    over: Job | None,
     excluded: ClosedDays,
     cut_off: int | None,
 ) -> None:
-    """`over` is an expired job that TTL has not yet removed. Before `cut_off`, anything may have run."""
-    own = {name: getattr(progress, name) for name in _OF_A_JOB}
-    revision = over.revision if over else ABSENT
-    job = Job(namespace=ref.namespace, id=ref.id, spec=spec, paused=paused, revision=revision, **own)
+    """Takes the place of any job that has the id. Before `cut_off`, anything may have run."""
+    over, deletion, now = traces.job, traces.deletion, draft.now
+    # Higher than any that this job's runs and log entries have had here.
+    epoch = 1 + max(deletion.sequence if deletion else 0, *((over.epoch, over.changes) if over else (0,)))
+    may_have_run_here = deletion is not None or not progress.stopped
+    since = (progress.as_of or now) if may_have_run_here else now
+    job = Job(
+        **{name: getattr(progress, name) for name in _OF_A_JOB},
+        namespace=ref.namespace,
+        id=ref.id,
+        spec=spec,
+        paused=paused,
+        epoch=epoch,
+        changes=epoch,
+        restored=Restoration(epoch=epoch, as_of=progress.as_of, known_since=since),
+        revision=over.revision if over else ABSENT,
+        timer=over.timer if over else None,
+        payload_id=over.payload_id if over else None,
+    )
     draft.found_job = job if paused else replace(job.under(excluded), look_at=None)
     edits.place_payload(draft, spec.payload)
+    if deletion:
+        # The job's row tells of its creation again.
+        draft.delete(edits.creation_of(job).key, ANY)
     for run in progress.runs[:RUNS_WITH_THE_JOB]:
-        restore_run(draft, run, cut_off, listed=True)
+        restore_run(draft, run, traces.runs.get(run.id), cut_off, listed=True)
+    _pass_what_is_recorded(draft, traces)
     if not paused and cut_off is not None:
         occurrence.skip_due(draft, "restored", _first_to_fire(draft.job, cut_off))
     elif not paused and progress.stopped:
         _catch_up(draft)
+    elif not paused:
+        # History this old has expired, so it cannot show that these did not run.
+        occurrence.skip_due(draft, "restored", int(now - draft.history))
     draft.arm_job()
 
 
-def restore_run(draft: Draft, carried: CarriedRun, cut_off: int | None, *, listed: bool) -> None:
+def _pass_what_is_recorded(draft: Draft, traces: Traces) -> None:
+    """A delete records all that is due, and its log entry outlasts those records."""
+    job, last = draft.job, traces.last_run
+    own = last.last_due if last and last.job_uid == job.uid else 0
+    recorded = max(own, int(traces.deletion.at) if traces.deletion else 0)
+    if job.next_due is not None and job.next_due <= recorded:
+        if not job.spec.schedule.recurring:
+            # It has no record if it was put off after the backup.
+            lifecycle.skip(draft, job.next_due, job.next_due, "restored")
+        draft.update_job(next_due=job.timeline.after(recorded))
+    if last and not own:
+        occurrence.skip_due(draft, "restored", last.last_due + 1)
+
+
+def restore_run(
+    draft: Draft, carried: CarriedRun, found: Run | None, cut_off: int | None, *, listed: bool
+) -> bool:
+    """`found` is this deployment's record of the run. Says whether the backup's has taken its place."""
     job, now = draft.job, draft.now
+    if found and not _is_superseded(found, carried, job):
+        return False
     wake = max(carried.next_attempt_at or now, now)
     run = Run(
         **{name: getattr(carried, name) for name in _OF_A_RUN},
@@ -120,12 +208,13 @@ def restore_run(draft: Draft, carried: CarriedRun, cut_off: int | None, *, liste
         epoch=job.epoch,
         opened_at=now,
         round_started_at=None if carried.age is None else round(wake - carried.age, 3),
+        revision=found.revision if found else ABSENT,
+        timer=found.timer if found else None,
     )
-    if run.key in draft.taken:
-        return
     if run.timeline:
         run = lifecycle.ending_at(run, run.last_due, run.timeline)
-    if cut_off is not None and (carried.next_attempt_at or 0) < cut_off:
+    may_have_expired = not found and (job.restored is None or job.restored.known_since < now - draft.history)
+    if may_have_expired or (cut_off is not None and (carried.next_attempt_at or 0) < cut_off):
         _give_up(draft, run)
     elif run.state == "running":
         attempts.end(draft, run, Result("lost", detail="it was in flight when the backup was made"))
@@ -133,6 +222,30 @@ def restore_run(draft: Draft, carried: CarriedRun, cut_off: int | None, *, liste
         draft.arm(run, wake)
     if listed:
         draft.update_job(unfinished=(*draft.job.unfinished, run.id))
+    return True
+
+
+def _is_superseded(found: Run, carried: CarriedRun, job: Job) -> bool:
+    """It dates from before the job's restore, and has got no further than the backup's."""
+    if job.restored is None or found.epoch >= job.restored.epoch or found.redrives > carried.redrives:
+        return False
+    further = found.attempt_count > (carried.attempts[-1].number if carried.attempts else 0)
+    stranded = found.waiting or found.reason in ("deleted", "restored") or found.redrives < carried.redrives
+    # An attempt that was in flight then has since had an outcome, which only this record knows.
+    settled = carried.state == "running" and found.attempt_count == carried.attempts[-1].number
+    return stranded and not (further or settled or found.state == "running")
+
+
+def restore_streak(draft: Draft, progress: Progress, found: Streak) -> None:
+    """So that a job which was reported as failing is reported as recovered."""
+    if found.job_uid == progress.uid and found.at >= (progress.as_of or 0):
+        return
+    if progress.streak:
+        at, expires_at = max(draft.now, found.at), math.ceil(draft.now + 2 * draft.history)
+        here = replace(progress.streak, job=found.job, revision=found.revision, last_event=found.last_event)
+        draft.put(replace(here, at=at, expires_at=expires_at))
+    elif found.revision:
+        draft.delete(found.key, found.revision)
 
 
 def _give_up(draft: Draft, run: Run) -> None:
@@ -153,9 +266,6 @@ def _catch_up(draft: Draft) -> None:
     if job.next_due is None or job.fire_at(job.next_due) >= draft.now:
         return
     last = max(job.next_due, job.timeline.latest(_first_to_fire(job, draft.now)) or 0)
-    if not job.spec.schedule.recurring:
-        draft.update_job(excused_until=draft.now)
-        return
     oldest = max(job.next_due, job.timeline.nth_latest(last, job.spec.catch_up_limit) or 0)
     if oldest > job.next_due:
         too_many = job.timeline.latest(oldest - 1) or job.next_due

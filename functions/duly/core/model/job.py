@@ -41,6 +41,18 @@ def time_stamp(due: int) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Restoration:
+    """How a job came here from a backup."""
+
+    epoch: int
+    """Runs from an earlier epoch belong to a copy of the job that this one has replaced."""
+    as_of: float | None = None
+    """Until when the backup's copy could fire."""
+    known_since: float
+    """None of the backup's unfinished runs ended here before this time."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job(Record):
     namespace: str
     id: str
@@ -74,6 +86,7 @@ class Job(Record):
     created_by: str
     edited_at: float | None = None
     rescheduled_at: float | None = None
+    restored: Restoration | None = stored(None, since=3)
     declared: bool = stored(False, since=3)
     """A jobs file or a stack has sent it, and will again."""
     requests: tuple[str, ...] = stored((), since=3)

@@ -1,39 +1,46 @@
 """Reading jobs and runs for a backup, and putting them back. Putting one back twice changes nothing."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Final
 
-from duly.core.decisions import lifecycle, restoring
+from duly.core.decisions import edits, lifecycle, restoring
 from duly.core.decisions.conditions import Conditions
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.restoring import CarriedRun, Progress
+from duly.core.decisions.restoring import CarriedRun, Progress, Traces
 from duly.core.errors import WrongState
-from duly.core.model.job import Job, JobRef
+from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
+from duly.core.model.namespace.origins import Origins
 from duly.core.model.namespace.signing_keys import SigningKeys
+from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.engine.operations import maintenance
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.listing import live_records
+from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Page
 from duly.wire.backups import Restored
 
+_STOPS_KEPT: Final = 20
+
 
 def jobs_to_save(
     context: Context, jobs: Jobs, namespace: str, *, limit: int, after: str | None
 ) -> Page[tuple[Job, Progress], str]:
     now = context.clock.now()
-    stopped = maintenance.read(context, namespace).is_on(now)
+    stop = maintenance.read(context, namespace)
 
     def with_progress(job: Job) -> tuple[Job, Progress]:
         runs = [run for run in reads.listed_runs(context, job) if run and _goes_on(context, run, job)]
-        return job, restoring.progress_of(job, runs, now, stopped=stopped)
+        streak = context.table.refresh_or_reset(Streak(job=job.ref))
+        return job, restoring.progress_of(job, runs, streak, stop, now)
 
     page = jobs.list(namespace, limit=limit, after=after)
     return Page(context.parallel.map(with_progress, page.items), page.next)
@@ -56,11 +63,18 @@ def _goes_on(context: Context, run: Run, job: Job) -> bool:
     return run.unfinished and not lifecycle.overtaken_by(run, job, context.settings.restored_at)
 
 
-def _is_behind(job: Job, spec: JobSpec, progress: Progress, now: float) -> bool:
-    """Whether the job has yet to fire an occurrence that the backup's copy of it has passed."""
-    if job.next_due is None or (job.uid, job.spec.schedule) != (progress.uid, spec.schedule):
-        return False
-    return job.next_due <= now and (progress.next_due is None or job.next_due < progress.next_due)
+def _traces(context: Context, ref: JobRef, progress: Progress, job: Job | None) -> Traces:
+    table, uid = context.table, progress.uid
+    changes = table.each(Change, Change.newest_first(ref))
+    runs = table.each(Run, Run.due_between(ref, progress.next_due, None, descending=True), page_size=10)
+    scheduled = (run for run in runs if run.origin == "schedule" and (run.job_uid == uid or run.attempts))
+    rows = table.rows(Run.key_of(ref, run.id) for run in progress.runs[: restoring.RUNS_WITH_THE_JOB])
+    return Traces(
+        job=job,
+        deletion=next((each for each in changes if (each.action, each.job_uid) == ("deleted", uid)), None),
+        last_run=None if progress.next_due is None else next(scheduled, None),
+        runs={run.id: run for run in map(Run.from_row, rows.values())},
+    )
 
 
 def put_signing_keys(context: Context, keys: SigningKeys) -> None:
@@ -79,54 +93,84 @@ class Restore:
     by: str
     cut_off: int | None
     overwrite: bool
+    dry_run: bool = False
 
     def put(self, found: object, wanted: object, write: Callable[[], object]) -> Restored:
         """Writes one thing, unless it is there already. `found` is None if nothing has its name."""
+        result = self._result(found, wanted)
+        if result != "unchanged" and not self.dry_run:
+            write()
+        return result
+
+    def _result(self, found: object, wanted: object) -> Restored:
         if found == wanted:
             return "unchanged"
         if found is not None and not self.overwrite:
             raise WrongState("A different one has this name. To replace it, restore with overwrite.")
-        write()
         return "created" if found is None else "replaced"
 
+    def origins(self, stops: dict[str, str]) -> Restored:
+        def decide(draft: Draft) -> Restored:
+            found = self.context.table.refresh_or_reset(Origins(namespace=self.namespace))
+            latest = dict(sorted((found.stops | stops).items())[-_STOPS_KEPT:])
+            if latest == found.stops:
+                return "unchanged"
+            draft.put(replace(found, stops=latest))
+            return "replaced" if found.revision else "created"
+
+        return transact(self.context, self.namespace, decide, dry_run=self.dry_run)
+
     def job(self, id: str, spec: JobSpec, progress: Progress, *, paused: bool) -> Restored:
-        ref = JobRef(self.namespace, id)
-        job = reads.live_job(self.context, ref)
-        if job and _is_behind(job, spec, progress, self.context.clock.now()):
-            raise WrongState(
-                "This deployment has an earlier copy of the job, which would repeat what has run since. "
-                "Do not let it fire: restore into a deployment that has never had the job."
-            )
-        found = job and (job.uid, reads.whole_spec(self.context, job))
+        context, ref = self.context, JobRef(self.namespace, id)
 
-        def write() -> None:
-            if job and job.uid == progress.uid:
-                # It has been edited since. It keeps its place, as going back would run occurrences again.
-                self.jobs.put(ref, spec, by=self.by, conditions=Conditions(job.version))
-                return
+        def decide(draft: Draft) -> tuple[Restored, Job | None]:
+            """Also gives the job if it is only to be edited."""
+            row = context.table.get(Job, ref.key)
+            job = row if row and not row.expired(draft.now) else None
+            found = job and (job.uid, reads.whole_spec(context, job))
+            result: Restored = "replaced"
+            if job and restoring.is_behind(
+                job, progress, maintenance.read(context, ref.namespace), draft.now
+            ):
+                edited_here = job.version > progress.version or job.updated_at > (progress.as_of or math.inf)
+                if edited_here and found != (progress.uid, spec) and not self.overwrite:
+                    raise WrongState(
+                        "It has been edited here, and has run elsewhere since. Restore with overwrite "
+                        "before it fires here, or it will repeat those runs."
+                    )
+            elif (result := self._result(found, (progress.uid, spec))) == "unchanged":
+                return result, None
+            elif job and job.uid == progress.uid:
+                return result, job
             self.jobs.check_target(ref, spec)
-            if job:
-                self.jobs.delete(ref, by=self.by, if_version=job.version)
-            transact(self.context, self.namespace, partial(self._create, ref, spec, progress, paused))
+            if job and job.uid != progress.uid:
+                # In the same commit, so that a restore which fails has deleted nothing.
+                draft.found_job = job
+                edits.delete(draft, (), self.by)
+            self._place(draft, ref, spec, progress, _traces(context, ref, progress, row), paused=paused)
+            return result, None
 
-        result = self.put(found, (progress.uid, spec), write)
+        result, edited = transact(context, self.namespace, decide, dry_run=self.dry_run)
+        if edited:
+            # It keeps its place, as going back would run occurrences again.
+            self.jobs.put(ref, spec, by=self.by, conditions=Conditions(edited.version), dry_run=self.dry_run)
+        if not self.dry_run:
+            note_in_use(context, self.namespace)
         for run in progress.runs[restoring.RUNS_WITH_THE_JOB :]:
             self.run(run, listed=True)
         return result
 
-    def _create(self, ref: JobRef, spec: JobSpec, progress: Progress, paused: bool, draft: Draft) -> None:
+    def _place(
+        self, draft: Draft, ref: JobRef, spec: JobSpec, progress: Progress, traces: Traces, *, paused: bool
+    ) -> None:
         context = self.context
-        over = context.table.get(Job, ref.key)
-        if over and not over.expired(draft.now):
-            if over.uid != progress.uid:
-                raise WrongState("Someone has just created a job with this id. Repeat the restore.")
-            return  # Restored by an earlier try whose reply was lost.
         closed = reads.closed_days(context, ref.namespace, spec.schedule)
         restoring.restore_job(
-            draft, ref, spec, progress, paused=paused, over=over, excluded=closed, cut_off=self.cut_off
+            draft, ref, spec, progress, traces, paused=paused, excluded=closed, cut_off=self.cut_off
         )
         index = reads.cached(context, JobIndex(namespace=ref.namespace))
         draft.update_job(listed_in=index.partition_for(ref.id))
+        restoring.restore_streak(draft, progress, context.table.refresh_or_reset(Streak(job=ref)))
 
     def run(self, run: CarriedRun, *, listed: bool = False) -> Restored:
         context, ref = self.context, JobRef(self.namespace, run.job_id)
@@ -134,11 +178,13 @@ class Restore:
         def decide(draft: Draft) -> Restored:
             job = draft.found_job = reads.live_job(context, ref)
             if job is None or job.uid != run.job_uid:
+                if self.dry_run:
+                    return "created"  # As its job would have been.
                 raise WrongState(f"Its job, {ref.id}, has not been restored. Put that right, and repeat.")
-            if context.table.row(Run.key_of(ref, run.id)):
-                return "unchanged"
+            found = context.table.get(Run, Run.key_of(ref, run.id))
             draft.check(job.key, job)
-            restoring.restore_run(draft, run, self.cut_off, listed=listed)
-            return "created"
+            if not restoring.restore_run(draft, run, found, self.cut_off, listed=listed):
+                return "unchanged"
+            return "replaced" if found else "created"
 
-        return transact(context, self.namespace, decide)
+        return transact(context, self.namespace, decide, dry_run=self.dry_run)
