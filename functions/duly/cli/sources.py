@@ -8,12 +8,18 @@ import typer
 
 from duly.cli.options import option
 from duly.cli.output.terminal import Failure, counted, error
+from duly.cli.task_source import TaskSource, names_tasks
 from duly.core.suggestions import did_you_mean
 from duly.formats import jobsfile
 from duly.formats.jobsfile import Source
 from duly.wire.named import NAMED_KINDS
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="YAML or JSON, - for standard input, or tasks as in app.tasks:tasks."
+    ),
+]
 Vars = Annotated[
     list[str] | None, option("--var", metavar="NAME=VALUE", help="Set one of a file's vars. Repeatable.")
 ]
@@ -41,7 +47,9 @@ def read_sources(paths: Sequence[str], settings: Sequence[str] | None) -> list[S
             raise Failure("--var: give a name, = and a value, as in --var HOST=example.com")
         if given.setdefault(name, value) != value:
             raise Failure(f"--var: {name} is given twice; keep one")
-    sources = [jobsfile.load(path, given) for path in dict.fromkeys(paths)]
+    sources = [
+        TaskSource(path) if names_tasks(path) else jobsfile.load(path, given) for path in dict.fromkeys(paths)
+    ]
     declared = [name for source in sources for name in source.variables]
     for name in given:
         if name not in declared:

@@ -7,9 +7,10 @@ import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Final, Self
+from functools import partial
+from typing import TYPE_CHECKING, Final, Self
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -26,6 +27,9 @@ from duly.testing.answers import Answer, Reply, result_for
 from duly.testing.deployment import Deployment
 from duly.testing.ports import VirtualClock
 from duly.testing.targets import Delivery, stand_in_targets
+
+if TYPE_CHECKING:
+    from duly.tasks import Tasks
 
 __all__ = ["Delivery", "Reply", "Sandbox"]
 
@@ -71,11 +75,20 @@ class Sandbox:
         )
         self._gateway = Gateway(*(api.resolve for api in apis))
         self._advancing = self._closed = False
-        self._stop_serving = in_process.serve(self.url, self._serve)
+        self._receivers: dict[str, Handler] = {}
+        self._closing = ExitStack()
+        self._closing.callback(in_process.serve(self.url, self._serve))
 
     @property
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._clock.time, UTC)
+
+    def serve(self, tasks: "Tasks") -> None:
+        """Until it closes, `tasks` schedules here and its functions run here. Applies the recurring ones."""
+        self._closing.enter_context(tasks.connected_to(self.client, self._clock))
+        self._receivers[tasks.url] = partial(_run_task, tasks)
+        for job_id, job in tasks.recurring_jobs().items():
+            self.client.put_job(job_id, job | {"managed_by": tasks.label})
 
     def advance(self, duration: Duration = 0) -> list[Delivery]:
         """Lets time pass, as in `advance("3d")`. Returns the deliveries made meanwhile."""
@@ -94,7 +107,7 @@ class Sandbox:
 
     def close(self) -> None:
         self._closed = True
-        self._stop_serving()
+        self._closing.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,7 +146,16 @@ class Sandbox:
         self.deliveries.append(delivery)
         self._made.append(delivery)
         answer = None if delivery.target["type"] == "noop" else self.answer
+        answer = self._receivers.get(delivery.target.get("url", ""), answer)
         return result_for(_ask(answer, delivery) if callable(answer) else answer, self._clock.time)
+
+
+def _run_task(tasks: "Tasks", delivery: Delivery) -> Answer:
+    answer = tasks.receive(delivery.body, delivery.headers)
+    result = (answer.rest and answer.rest()) or answer
+    if isinstance(result.error, AssertionError):
+        raise result.error
+    return answer
 
 
 def _ask(handler: Handler, delivery: Delivery) -> object:

@@ -1,0 +1,1 @@
+"""A Django app, which test_tasks.py copies into a new project."""
