@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import IO, Annotated, Any, cast
@@ -11,7 +12,7 @@ from duly.cli.commands.jobs import has_tag
 from duly.cli.options import Commands, Common, DryRun, option, read_flag
 from duly.cli.output import views
 from duly.cli.output.terminal import Failure, counted, error, progress, reading, some_of, table, warn
-from duly.client import Client
+from duly.client import Client, Conflict
 from duly.client.types import BackupEntry
 from duly.core.schedule.times import format_time, parse_instant, parse_time
 from duly.formats import backup_file
@@ -193,7 +194,8 @@ class _Work:
         active = [id for id, state in jobs.items() if state == "active"]
         if not self.dry_run:
             for run in runs:
-                client.cancel_run(run["job_id"], run["id"])
+                with suppress(Conflict):  # It has ended with an earlier run of its catch-up.
+                    client.cancel_run(run["job_id"], run["id"])
             for id in active:
                 client.pause_job(id, note="It was finished or deleted in the deployment that it moved to.")
         if stopped := sorted({*active, *(run["job_id"] for run in runs)}):
