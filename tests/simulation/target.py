@@ -99,6 +99,8 @@ class _Worker:
 
     def run(self, name):
         arrival, scheduler, weather = self._arrival, self._cluster.scheduler, self._cluster.weather
+        if weather.strikes("no_worker_free"):
+            scheduler.sleep(weather.random.uniform(5, 120))
         if not (run := self._call("start", worker=name)):
             return
         work = [scheduler.now, scheduler.now]

@@ -38,6 +38,7 @@ TARGET_FAULTS = {
     "worker_dies": 0.3,
     "worker_stalls": 0.3,
     "worker_doubled": 0.5,
+    "no_worker_free": 0.4,
 }
 AWS_FAULTS = STORE_FAULTS | QUEUE_FAULTS | COMPUTE_FAULTS | INCIDENTS
 

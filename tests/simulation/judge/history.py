@@ -168,6 +168,21 @@ class History:
         }
 
     @cached_property
+    def untaken(self):
+        """The run id and number of each attempt which is recorded as taken by no worker."""
+        return {
+            (id, attempt.number)
+            for id, stored in self.stored.items()
+            for _, run in stored
+            for attempt in run.attempts
+            if attempt.lacking == "worker"
+        }
+
+    def counted(self, run, number):
+        """How many of the run's attempts up to that one count towards `max_attempts`."""
+        return sum((run.id, each) not in self.untaken for each in range(run.spent_attempts + 1, number + 1))
+
+    @cached_property
     def redrives(self):
         """Each request for one run. A bulk redrive that got no answer may have taken any that was failed."""
         requests = self.asked("redrive")

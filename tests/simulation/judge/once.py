@@ -134,7 +134,7 @@ def repeats_are_justified(job):
         so_far, faultless = Counter(), job.plan.aws_is_sound and not job.plan.rates
         arrivals.sort(key=lambda arrival: arrival.delivery.attempt)
         for arrival in arrivals:
-            so_far[arrival.delivery.redrives] += 1
+            so_far[arrival.delivery.redrives] += (id, arrival.delivery.attempt) not in job.untaken
             limit = 1 if faultless else job.version_of(arrival).spec.retry.max_attempts
             if so_far[arrival.delivery.redrives] > limit:
                 yield f"{id} was delivered more than {limit} times"
@@ -158,7 +158,8 @@ def _may_repeat(job, earlier, later):
 def attempts_are_limited(job):
     """Those that never reached the target count too."""
     for (id, number), (started, run) in job.leases.items():
-        if all(number - run.spent_attempts > spec.retry.max_attempts for spec in job.specs(started, started)):
+        counted = job.counted(run, number - 1) + 1
+        if all(counted > spec.retry.max_attempts for spec in job.specs(started, started)):
             yield f"{id}/{number} is past the job's max_attempts"
 
 
@@ -178,6 +179,10 @@ def results_are_the_attempts_own(job):
             arrival = log.get(label)
             if attempt.outcome in ("succeeded", "accepted", "error"):
                 right = arrival and attempt.outcome in arrival.said and attempt.detail == label
+            elif attempt.lacking == "worker":
+                started, _ = job.leases[id, number]
+                asked_for = any(spec.start_required for spec in job.specs(started, started))
+                right = asked_for and not (arrival and arrival.work)
             else:
                 right = attempt.outcome != "unreachable" or arrival is None
             if not right or (arrival and arrival.heard not in ([], [attempt.outcome])):

@@ -28,7 +28,7 @@ def nothing_is_early(job):
         earliest = run.due_at if asked_for or run.paced else run.fire_at
         if min(started, arrival.at) < max(earliest, arrival.delivery.due_at) - job.skew:
             yield f"{arrival.label} started {earliest - started:.3f} s early"
-        if run.attempt_count > run.spent_attempts + 1:
+        if run.attempt_count > run.spent_attempts + 1 and (run.id, run.attempt_count - 1) not in job.untaken:
             waited = started - run.attempts[-2].ended_at + job.skew
             failed = next(
                 at

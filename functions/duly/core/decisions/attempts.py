@@ -168,10 +168,6 @@ def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason 
     return None
 
 
-def may_have_taken_effect(run: Run) -> bool:
-    return run.uncertain
-
-
 def _is_unknown(attempt: Attempt) -> bool:
     killed = attempt.outcome == "error" and was_killed(attempt.exit_code or 0)
     return killed or attempt.outcome in UNKNOWN_OUTCOMES

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Final
 
 from duly.core.decisions import backfill, lifecycle, occurrence, overlap
-from duly.core.decisions.attempts import may_have_taken_effect
 from duly.core.decisions.backfill import Plan, Stretch
 from duly.core.decisions.draft import Draft
 from duly.core.errors import Invalid, NotFound, Refusal, WrongState
@@ -150,7 +149,7 @@ class Runs:
                 raise WrongState(f"The run is still {run.state}. Wait for it to end, or cancel it first.")
             if only_failed and run.state != "failed":
                 raise WrongState("The run is no longer failed, so it was left as it is.")
-            if may_have_taken_effect(run) and not force:
+            if run.uncertain and not force:
                 doubt = "succeeded" if run.state == "succeeded" else "may have taken effect"
                 raise WrongState(
                     f"The run {doubt}, so a redrive could do its work twice. Set force to do it anyway."
