@@ -11,11 +11,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from duly import Client, DulyError
 from duly.client.aws import open_session
-from tests.bench import parts, systems
+from tests.bench import parts, systems, tasks
 from tests.bench.figures import with_block
 
 PAGE, PLOT = Path("docs/performance.md"), Path("docs/images/lag.svg")
-MEASURED = ("lag", "work", "stored", "bursts")
+MEASURED = ("lag", "work", "stored", "bursts", "tasks")
 SIMULATED = ("capacity", "neighbours", "million", "creates")
 _SIZES = {
     "rate": "jobs a second in the steady load",
@@ -67,6 +67,8 @@ def _local(options, sizes):
             if options.write:
                 PLOT.write_text(plot)
             yield name, text
+        elif name == "tasks":
+            yield name, tasks.report()
         elif name in SIMULATED:
             from tests.bench import capacity  # It starts Node.js for the CDK, which the others do without.
 
@@ -82,7 +84,7 @@ def _read(arguments):
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__, allow_abbrev=False)
     names = (*MEASURED, *SIMULATED)
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {', '.join(names)}; else the first four"
+        "parts", nargs="*", metavar="PART", help=f"of {', '.join(names)}; else the first five"
     )
     parser.add_argument("--peers", action="store_true", help="put the same loads on APScheduler and Temporal")
     parser.add_argument("--write", action="store_true", help=f"put the results in {PAGE}")
