@@ -165,6 +165,19 @@ def test_a_trigger_repeated_after_a_lost_reply_makes_one_run(site, page, visit):
     assert [run["origin"] for run in site.runs("rare")] == ["trigger"]
 
 
+def test_a_restart_repeated_after_a_lost_reply_happens_once(site, page, visit):
+    site.put("later", {"delay": "3d"}, payload={"order": 12345678901234567891})
+    site.lose_next_reply("PUT", "/later")
+    visit("default/jobs/later")
+    press(page, "Restart")
+    confirm(page, "Restart")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text("no reply")
+    confirm(page, "Restart")
+    expect(page.get_by_text("Restarted later.")).to_be_visible()
+    job = site.call("GET", "jobs/later")
+    assert (job["version"], job["payload"]) == (2, {"order": 12345678901234567891})
+
+
 def test_a_failed_run_that_may_have_taken_effect_is_redriven_only_after_a_confirmation(site, page, visit):
     site.put("safe", ONCE, REJECTED)
     site.put("doubtful", ONCE, TIMEOUT, retry={"max_attempts": 1})

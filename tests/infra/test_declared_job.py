@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from duly.core.schedule.times import DAY
 from duly.handlers import api, declared_job, wiring
 from tests.support.api import Service, job
 from tests.support.receiver import Receiver
@@ -29,7 +30,7 @@ def service(monkeypatch):
 
 @pytest.fixture
 def send(service, cloudformation):
-    def send(kind, document=None, logical_id="Nightly", **properties):
+    def send(kind, document=None, logical_id="Nightly", old=None, **properties):
         event = {
             "RequestType": kind,
             "ResponseURL": f"{cloudformation.url}/",
@@ -43,6 +44,8 @@ def send(service, cloudformation):
                 **properties,
             },
         }
+        if old:
+            event["OldResourceProperties"] = event["ResourceProperties"] | {"Job": json.dumps(old)}
         before = len(cloudformation.arrivals())
         declared_job.handler(event, None)
         (reply,) = cloudformation.arrivals()[before:]
@@ -67,6 +70,30 @@ def test_a_job_is_created_updated_and_deleted_in_the_stacks_name(service, send):
 def test_a_request_that_comes_twice_succeeds_twice(send, kind):
     send("Create")
     assert [send(kind)["Status"], send(kind)["Status"]] == ["SUCCESS", "SUCCESS"]
+
+
+FINITE = [{"delay": "10s"}, {"every": "10s", "count": 1}, {"at": "2027-06-01T08:00:10Z"}]
+
+
+@pytest.mark.parametrize("schedule", FINITE)
+@pytest.mark.parametrize("declared", [True, False], ids=["kept", "expired"])
+def test_an_update_never_repeats_finished_work(service, send, schedule, declared):
+    old = job(schedule=schedule)
+    send("Create", old) if declared else service.put("jobs/nightly", old)
+    service.world.advance(30)
+    for owner in ("a", "b"):
+        service.world.outage(400 * DAY)
+        assert send("Update", old | {"owner": owner}, old=old)["Status"] == "SUCCESS"
+    assert (service.world.delivered("nightly"), service.world.timers()) == ([10], [])
+
+
+@pytest.mark.parametrize(("schedule", "purge"), [({"delay": "1h"}, "false"), ({"every": "1h"}, "true")])
+def test_an_update_brings_back_a_job_that_someone_deleted(service, send, schedule, purge):
+    old = job(schedule=schedule)
+    send("Create", old)
+    service.delete("jobs/nightly", purge=purge)
+    send("Update", old | {"owner": "a"}, old=old)
+    assert service.get("jobs/nightly")["state"] == "active"
 
 
 def test_an_update_keeps_an_operators_pause(service, send):

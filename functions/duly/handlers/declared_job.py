@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any, Final
 from urllib.parse import quote, urlencode
 
+from duly.api.inputs.jobspec import read_spec
 from duly.core.errors import Refusal, WrongState
 from duly.core.model.namespace.declaration import Declaration
+from duly.core.schedule.timeline import Timeline
 from duly.core.storage.rows import ANY
 from duly.engine.store.transactions import transact
 from duly.handlers import api, custom_resource, wiring
@@ -51,9 +53,14 @@ def _has_finished(event: Mapping[str, Any], job: "_Resource") -> bool:
     old, new = event.get("OldResourceProperties"), event["ResourceProperties"]
     if not old or any(old[name] != new[name] for name in ("Namespace", "Id")):
         return False
+    document = _document(new)
+    schedule = read_spec(document).schedule
+    now = wiring.context().clock.now()
+    can_be_over = schedule.is_repeatable or Timeline.set_at(schedule, now).after(now) is None
+    if not can_be_over or document["schedule"] != _document(old)["schedule"]:
+        return False
     log = job.call("GET", below="/changes")
-    was_deleted = bool(log and log["items"] and log["items"][0]["action"] == "deleted")
-    return not was_deleted and _document(old)["schedule"] == _document(new)["schedule"]
+    return not (log and log["items"] and log["items"][0]["action"] == "deleted")
 
 
 def _apply_named(event: Mapping[str, Any], named: "_Resource") -> None:

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from duly import Callback, Client
-from duly.client import NotFound, OutcomeUnknown, ServerError, Throttled, Unreachable
+from duly.client import Conflict, NotFound, OutcomeUnknown, ServerError, Throttled, Unreachable
 from duly.core.model.delivery import Result
 from duly.engine.operations.jobs import Jobs
 from duly.loopback import LoopbackServer, Response, listen, problem
@@ -40,6 +40,32 @@ def test_a_conditional_put_is_not_refused_by_its_own_first_try(duly):
     assert duly.client.put_job("a", job(), if_absent=True)["version"] == 1
     duly.lose_reply("PUT")
     assert duly.client.put_job("a", job(owner="ops"), if_version=1)["version"] == 2
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_a_delay_that_runs_before_its_lost_reply_is_missed_runs_once(duly, restart, in_batch):
+    duly.lose_reply("POST" if in_batch else "PUT", then=lambda: duly.world.advance(5))
+    if in_batch:
+        assert duly.client.batch({"a": job(delay=1)}, restart=restart)[0]["error"] is None
+    else:
+        assert duly.client.put_job("a", job(delay=1), restart=restart)["state"] == "done"
+    duly.world.advance(5)
+    assert duly.world.delivered("a") == [1]
+
+
+def test_a_lost_reply_does_not_hide_that_a_delay_had_already_run(duly):
+    duly.client.put_job("a", job(delay=1))
+    duly.world.advance(5)
+    duly.lose_reply("PUT")
+    with pytest.raises(Conflict):
+        duly.client.put_job("a", job(delay=1))
+
+
+def test_a_copy_is_not_made_stale_by_its_own_first_try(duly):
+    copy = duly.client.put_job("a", job())
+    duly.lose_reply("PUT")
+    assert duly.client.put_job("a", copy | {"owner": "ops"})["version"] == 2
 
 
 def test_a_conditional_patch_whose_reply_is_lost_says_so(duly):

@@ -5,6 +5,7 @@ import { offerBackfill } from "./backfill.js";
 import { offerDelete } from "./deletion.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
+import { stringify } from "./json.js";
 import { unfinished } from "./runs.js";
 import { link, runLink } from "./routes.js";
 import { count, localText } from "./time.js";
@@ -39,6 +40,7 @@ export function jobButtons(view, job) {
     h("a.button", { href: link(job.namespace, `edit/${job.id}`) }, icon("pencil"), "Edit"),
     button("Delete", () => offerDelete(view, job), { symbol: "bin" }),
     recurs && button("Backfill", () => offerBackfill(view, job), { symbol: "clock" }),
+    "delay" in job.schedule && button("Restart", () => restart(view, job), { symbol: "retry" }),
     job.state !== "done" && button(label, () => toggle(view, job, label, verb), { symbol, key: "toggle" }),
     button("Run now", () => trigger(view, job), { symbol: "play", kind: "primary" }),
   ];
@@ -58,6 +60,21 @@ function toggle(view, job, label, verb) {
     async act() {
       await toJob(job, verb, { body: { note: note.value.trim() || undefined } });
       toast(`${label}d ${job.id}.`);
+      view.changed();
+    },
+  });
+}
+
+function restart(view, job) {
+  const headers = { "Idempotency-Key": crypto.randomUUID() };
+  const options = { query: { restart: true }, body: stringify(job), headers };
+  ask({
+    title: `Restart ${job.id}?`,
+    content: h("p", "Its delay is counted from now. A run that is waiting to start or to retry is cancelled."),
+    yes: "Restart",
+    async act() {
+      await call("PUT", path(job.namespace, "jobs", job.id), options);
+      toast(`Restarted ${job.id}.`);
       view.changed();
     },
   });

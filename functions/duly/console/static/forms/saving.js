@@ -71,6 +71,8 @@ export async function check(namespace, job, found, stored) {
     const isNews = (/** @type {FieldError} */ error) =>
       !aside.has(partOf(error)) || (cron && error.field === "schedule.cron");
     const more = item.error?.errors.filter(isNews) ?? [];
+    // A finished job has this id, which is for the caller to say.
+    if (item.status === 409) return { errors, item };
     if (item.status === 412 || (item.error && !more.length && !errors.length)) throw refusalIn(item);
     errors.push(...more);
     if (!more.length || round === MOST_CHECKS) return { errors, item };

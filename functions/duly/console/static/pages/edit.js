@@ -168,7 +168,7 @@ class Editor {
       const [, field, detail] = /^([\w.]+): (there is no .*)/.exec(warning) ?? [];
       if (field in this.#form.changes) errors.push({ field, detail });
     }
-    if (existing && !errors.length && !item.changed)
+    if (existing && !errors.length && !item.error && !item.changed)
       return this.#finish(existing, `${existing.id} has already been created, exactly like this.`);
     this.#form.complain(existing ? [this.#taken(existing), ...errors] : errors);
     if (existing || errors.length) return;
