@@ -71,7 +71,7 @@ def put(client: Client, job_id: str, fields: Mapping[str, Any], payload: object)
             if run["state"] in ("pending", "retrying") and run["due_at"] != job["next_due_at"]:
                 with suppress(Conflict):
                     client.cancel_run(job_id, run["id"])
-    elif job["state"] == "done" and not {"at", "delay"} & schedule.keys():
+    elif not {"at", "delay"} & schedule.keys() and job["state"] == "done":
         # An edit carries a spent count over.
         client.delete_job(job_id, missing_ok=True)
         job = client.put_job(job_id, spec)

@@ -3,6 +3,7 @@ from types import ModuleType
 from uuid import uuid4
 
 import pytest
+from fastapi import FastAPI
 
 from tests.support.recipes import blocks
 
@@ -36,6 +37,16 @@ def test_the_reminder_passes_the_pages_own_test(box, recipe):
     app = recipe("Testing")
     app.test_a_trial_is_reminded_after_three_days(box)
     assert len(app.sent_emails) == 1
+
+
+def test_the_readmes_task_runs(box, monkeypatch):
+    monkeypatch.setenv("DULY_URL", box.url)
+    emails = []
+    names = {"app": FastAPI(), "send_email": lambda *email: emails.append(email)}
+    exec(blocks("Duly", page="README.md")[0], names)
+    box.serve(names["tasks"])
+    box.advance("3d")
+    assert emails == [("ann@example.com", "Your trial ends soon")]
 
 
 def test_invoices_go_out_on_weekdays(box, recipe):
