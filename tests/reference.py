@@ -5,6 +5,7 @@ It expects valid input, and zones whose offsets are whole minutes.
 """
 
 import calendar
+import re
 from datetime import date, datetime, timedelta
 from functools import cache
 from importlib.resources import files
@@ -45,23 +46,29 @@ def occurrences(
     spent: int = 0,
     on_excluded: str = "skip",
     is_closed=None,
+    business_day: int | None = None,
+    short_month: str = "skip",
 ) -> list[int]:
     """Every due time from `first` to `last`, both included, of a schedule that was set at `anchor`.
 
     A rule is a bare one with a `start` on a whole minute. Moves take the times from `first` to `last`
-    wherever `is_closed(date)` sends them.
+    wherever `is_closed(date)` sends them. For a business day, it must close the weekend too.
     """
     if count is not None:
         since, left = max(start or 0, counted_from or 0) or anchor, max(count - spent, 0)
         kind = {"cron": cron, "every": every, "rrule": rrule, "timezone": timezone, "dst_gap": dst_gap}
+        kind |= {"business_day": business_day, "short_month": short_month, "is_closed": is_closed}
         counted = occurrences(since, last, anchor=anchor, start=start, **kind)[:left]
         if len(counted) == left:
             last = counted[-1] if left else min(since - 1, last)
+    or_last = short_month == "last"
     if rrule is not None:
-        line = RuleLine(rrule, wall_clock(start, timezone), wall_clock(last, timezone) + 180 * MINUTE)
+        line = RuleLine(
+            rrule, wall_clock(start, timezone), wall_clock(last, timezone) + 180 * MINUTE, or_last
+        )
         times = _cron_times(line, timezone, dst_gap, first, last)
     elif cron is not None:
-        times = _cron_times(Line(cron), timezone, dst_gap, first, last)
+        times = _cron_times(Line(cron, or_last), timezone, dst_gap, first, last)
     elif every is not None:
         times = list(range(anchor + every if start is None else start, last + 1, every))
     else:
@@ -69,11 +76,20 @@ def occurrences(
     times = [
         t for t in times if first <= t <= last and (start is None or t >= start) and (end is None or t <= end)
     ]
+    if business_day:
+        dates = {t: wall_clock(t, timezone).date() for t in times}
+        return [t for t in times if _is_business_day(dates[t], business_day, is_closed, or_last)]
     return (
         times
         if on_excluded == "skip"
         else sorted({_moved(t, timezone, on_excluded, is_closed) for t in times})
     )
+
+
+def _is_business_day(day: date, number: int, is_closed, or_last: bool) -> bool:
+    month = [day.replace(day=n) for n in range(1, calendar.monthrange(day.year, day.month)[1] + 1)]
+    open_days = [each for each in month if not is_closed(each)][:: 1 if number > 0 else -1][: abs(number)]
+    return open_days[-1:] == [day] and (or_last or len(open_days) == abs(number))
 
 
 def _moved(t: int, timezone: str, on_excluded: str, is_closed) -> int:
@@ -125,8 +141,12 @@ def _cron_times(line: "Line | RuleLine", timezone: str, dst_gap: str, first: int
 class RuleLine:
     """A recurrence rule, walked from its start by dateutil, that can say whether it matches one minute."""
 
-    def __init__(self, text: str, start: datetime, until: datetime) -> None:
+    def __init__(self, text: str, start: datetime, until: datetime, or_last: bool = False) -> None:
         readings = rrulestr(text, dtstart=start).between(start, until, inc=True)
+        if or_last and "BYMONTHDAY" in text:
+            wanted = max(map(int, re.search(r"BYMONTHDAY=([\d,]+)", text)[1].split(",")))
+            ends = rrulestr(re.sub(r"BYMONTHDAY=[\d,]+", "BYMONTHDAY=-1", text), dtstart=start)
+            readings += [each for each in ends.between(start, until, inc=True) if each.day < wanted]
         self.matches = {reading.replace(second=0) for reading in readings}.__contains__
         self.seconds = {reading.second for reading in readings}
         self.follows_real_time = any(word in text for word in ("HOURLY", "MINUTELY", "SECONDLY"))
@@ -135,7 +155,8 @@ class RuleLine:
 class Line:
     """A cron expression that can say whether it matches one minute."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, or_last: bool = False) -> None:
+        self.or_last = or_last
         text = MACROS.get(text.strip().upper(), text.strip().upper())
         self.sunday = 1 if text.startswith("CRON(") else 0
         fields = ["0", *text[5:-1].split()] if self.sunday else [*["0", *text.split()][-6:], "*"]
@@ -156,7 +177,7 @@ class Line:
     def _matches_day(self, day: date) -> bool:
         if day.month not in self.months or day.year not in self.years:
             return False
-        by_date = any(_is_date(term, day) for term in self.dates.split(","))
+        by_date = any(_is_date(term, day, self.or_last) for term in self.dates.split(","))
         by_weekday = any(self._is_weekday(term, day) for term in self.weekdays.split(","))
         if self.dates[0] == "*" or self.weekdays[0] == "*":
             return by_date and by_weekday
@@ -174,12 +195,13 @@ class Line:
         return day.isoweekday() % 7 in {(number - self.sunday) % 7 for number in numbers}
 
 
-def _is_date(term: str, day: date) -> bool:
+def _is_date(term: str, day: date, or_last: bool) -> bool:
     length = calendar.monthrange(day.year, day.month)[1]
     if not term.startswith("L") and not term.endswith("W"):
-        return day.day in _values(term, 1, 31)
+        return day.day in {min(n, length) if or_last else n for n in _values(term, 1, 31)}
     number = term.removesuffix("W")
     wanted = length + int(number[1:] or 0) if number.startswith("L") else int(number)
+    wanted = min(wanted, length) if or_last else wanted
     if not term.endswith("W") or not 1 <= wanted <= length:
         return day.day == wanted
     workdays = [n for n in range(1, length + 1) if (day.weekday() + n - day.day) % 7 < calendar.SATURDAY]

@@ -74,7 +74,9 @@ class _Schedule(Flags):
             return {**schedule, **changes}
         dropped = {*SCHEDULE_KINDS, *stated_in_rule(changes.get("rrule"))}
         if kinds[0] in ("at", "delay"):
-            dropped |= {"start", "end", "count", "on_excluded"}
+            dropped |= {"start", "end", "count", "on_excluded", "business_day", "short_month"}
+        elif kinds[0] == "every" and "business_day" not in schedule:
+            dropped.add("short_month")
         return {name: value for name, value in schedule.items() if name not in dropped} | changes
 
 

@@ -151,11 +151,14 @@ class ClientMethods:
     async def put_calendar(
         self,
         name: str,
-        dates: Sequence[str | date],
+        dates: Sequence[str | date] | None = None,
         *,
         weekdays: Sequence[str] | None = None,
+        holidays: str | Sequence[str] | None = None,
+        open: Sequence[str | date] | None = None,
         dry_run: bool = False,
-    ) -> t.Calendar: ...
+    ) -> t.Calendar:
+        """`holidays` has codes such as US, DE-BY or XNYS. The `open` dates override the rest."""
     async def get_calendar(self, name: str) -> t.Calendar: ...
     async def delete_calendar(self, name: str, *, force: bool = False) -> None: ...
     def list_calendars(self) -> AsyncIterator[t.Calendar]: ...
@@ -225,7 +228,7 @@ class ClientMethods:
     ) -> t.Preview:
         """With `job`, the schedule keeps that job's phase and count, as it would in an edit.
 
-        `calendar` has `dates` and `weekdays`, which stand in for those of the calendar in `exclude`.
+        `calendar` has a calendar's fields, and stands in for the one in `exclude`.
         """
     async def health(self) -> t.Health:
         """A degraded deployment is an answer, not an error."""

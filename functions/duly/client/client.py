@@ -328,12 +328,16 @@ class Client:
     def put_calendar(
         self,
         name: str,
-        dates: Sequence[str | date],
+        dates: Sequence[str | date] | None = None,
         *,
         weekdays: Sequence[str] | None = None,
+        holidays: str | Sequence[str] | None = None,
+        open: Sequence[str | date] | None = None,
         dry_run: bool = False,
     ) -> t.Calendar:
-        return self.named(CALENDAR).put(name, given(dates=dates, weekdays=weekdays), dry_run=dry_run)
+        """`holidays` has codes such as US, DE-BY or XNYS. The `open` dates override the rest."""
+        fields = given(dates=dates, weekdays=weekdays, holidays=holidays, open=open)
+        return self.named(CALENDAR).put(name, fields, dry_run=dry_run)
 
     def get_calendar(self, name: str) -> t.Calendar:
         return self.named(CALENDAR).get(name)
@@ -480,7 +484,7 @@ class Client:
     ) -> t.Preview:
         """With `job`, the schedule keeps that job's phase and count, as it would in an edit.
 
-        `calendar` has `dates` and `weekdays`, which stand in for those of the calendar in `exclude`.
+        `calendar` has a calendar's fields, and stands in for the one in `exclude`.
         """
         path = self._path("preview") if job or schedule.get("exclude") else _join("preview")
         return cast(

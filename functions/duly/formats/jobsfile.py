@@ -165,8 +165,10 @@ def _file_of(document: object) -> JobsFile:
     for section, entries in named.items():
         for name, entry in entries.items():
             _only(entry, list(fields_of(_SHAPES[section])), f"{section}.{name}.")
-            if section == "calendars" and "dates" not in entry and "weekdays" not in entry:
-                raise Invalid("missing; list the dates, as in [2030-12-25]", f"calendars.{name}.dates")
+            if section == "calendars" and not entry:
+                raise Invalid(
+                    "missing; list the dates, as in [2030-12-25], or give holidays", f"calendars.{name}.dates"
+                )
     jobs, commands = _section(document, "jobs"), _section(document, "commands")
     # `duly work` takes an attempt before it runs a command, and the API never sees the commands.
     taken = [name for name in commands if jobs.get(name, {}).get("completion") == "callback"]

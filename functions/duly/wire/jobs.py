@@ -5,12 +5,14 @@ from typing import Annotated, Any, Final, Literal, NotRequired, Required
 from typing_extensions import TypedDict
 
 from duly.core.model.choices import Completion, JobState, Missed, OnUnknown, Overlap, Priority
+from duly.core.schedule.calendars import MOST_BUSINESS_DAYS
 from duly.core.schedule.occurrences import LONGEST_RULE, MOST_OCCURRENCES
 from duly.wire.fields import DAY, YEAR, Duration, Field, Time
 from duly.wire.targets import Target
 
 DstGap = Literal["shift", "skip"]
 OnExcluded = Literal["skip", "previous", "next"]
+ShortMonth = Literal["skip", "last"]
 SCHEDULE_KINDS: Final = ("cron", "rrule", "every", "at", "delay")
 CALLBACK_TIMEOUT: Final = 7 * DAY
 DEFAULT_TIMEOUTS: Final[dict[Completion, float]] = {"response": 30, "callback": DAY // 2}
@@ -57,6 +59,13 @@ class ScheduleSpec(TypedDict, total=False):
     on_excluded: Annotated[
         OnExcluded, Field("skip, or move to the previous or next open day.", metavar="POLICY")
     ]
+    business_day: Annotated[
+        int,
+        Field(
+            "Only the month's Nth open day; -1 is the last.", low=-MOST_BUSINESS_DAYS, high=MOST_BUSINESS_DAYS
+        ),
+    ]
+    short_month: Annotated[ShortMonth, Field("In a month that lacks the date.")]
 
 
 class RetrySpec(TypedDict, total=False):
@@ -120,6 +129,8 @@ class Schedule(TypedDict):
     dst_gap: DstGap
     exclude: NotRequired[str]
     on_excluded: NotRequired[OnExcluded]
+    business_day: NotRequired[int]
+    short_month: NotRequired[ShortMonth]
 
 
 class Retry(TypedDict):

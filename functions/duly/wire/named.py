@@ -31,12 +31,16 @@ class Flow(TypedDict):
 class CalendarSpec(TypedDict, total=False):
     dates: list[str]
     weekdays: list[str]
+    holidays: str | list[str]
+    open: list[str]
 
 
 class Calendar(TypedDict):
     name: str
     dates: list[str]
     weekdays: list[str]
+    holidays: list[str]
+    open: list[str]
 
 
 class QuotasSpec(TypedDict, total=False):

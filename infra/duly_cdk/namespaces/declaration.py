@@ -136,7 +136,7 @@ def validate_subscription(
 
 def validate_named(kind: NamedKind[Any], name: str, fields: Mapping[str, Any]) -> None:
     """Raises `Invalid`. For a flow or a calendar."""
-    some = {"dates": "2100-01-01", "weekdays": "SUN"}
+    some = {"dates": "2100-01-01", "weekdays": "SUN", "holidays": "US", "open": "2100-01-01"}
 
     def stand_in(path: Path, value: object) -> object:
         item = some.get(str(path[0]))

@@ -86,7 +86,7 @@ def test_json_and_yaml_count_values_alike_and_punctuation_in_text_is_not_one(mon
         (CRONTAB, f"A={'x' * 100_000}\n" + "@daily a\n" * 3000, "its variables expand too far"),
         ("import eventbridge {}", "{}" * 5001, "more than 5,000"),
         ("import eventbridge {}", "[]" * 5001, "more than 5,000"),
-        ("calendar set off @{}", "2030-12-25\n" * 5001, "more than 5,000 words"),
+        ("calendar set off @{}", "2030-12-25\n" * 5001, "more than 5,000 lines"),
     ],
     ids=["lines", "long line", "named variable", "environment", "schedules", "documents", "dates"],
 )
@@ -102,8 +102,3 @@ def test_a_comment_in_a_file_of_dates_ends_with_its_line(duly, tmp_path, newline
     (tmp_path / "dates").write_text("# Holidays\n2030-12-25 # Christmas\n2030-12-26\n", newline=newline)
     duly.ok(f"calendar set off @{tmp_path / 'dates'}")
     assert duly.client.get_calendar("off")["dates"] == ["2030-12-25", "2030-12-26"]
-
-
-def test_a_file_with_no_dates_is_pointed_out(duly, tmp_path):
-    (tmp_path / "dates").write_text("")
-    assert "it has no dates" in duly.ok(f"calendar set off @{tmp_path / 'dates'}").err

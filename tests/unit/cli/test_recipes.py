@@ -107,7 +107,13 @@ def test_an_ics_file_gives_its_all_day_events_and_keeps_the_weekdays(duly, tmp_p
     assert "left out 1 event" in duly.ok(f"calendar set closed @{file}").err
     duly.ok("calendar add closed 2031-01-01")
     duly.ok("calendar remove closed 2031-01-01")
-    assert duly.client.get_calendar("closed") == {"name": "closed", "dates": DATES, "weekdays": ["SUN"]}
+    assert duly.client.get_calendar("closed") == {
+        "name": "closed",
+        "dates": DATES,
+        "weekdays": ["SUN"],
+        "holidays": [],
+        "open": [],
+    }
     assert duly.ok("calendar set closed --weekdays none --json").json()["weekdays"] == []
 
 

@@ -122,7 +122,9 @@ def test_a_preview_passes_over_a_year_of_closed_days_to_the_next_local_midnight(
 
 def test_a_preview_says_why_it_is_empty():
     endless = ClosedDays(frozenset(str(date(2027, 1, 1) + timedelta(days=n)) for n in range(5000)))
-    assert "stopped early" in preview(Schedule(every=DAY), NOW, 1, endless).warnings[-1]
+    assert preview(Schedule(every=DAY), NOW, 1, endless).times[0] >= NOW + 4900 * DAY
+    sundays = ClosedDays(weekdays=("SUN",))
+    assert "stopped early" in preview(Schedule(cron="0 9 * * SUN"), NOW, 1, sundays).warnings[-1]
     assert "excludes every occurrence" in preview(Schedule(at=NOW), NOW, 1, endless).warnings[-1]
     assert "no occurrence is left" in preview(Schedule(every=60, end=NOW), NOW, 1).warnings[-1]
 

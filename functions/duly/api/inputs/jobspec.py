@@ -40,7 +40,7 @@ def document_of(spec: JobSpec) -> dict[str, Any]:
     schedule = {
         name: format_time(value) if name in _TIMES else value
         for name, value in vars(spec.schedule).items()
-        if value is not None and (name, value) != ("on_excluded", "skip")
+        if value is not None and (name, value) not in (("on_excluded", "skip"), ("short_month", "skip"))
     }
     payload = spec.payload and (Verbatim(spec.payload.text) if spec.payload.is_json else spec.payload.text)
     return vars(spec) | {"schedule": schedule, "payload": payload, "retry": dict(vars(spec.retry))}

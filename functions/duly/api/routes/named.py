@@ -18,6 +18,7 @@ from duly.core.errors import Invalid
 from duly.core.model.flow import Flow
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule.calendars import WEEKDAY_NAMES, WEEKDAYS
+from duly.core.schedule.holidays import holiday_code
 from duly.core.schedule.times import FIRST_YEAR, LAST_YEAR, quoted
 from duly.engine.operations.named import NamedRecord
 from duly.wire.named import CALENDAR, FLOW, NamedKind
@@ -51,6 +52,13 @@ def _weekdays(value: object) -> tuple[str, ...]:
 
 
 _WEEKDAY_LIST: Final = listing(Rule(_a_weekday, type="string", enum=list(WEEKDAYS)), len(WEEKDAYS))
+_CODES: Final = listing(
+    Rule(lambda code: holiday_code(a_string(code)), type="string"), limits.CALENDAR_HOLIDAYS
+)
+
+
+def _holidays(value: object) -> tuple[str, ...]:
+    return (holiday_code(value),) if isinstance(value, str) else tuple(sorted(set(_CODES.read(value))))
 
 
 class DryRun(Shape):
@@ -68,8 +76,10 @@ class _Document(Declared):
 class _CalendarDocument(_Document):
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if self.dates is None and self.weekdays is None:
-            raise Invalid("is required, unless there are weekdays; list the dates, or give []", "dates")
+        if self.dates is None and self.weekdays is None and self.holidays is None and self.open is None:
+            raise Invalid(
+                "is required, unless there are weekdays or holidays; list the dates, or give []", "dates"
+            )
         return self
 
 
@@ -78,6 +88,8 @@ CalendarDocument = follows(
     title="CalendarDocument",
     dates=_SORTED_DATES,
     weekdays=Rule(_weekdays, **_WEEKDAY_LIST.schema),
+    holidays=Rule(_holidays, anyOf=[{"type": "string", "examples": ["US", "DE-BY", "XNYS"]}, _CODES.schema]),
+    open=_SORTED_DATES,
 )(_CalendarDocument)
 
 

@@ -66,7 +66,7 @@ def _preview(
             "the schedule excludes no calendar; name it in schedule.exclude, or remove it", "calendar"
         )
     else:
-        closed = ClosedDays(frozenset(calendar.dates or ()), calendar.weekdays or ())
+        closed = ClosedDays.of(dict(calendar))
     existing, is_over = None, False
     if namespace and job_id:
         job = reads.require_job(CALL.get().context, JobRef(namespace, job_id))
@@ -82,7 +82,11 @@ def _preview(
         # What a job would be refused for. One that has run its course is only warned about.
         quota = namespace and reads.namespace(CALL.get().context, namespace).min_interval
         check_schedule(
-            schedule, min(after, shown.times[0] - 1), quota or MIN_INTERVAL, may_be_over=schedule.recurring
+            schedule,
+            min(after, shown.times[0] - 1),
+            quota or MIN_INTERVAL,
+            may_be_over=schedule.recurring,
+            closed=closed,
         )
     warnings = [_NO_CALENDAR] if schedule.exclude and not namespace else []
     return reply(show_preview(shown, schedule.timezone, *warnings))

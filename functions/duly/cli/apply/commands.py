@@ -52,7 +52,7 @@ def export(filters: Filters, common: Common) -> None:
                     if each.get(key) is not None
                     and key != "name"
                     and each[key] is not False
-                    and (key, each[key]) != ("weekdays", [])
+                    and (each[key] != [] or key not in ("weekdays", "holidays", "open"))
                 }
                 for each in _exportable(client, kind, filtered=bool(filters.given))
                 if not filters.given or (kind.noun, each["name"]) in used

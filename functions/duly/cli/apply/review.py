@@ -154,9 +154,7 @@ class Reviewer:
 
     def _closed(self, name: str | None) -> ClosedDays:
         calendar = name and (self._planned_calendar(name) or self._plan.named["calendar"].stored(name))
-        if not calendar:
-            return ALL_OPEN
-        return ClosedDays(frozenset(calendar["dates"]), tuple(calendar.get("weekdays", ())))
+        return ClosedDays.of(calendar) if calendar else ALL_OPEN
 
 
 def _in_words(values: Mapping[str, Any], shape: Any) -> dict[str, Any]:

@@ -1,38 +1,26 @@
 """A group of commands for each kind of named thing, such as `duly flow`."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 import typer
 
-from duly.cli.commands import subscriptions
+from duly.cli.commands import calendars, subscriptions
 from duly.cli.fields import TargetFlags, without
 from duly.cli.options import Commands, Common, Flags, flags_for, option
 from duly.cli.output import views
-from duly.cli.output.terminal import Failure, State, counted, reading, table, warn
+from duly.cli.output.terminal import Failure, State, table
 from duly.client import NotFound
-from duly.core.schedule.times import local_time
-from duly.formats import limits as file_limits
-from duly.formats.text import read_text
 from duly.wire.fields import Duration, fields_of
-from duly.wire.named import CALENDAR, FLOW, SUBSCRIPTION, TARGET, Calendar, Flow, FlowSpec, NamedKind
+from duly.wire.named import CALENDAR, FLOW, SUBSCRIPTION, TARGET, Flow, FlowSpec, NamedKind
 from duly.wire.targets import Target
 
 T = TypeVar("T")
 
-_DATE_OR_COMMENT = re.compile(r'#[^\r\n]*|[^\s,;"#]+')
-
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Its name.")]
 Force = Annotated[bool, option("--force", help="Even if it is in use.")]
-_DATES = typer.Argument(metavar="DATE...", help="Such as 2030-12-25; @FILE reads a list, or an .ics file.")
-Dates = Annotated[list[str], _DATES]
-Weekdays = Annotated[
-    str | None, option("--weekdays", metavar="DAYS", help="Closed each week, such as SAT,SUN; or none.")
-]
 
 
 class Limits(Flags):
@@ -114,100 +102,6 @@ def resume_flow(name: Name, common: Common) -> None:
     _switch_flow(name, common, False)
 
 
-def _dates(arguments: Sequence[str]) -> list[str]:
-    dates = []
-    for argument in arguments:
-        with reading(argument[1:]):
-            text = read_text(argument[1:]) if argument.startswith("@") else argument
-            if text.lstrip()[:15].upper() == "BEGIN:VCALENDAR":
-                dates += _event_dates(argument[1:], text)
-                continue
-            words = [match[0] for match in islice(_DATE_OR_COMMENT.finditer(text), file_limits.ENTRIES + 1)]
-            if len(words) > file_limits.ENTRIES:
-                raise file_limits.too_many("words", file_limits.ENTRIES)
-        found = [word for word in words if not word.startswith("#")]
-        if not found and argument.startswith("@"):
-            warn(f"{argument[1:]}: it has no dates; check that it was not cut short")
-        dates += found
-    return dates
-
-
-def _event_dates(path: str, text: str) -> list[str]:
-    from duly.formats import ics  # Its library is slow to import.
-
-    events = ics.read_events(text, local_time(views.clock.now(), "UTC").year)
-    if events.timed:
-        warn(
-            f"{path}: left out {counted(events.timed, 'event')} with a time of day; only all-day events count"
-        )
-    if events.repeats_until:
-        warn(f"{path}: repeating events are written out to the end of {events.repeats_until}")
-    if not events.dates:
-        warn(f"{path}: it has no all-day events; check that it is the right calendar")
-    return events.dates
-
-
-def _put(common: Common, name: str, dates: Sequence[str], weekdays: Sequence[str] | None) -> None:
-    calendar = common.client.put_calendar(name, dates, weekdays=weekdays or None)
-    weekly = f", and closes {_weekly(calendar)}" if weekdays else ""
-    common.print(
-        calendar, lambda _: f"The calendar {name} has {counted(len(calendar['dates']), 'date')}{weekly}."
-    )
-
-
-def _weekly(calendar: Calendar) -> str | None:
-    return f"every {', '.join(calendar['weekdays'])}" if calendar.get("weekdays") else None
-
-
-def _calendars(*calendars: Calendar) -> None:
-    rows = [
-        (
-            each["name"],
-            len(each["dates"]),
-            min(each["dates"], default=None),
-            max(each["dates"], default=None),
-            _weekly(each),
-        )
-        for each in calendars
-    ]
-    table(("CALENDAR", "DATES", "FIRST", "LAST", "ALSO"), rows)
-
-
-def show_calendar(name: Name, common: Common) -> None:
-    """Show a calendar's weekdays and dates."""
-    calendar = common.client.get_calendar(name)
-    common.print(calendar, lambda each: table((), [(day,) for day in (_weekly(each), *each["dates"]) if day]))
-
-
-def set_calendar(
-    name: Name, common: Common, dates: Annotated[list[str] | None, _DATES] = None, weekdays: Weekdays = None
-) -> None:
-    """Create a calendar, or replace its dates, its weekdays or both."""
-    if not dates and not weekdays:
-        raise Failure("say what is closed: give dates, @FILE or --weekdays")
-    new_dates = _dates(dates) if dates else None
-    old = Calendar(name=name, dates=[], weekdays=[])
-    with suppress(NotFound):
-        old = common.client.get_calendar(name)
-    days = old.get("weekdays") if weekdays is None else weekdays.replace(",", " ").split()
-    cleared = (weekdays or "").lower() == "none"
-    _put(common, name, old["dates"] if new_dates is None else new_dates, None if cleared else days)
-
-
-def add_dates(name: Name, dates: Dates, common: Common) -> None:
-    """Add dates to a calendar."""
-    old = common.client.get_calendar(name)
-    _put(common, name, list(dict.fromkeys([*_dates(dates), *old["dates"]])), old.get("weekdays"))
-
-
-def remove_dates(name: Name, dates: Dates, common: Common) -> None:
-    """Remove dates from a calendar."""
-    old, unwanted = common.client.get_calendar(name), set(_dates(dates))
-    if absent := sorted(unwanted.difference(old["dates"])):
-        raise Failure(f"the calendar {name} does not have {absent[0]}; see `duly calendar show {name}`")
-    _put(common, name, [day for day in old["dates"] if day not in unwanted], old.get("weekdays"))
-
-
 def _targets(*targets: Target) -> None:
     table(("TARGET", "DELIVERS TO"), [(each["name"], views.target_text(each)) for each in targets])
 
@@ -273,11 +167,16 @@ GROUPS = (
         CALENDAR,
         "Dates that schedules exclude.",
         "holidays",
-        _calendars,
-        show=(show_calendar,),
-        set=(set_calendar, "2030-12-25 2030-12-26", "@holidays.ics --weekdays SAT,SUN"),
-        add=(add_dates, "2031-01-01"),
-        remove=(remove_dates, "2030-12-26"),
+        calendars.rows,
+        show=(calendars.show_calendar,),
+        set=(
+            calendars.set_calendar,
+            "--holidays US --weekdays SAT,SUN",
+            "2030-12-24 2030-12-31",
+            "@days.ics",
+        ),
+        add=(calendars.add_dates, "2031-01-01"),
+        remove=(calendars.remove_dates, "2030-12-31"),
     ),
     _group(
         TARGET,

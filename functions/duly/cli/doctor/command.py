@@ -7,7 +7,7 @@ from functools import cache
 from typing import Annotated
 from uuid import uuid4
 
-from duly.cli.commands import maintenance
+from duly.cli.commands import calendars, maintenance
 from duly.cli.doctor.checks import PROMISED_LAG, Check, Finding, check
 from duly.cli.options import Commands, Common, option, read_flag
 from duly.cli.output import views
@@ -90,6 +90,14 @@ def _subscriptions(client: Client) -> list[Check]:
     return [Check("subscriptions", "ok", f"{counted(len(statuses), 'subscription')}, none down")] * bool(
         statuses
     )
+
+
+def _calendars(client: Client) -> list[Check]:
+    """Listed only if one of the namespace's runs out."""
+    with suppress(DulyError):  # The other checks report it.
+        if endings := list(filter(None, map(calendars.running_out, client.list_calendars()))):
+            return [Check("calendars", "warning", " ".join(endings))]
+    return []
 
 
 def _dead_letter_queues(common: Common) -> Finding:
@@ -213,6 +221,7 @@ def doctor(
             *([Check("maintenance", "warning", stopped)] if stopped else []),
             check("executors", lambda: _executors(health())),
             *_subscriptions(client),
+            *_calendars(client),
             check("dead-letter queues", lambda: _dead_letter_queues(common)),
             check("Lambda concurrency", lambda: _concurrency(common, health)),
             *_table_quota(common),

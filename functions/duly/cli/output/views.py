@@ -140,6 +140,8 @@ def job_details(job: Job) -> None:
             "Count": schedule.get("count"),
             "Exclude": schedule.get("exclude"),
             "On excluded": schedule.get("on_excluded"),
+            "Business day": schedule.get("business_day"),
+            "Short month": schedule.get("short_month"),
             "DST gap": "skip" if schedule.get("dst_gap") == "skip" else None,
             "Next due": _next_due(job),
             "Next fire": when(job["next_fire_at"]) if fires_later else None,

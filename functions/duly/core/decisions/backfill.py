@@ -62,7 +62,7 @@ def occurrences(job: Job, start: int, end: int, now: float) -> list[int]:
 
 def _moved_out(job: Job, start: int, end: int) -> set[int]:
     """Where occurrences of the span are due, if the calendar has moved them out of it."""
-    if job.moves is None:
+    if job.moves is None or job.spec.schedule.business_day:
         return set()
     timeline, reach = job.timeline, (FURTHEST_MOVE + 1) * DAY
     edges = ((start, min(start + reach, end)), (max(end - reach, start), end))

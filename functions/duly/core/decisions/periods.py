@@ -1,6 +1,5 @@
 """Says when a schedule change gives a job two runs in one of its periods, or none."""
 
-from dataclasses import replace
 from typing import Final, NamedTuple
 
 from duly.core.model.job import Job
@@ -64,5 +63,4 @@ def _original(job: Job, due: int) -> int:
 
 def _usual_gap(job: Job) -> int:
     """Without moves, which make a monthly job look like a daily one."""
-    schedule = replace(job.spec.schedule, on_excluded="skip")
-    return replace(job.timeline, schedule=schedule).typical_period() or 0
+    return job.timeline.usual_gaps()[0] or 0

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from duly.core.errors import Invalid
-from duly.core.schedule.calendars import MOST_MOVED_TIMES
+from duly.core.schedule.calendars import ALL_OPEN, MOST_BUSINESS_DAYS, MOST_MOVED_TIMES, ClosedDays
 from duly.core.schedule.cron.days import next_day
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.occurrences import MOST_OCCURRENCES
@@ -29,12 +29,19 @@ _T = TypeVar("_T")
 
 
 def check_schedule(
-    schedule: Schedule, now: float, min_interval: int = 5, *, may_be_over: bool = False
+    schedule: Schedule,
+    now: float,
+    min_interval: int = 5,
+    *,
+    may_be_over: bool = False,
+    closed: ClosedDays = ALL_OPEN,
 ) -> None:
     """Refuses a schedule that is malformed, that can never fire from `now` on, or that fires too often."""
     check_form(schedule)
     timeline = Timeline(schedule, math.ceil(now))
     moving = schedule.on_excluded != "skip"
+    if schedule.business_day:
+        timeline = Timeline.set_at(schedule, now, closed)
     if not may_be_over and timeline.first() is None:
         raise _never_fires(timeline)
     shortest = timeline.typical_period()
@@ -102,14 +109,46 @@ def check_form(schedule: Schedule) -> None:
         )
     if schedule.rrule is not None:
         _check_rule(schedule, schedule.rrule)
-    if schedule.cron is not None and next_day(_read_field(parse, schedule.cron, "cron"), 0) is None:
+    if (
+        schedule.cron is not None
+        and _read_field(parse, schedule.cron, "cron")
+        and next_day(schedule.expression, 0) is None
+    ):
         raise Invalid(
             "it can never fire, because none of its months has such a day; "
-            "change the day or the month (L is a month's last day)",
+            "change the day or the month (L is a month's last day), or set short_month to last",
             "schedule.cron",
         )
-    if schedule.on_excluded != "skip":
+    if schedule.short_month != "skip":
+        _check_short_month(schedule)
+    if schedule.business_day is not None:
+        _check_business_day(schedule, schedule.business_day)
+    elif schedule.on_excluded != "skip":
         _check_moves(schedule)
+    if schedule.step and (times := len(Timeline(schedule, EARLIEST).times_of_day())) > MOST_MOVED_TIMES:
+        raise Invalid(
+            f"the schedule has {times:,} different times of day, and at most {MOST_MOVED_TIMES} can be "
+            "moved; remove it, or use fewer times",
+            "schedule.business_day" if schedule.business_day else "schedule.on_excluded",
+        )
+
+
+def _check_short_month(schedule: Schedule) -> None:
+    field = "schedule.short_month"
+    if schedule.short_month != "last":
+        raise Invalid(f"{quoted(schedule.short_month)} is not known; use skip or last", field)
+    if schedule.cron is None and schedule.rrule is None and schedule.business_day is None:
+        raise Invalid("only cron and rrule name a day of the month; remove it", field)
+
+
+def _check_business_day(schedule: Schedule, number: int) -> None:
+    most = MOST_BUSINESS_DAYS
+    wanted = f"a whole number from 1 to {most}, or from -1 to -{most} to count from the month's end"
+    _check_whole(schedule, "business_day", 1 if number == 0 else -most, most, wanted)
+    if schedule.on_excluded != "skip":
+        raise Invalid(
+            "a business day is never closed, so nothing is moved; remove it", "schedule.on_excluded"
+        )
 
 
 def _check_moves(schedule: Schedule) -> None:
@@ -120,12 +159,6 @@ def _check_moves(schedule: Schedule) -> None:
         raise Invalid("a one-off is not moved; remove it, or use an rrule with a count of 1", field)
     if schedule.exclude is None:
         raise Invalid("there are no dates to move away from; name a calendar in exclude, or remove it", field)
-    if (times := len(Timeline(schedule, EARLIEST).times_of_day())) > MOST_MOVED_TIMES:
-        raise Invalid(
-            f"the schedule has {times:,} different times of day, and at most {MOST_MOVED_TIMES} can be "
-            "moved; use skip, or fewer times",
-            field,
-        )
 
 
 def _check_rule(schedule: Schedule, text: str) -> None:
@@ -176,6 +209,12 @@ def spent_count(timeline: Timeline) -> Invalid | None:
 
 def _never_fires(timeline: Timeline) -> Invalid:
     schedule = timeline.schedule
+    if schedule.business_day:
+        return spent_count(timeline) or Invalid(
+            f"it can never fire, because no month that is left has a business day {schedule.business_day}; "
+            "check the calendar, and the schedule's weekdays and end",
+            "schedule.business_day",
+        )
     unending = Timeline(replace(schedule, end=None), timeline.anchor).first()
     if schedule.end is not None and unending is not None:
         return Invalid(
@@ -194,7 +233,7 @@ def _never_fires(timeline: Timeline) -> Invalid:
         )
     since = max(timeline.anchor, schedule.start or EARLIEST)
     # A match more than a day ahead that is no occurrence can only have been lost in a gap.
-    if next_day(parse(schedule.cron), since // DAY + 2) is not None:
+    if next_day(schedule.expression, since // DAY + 2) is not None:
         return Invalid(
             f"it can never fire, because the clocks in {schedule.timezone} jump over all of its times; "
             "choose another time, or a fixed one with dst_gap set to shift",

@@ -2,32 +2,50 @@
 
 An *original* is an occurrence where the schedule puts it, and its *landing* is where it is due. A day's
 originals all land on one day, and originals that land on one instant are one occurrence.
+
+A `business_day` is a move too. Its originals are on the month's first day, or its last if it counts from the
+end, and they land on the Nth open day from there. So it also runs once, however the calendar is edited.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from itertools import islice
+from functools import lru_cache
+from itertools import islice, takewhile
 from typing import Final
 from zoneinfo import ZoneInfo
 
 from duly.core.schedule.calendars import FURTHEST_MOVE, WEEKDAYS, ClosedDays, Moves, Pin
+from duly.core.schedule.holidays import holidays_in
 from duly.core.schedule.occurrences import Occurrences
 from duly.core.schedule.times import DAY, EARLIEST, LATEST, date_of, day_of, instant_of, utc_offset
 
 _REMEMBERED_DAYS: Final = 400
 """How long a copy keeps past dates, for `why` and backfills."""
+_NEVER: Final = LATEST // DAY + 3 * FURTHEST_MOVE
+"""Where the originals of a month with too few open days land."""
 
 
 class Moved:
     """`readings` gives the clock readings that an original stands for, which a gap may have shifted."""
 
     def __init__(
-        self, originals: Occurrences, readings: Callable[[int], Sequence[int]], rules: ZoneInfo, moves: Moves
+        self,
+        originals: Occurrences,
+        readings: Callable[[int], Sequence[int]],
+        rules: ZoneInfo,
+        moves: Moves,
+        business_day: int = 0,
+        or_last: bool = False,
     ) -> None:
         self._originals, self._readings, self._rules, self._moves = originals, readings, rules, moves
-        self._closed, self._pins = frozenset(moves.days), dict[int, int](moves.pins)
+        self._nth, self._or_last = abs(business_day), or_last
+        self._closed, self._open = frozenset(moves.days), frozenset(moves.open)
+        self._pins = dict[int, int](moves.pins)
+        # Successive questions are mostly about the same few days.
+        self._landings_on = lru_cache(maxsize=4)(self._find_landings)
+        self._landing_day = lru_cache(maxsize=128)(self._find_landing_day)
 
     def earliest(self, first: int, last: int) -> int | None:
         return next(self._walk(first, last, 1), None)
@@ -43,7 +61,8 @@ class Moved:
 
     def landing(self, original: int) -> int:
         day = self._day(original)
-        return self._carried(original, day, self._landing_day(day))[0]
+        landing = self._landing_day(day)
+        return original if landing == _NEVER else self._carried([original], day, landing)[0]
 
     def moved_to(self, due: int) -> list[int]:
         """The originals of other days that land on `due`."""
@@ -52,7 +71,7 @@ class Moved:
             original
             for source in sorted(self._sources(day) - {day})
             for original in self._originals_on(source)
-            if due in self._carried(original, source, day)
+            if due in self._carried([original], source, day)
         ]
 
     def next_look(self, t: int) -> int | None:
@@ -63,9 +82,12 @@ class Moved:
             source = self._day(coming)
             soonest = max(today, source - FURTHEST_MOVE)
             looks += [self._first_on(source, day) for day in (soonest, soonest + 1) if day <= source]
-        elif self._moves.step > 0 and past is not None and self.landing(past) > t:
+        elif self._moves.step > 0 and past is not None and self._is_put_off(past, t):
             looks += [self._first_on(self._day(past), day) for day in (today, today + 1)]
         return min((look for look in looks if look > t), default=None)
+
+    def _is_put_off(self, original: int, t: int) -> bool:
+        return self._landing_day(self._day(original)) == _NEVER or self.landing(original) > t
 
     def revised(self, closed: ClosedDays, step: int, settled: int) -> Moves:
         """The copy to use after an edit. Every original still lands once, and on its side of `settled`."""
@@ -73,19 +95,22 @@ class Moved:
         # Only the days in between can land on either side of today.
         near = range(today - 2 * FURTHEST_MOVE - 1, today + FURTHEST_MOVE + 2)
         since, forgotten = today - FURTHEST_MOVE - 1, today - _REMEMBERED_DAYS
-        coming = sorted(day for text in closed.dates if (day := day_of(date.fromisoformat(text))) >= since)
-        split = bisect_left(old.days, since)
-        if (step, closed.weekdays, tuple(coming)) == (old.step, old.weekdays, old.days[split:]):
-            return old
-
-        fresh = Moves(
-            step, (*(day for day in old.days[:split] if day >= forgotten), *coming), closed.weekdays
+        years = tuple(sorted({date_of(since).year, date_of(near.stop).year})) if closed.holidays else ()
+        days, open = (
+            (*kept[bisect_left(kept, forgotten) : bisect_left(kept, since)], *new[bisect_left(new, since) :])
+            for kept, new in zip((old.days, old.open), _written_out(closed, years), strict=True)
         )
-        new = Moved(self._originals, self._readings, self._rules, fresh)
+        fresh = Moves(step, days, closed.weekdays, (), open, closed.holidays, years)
+        if _from_day(fresh, since) == _from_day(old, since):
+            return old
+        if self._nth and not old.step:
+            return fresh
+
+        new = Moved(self._originals, self._readings, self._rules, fresh, self._nth, self._or_last)
         pins = [pin for pin in old.pins if forgotten <= pin.day < near.start]
-        for day in near:
+        for day in self._days_with_originals(near.start, near[-1], 1):
             was, wanted = self._landing_day(day), new._landing_day(day)
-            if was == wanted or self._originals.earliest(*self._span(day)) is None:
+            if was == wanted:
                 continue
             if self._first_on(day, was) <= settled:
                 # A job that has only now begun to move its occurrences has no past moves to remember.
@@ -101,47 +126,67 @@ class Moved:
         if first > last:
             return
         day, stop = (self._day(t) for t in (first, last)[::step])
-        nearest = None
-        while (stop - day) * step >= 0:
-            behind = day - step * FURTHEST_MOVE
-            if nearest is None or (nearest - behind) * step < 0:
-                # Leap over the days that no original is near enough to land on.
-                low, high = self._span(behind)
-                found = self._originals.earliest(low, LATEST) if step > 0 else self._originals.latest(0, high)
-                if found is None:
-                    return
-                nearest = self._day(found)
-                day += step * max((nearest - day) * step - FURTHEST_MOVE, 0)
-            yield from (due for due in self._landings_on(day)[::step] if first <= due <= last)
-            day += step
+        while (found := self._nearest_landing_day(day, stop, step)) is not None:
+            yield from (due for due in self._landings_on(found)[::step] if first <= due <= last)
+            day = found + step
 
-    def _landings_on(self, day: int) -> list[int]:
-        return sorted(
-            {
-                due
-                for source in self._sources(day)
-                for original in self._originals_on(source)
-                for due in self._carried(original, source, day)
-            }
+    def _nearest_landing_day(self, day: int, stop: int, step: int) -> int | None:
+        """Pins aside, days land in their own order, so the first that lands this far is the nearest."""
+        start = self._reach(day)[-1] if step == self._moves.step else day
+        sources = self._days_with_originals(start, stop + step * FURTHEST_MOVE, step)
+        landings = (self._landing_day(source) for source in sources if source not in self._pins)
+        nearest = next((each for each in landings if each != _NEVER and (each - day) * step >= 0), _NEVER)
+        days = range(day, stop + step, step)
+        return min(
+            (each for each in (nearest, *self._pins.values()) if each in days), key=days.index, default=None
         )
 
-    def _sources(self, day: int) -> set[int]:
-        found = {day, *(source for source, landing in self._moves.pins if landing == day)}
-        for distance in range(1, FURTHEST_MOVE + 1):
-            if not self._is_closed(source := day - distance * self._moves.step):
-                break
-            found.add(source)
-        return {source for source in found if self._landing_day(source) == day}
+    def _days_with_originals(self, day: int, stop: int, step: int) -> Iterator[int]:
+        search = self._originals.earliest if step > 0 else self._originals.latest
+        while (stop - day) * step >= 0:
+            first, last = self._span(min(day, stop))[0], self._span(max(day, stop))[1]
+            if (original := search(first, last)) is None:
+                return
+            yield (day := self._day(original))
+            day += step
 
-    def _landing_day(self, day: int) -> int:
-        return self._pins[day] if day in self._pins else next(self._open_days(day), day)
+    def _find_landings(self, day: int) -> list[int]:
+        moved = [each for source in self._sources(day) - {day} for each in self._originals_on(source)]
+        own = self._originals_on(day) if self._landing_day(day) == day else ()
+        return sorted({*own, *self._carried(moved, None, day)})
+
+    def _sources(self, day: int) -> set[int]:
+        pinned = (source for source, landing in self._moves.pins if landing == day)
+        return {source for source in (*self._reach(day), *pinned) if self._landing_day(source) == day}
+
+    def _reach(self, day: int) -> list[int]:
+        """The days that could land on this one without a pin, from the nearest to the furthest."""
+        behind = [day - distance * self._moves.step for distance in range(FURTHEST_MOVE + 1)]
+        return _in_month(behind)[-1:] if self._nth else [day, *takewhile(self._is_closed, behind[1:])]
+
+    def _find_landing_day(self, day: int) -> int:
+        if day in self._pins:
+            return self._pins[day]
+        if not self._nth:
+            return next(self._open_days(day), day)
+        days = list(self._open_days(day))
+        if len(days) >= self._nth:
+            return days[self._nth - 1]
+        return days[-1] if days and self._or_last else _NEVER
 
     def _open_days(self, day: int) -> Iterator[int]:
         days = (day + distance * self._moves.step for distance in range(FURTHEST_MOVE + 1))
-        return (each for each in days if not self._is_closed(each))
+        return (each for each in (_in_month(list(days)) if self._nth else days) if not self._is_closed(each))
 
     def _is_closed(self, day: int) -> bool:
-        return day in self._closed or WEEKDAYS[date_of(day).weekday()] in self._moves.weekdays
+        if day in self._open or day in self._closed:
+            return day not in self._open
+        moves, when = self._moves, date_of(day)
+        if moves.holidays and when.year not in moves.years:
+            year = holidays_in(moves.holidays, when.year)
+            if when in year.off or when in year.worked:
+                return when in year.off
+        return WEEKDAYS[when.weekday()] in moves.weekdays
 
     def _originals_on(self, day: int) -> Iterator[int]:
         first, last = self._span(day)
@@ -151,19 +196,45 @@ class Moved:
 
     def _first_on(self, source: int, day: int) -> int:
         """When the first of a day's originals would be due, if they landed on `day`."""
-        return min(self._carried(next(self._originals_on(source)), source, day))
+        return min(self._carried([next(self._originals_on(source))], source, day))
 
-    def _carried(self, original: int, source: int, day: int) -> list[int]:
+    def _carried(self, originals: list[int], source: int | None, day: int) -> list[int]:
         if source == day:
-            return [original]
+            return originals
+        times = sorted({reading % DAY for original in originals for reading in self._readings(original)})
         # A gap that ends at midnight must not push it on to the next day, which may be closed.
-        times = (instant_of(day * DAY + reading % DAY, self._rules) for reading in self._readings(original))
-        return [min(time, self._span(day)[1]) for time in times]
+        return [min(instant_of(day * DAY + time, self._rules), self._span(day)[1]) for time in times]
 
     def _span(self, day: int) -> tuple[int, int]:
-        return instant_of(day * DAY, self._rules), instant_of((day + 1) * DAY, self._rules) - 1
+        return _span(day, self._rules)
 
     def _day(self, t: int) -> int:
         day = (t + utc_offset(self._rules, t)) // DAY
         # Where the clocks go back over midnight, the repeated minutes belong to the day that had begun.
         return day + (t > self._span(day)[1])
+
+
+@lru_cache(maxsize=4096)
+def _span(day: int, rules: ZoneInfo) -> tuple[int, int]:
+    return instant_of(day * DAY, rules), instant_of((day + 1) * DAY, rules) - 1
+
+
+def _in_month(days: list[int]) -> list[int]:
+    """Those of a row of days that are in the month of the first."""
+    month = date_of(days[0]).month
+    return days[: bisect_left(days, True, key=lambda day: date_of(day).month != month)]
+
+
+@lru_cache(maxsize=64)
+def _written_out(closed: ClosedDays, years: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """The days that a calendar closes and opens one by one, with its holidays of those years."""
+    off, open = ({date.fromisoformat(text) for text in texts} for texts in (closed.dates, closed.open))
+    for year in (holidays_in(closed.holidays, number) for number in years):
+        off |= year.off
+        open |= year.worked - off
+    return sorted(map(day_of, off)), sorted(map(day_of, open))
+
+
+def _from_day(moves: Moves, since: int) -> object:
+    days, open = (each[bisect_left(each, since) :] for each in (moves.days, moves.open))
+    return moves.step, moves.weekdays, moves.holidays, moves.years, days, open

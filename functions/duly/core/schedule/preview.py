@@ -8,7 +8,7 @@ from duly.core.schedule.calendars import ALL_OPEN, ClosedDays, is_excluded
 from duly.core.schedule.checks import check_form
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.cron.traps import clock_change_traps, expression_traps
-from duly.core.schedule.cron.words import describe_cron
+from duly.core.schedule.cron.words import describe_cron, places
 from duly.core.schedule.stretches import stretch_at, stretches
 from duly.core.schedule.timeline import Schedule, Timeline
 from duly.core.schedule.times import (
@@ -17,9 +17,12 @@ from duly.core.schedule.times import (
     FIRST_YEAR,
     LAST_YEAR,
     LATEST,
+    date_of,
     format_duration,
     format_local,
     format_time,
+    instant_of,
+    local_time,
     quoted,
     zone,
 )
@@ -30,6 +33,7 @@ MOST_TIMES = 1000
 _MOST_EXCLUDED = 4000
 # Long enough to meet both of a zone's yearly clock changes.
 _LOOKAHEAD = 372 * DAY
+_FEWEST_BUSINESS_DAYS = 17
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def preview(
     while due is not None and len(times) < count and passed_over < _MOST_EXCLUDED:
         if is_excluded(due, schedule.timezone, closed):
             passed_over += 1
-            due = timeline.after(_last_on_same_date(due, schedule.timezone))
+            due = timeline.after(_end_of_closure(due, schedule.timezone, closed))
         else:
             times.append(due)
             due = timeline.after(due)
@@ -74,13 +78,20 @@ def preview(
     elif not times:
         reason = "the calendar excludes every occurrence" if passed_over else "no occurrence is left"
         warnings += (f"It will not run: {reason}.",)
+    if ending := closed.running_out(str(schedule.exclude), local_time(after, schedule.timezone).date()):
+        warnings += (ending,)
     return Preview(tuple(times), describe(schedule, timeline.anchor), warnings, timeline.last())
 
 
-def _last_on_same_date(t: int, timezone: str) -> int:
-    """Stops short at a clock change, which could carry the date back or forward."""
+def _end_of_closure(t: int, timezone: str, closed: ClosedDays) -> int:
+    """Stops short at a clock change on the first day, which could carry the date back or forward."""
     stretch = stretch_at(zone(timezone), t)
-    return min(stretch.last, t + DAY - 1 - (t + stretch.offset) % DAY)
+    day = (t + stretch.offset) // DAY + 1
+    if stretch.last < day * DAY - stretch.offset - 1:
+        return stretch.last
+    while closed.has(date_of(day)):
+        day += 1
+    return max(t, instant_of(day * DAY, zone(timezone)) - 1)
 
 
 def describe(schedule: Schedule, anchor: int = EARLIEST) -> str:
@@ -105,7 +116,12 @@ def describe(schedule: Schedule, anchor: int = EARLIEST) -> str:
         parts.append("once" if schedule.total == 1 else f"{schedule.total:,} times")
     if (rule := schedule.rule) and rule.exceptions:
         parts.append(f"less {len(rule.exceptions)} in EXDATE")
-    if schedule.on_excluded != "skip":
+    if schedule.short_month == "last":
+        parts.append("or on the last day of a month that is too short")
+    if number := schedule.business_day:
+        calendar = f" by the calendar {schedule.exclude}" if schedule.exclude else ""
+        parts.append(f"but only on {places([number])} business day of the month{calendar}")
+    elif schedule.on_excluded != "skip":
         parts.append(
             f"moved to the {schedule.on_excluded} open day if the calendar {schedule.exclude} excludes it"
         )
@@ -135,13 +151,15 @@ def schedule_warnings(schedule: Schedule, now: float) -> tuple[str, ...]:
     timeline = Timeline.set_at(replace(schedule, on_excluded="skip"), now)
     if schedule.total:
         last = min(last, timeline.last() or last)
-    if isinstance(zoned := timeline.pattern(), Zoned):
+    if isinstance(zoned := timeline.stated_pattern(), Zoned):
         if schedule.cron is not None:
-            cron = parse(schedule.cron)
+            cron = schedule.expression
             traps, all_day = list(expression_traps(cron)), len(cron.hours) == 24
         else:
             traps, all_day = _rule_traps(timeline), (zoned.wall.usual_gaps[1] <= 3600)
         traps += _lost_months(schedule)
+        if schedule.business_day:
+            return tuple(traps)
         # One that follows real time all day runs on evenly, which is what its author expects.
         return (*traps, *(() if zoned.wall.real_time and all_day else clock_change_traps(zoned, first, last)))
     if schedule.at is not None and schedule.at < math.floor(now):
@@ -150,7 +168,12 @@ def schedule_warnings(schedule: Schedule, now: float) -> tuple[str, ...]:
             'and follows the job\'s "missed" policy.',
         )
     days, rest = divmod(schedule.every or 0, DAY)
-    if days and not rest and len({stretch.offset for stretch in stretches(rules, first, last)}) > 1:
+    if (
+        days
+        and not rest
+        and not schedule.business_day
+        and len({stretch.offset for stretch in stretches(rules, first, last)}) > 1
+    ):
         rule = f"FREQ=WEEKLY;INTERVAL={days // 7}" if days % 7 == 0 else f"FREQ=DAILY;INTERVAL={days}"
         rule = rule.removesuffix(";INTERVAL=1")
         return (
@@ -167,23 +190,32 @@ def _rule_traps(timeline: Timeline) -> list[str]:
     assert rule is not None
     traps = list(rule_traps(rule, timeline.rule_wall(), has_start=schedule.begins is not None))
     for first, last in (each.instants(schedule.timezone) for each in rule.exceptions):
-        if not timeline.pattern().count(first, last):
+        if not timeline.stated_pattern().count(first, last):
             return [*traps, f"The EXDATE {_moment(first, schedule)} is no occurrence, so it removes nothing."]
     return traps
 
 
 def _lost_months(schedule: Schedule) -> list[str]:
     """`W` and BYSETPOS can ask for a working day, but know nothing of holidays."""
-    if schedule.exclude is None or schedule.on_excluded != "skip":
-        return []
-    rule = schedule.rule
-    if (
-        rule.positions
-        if rule
-        else any(each.nearest_workday for each in parse(schedule.cron or "").relative_dates)
-    ):
+    rule, calendar = schedule.rule, schedule.exclude
+    if (number := abs(schedule.business_day or 0)) > _FEWEST_BUSINESS_DAYS and schedule.short_month == "skip":
         return [
-            f"{'BYSETPOS' if rule else 'W'} does not look at the calendar {schedule.exclude}, so when its "
+            f"It does not fire in a month with fewer than {number} business days. To use the nearest that "
+            "such a month has, set short_month to last."
+        ]
+    # Moving the first or the last weekday inward gives the same day as counting open ones.
+    if calendar and rule and rule.frequency == "MONTHLY" and rule.positions not in ((), (schedule.step,)):
+        other = "" if schedule.step else " To move a run from a closed day, set on_excluded."
+        return [
+            f"BYSETPOS does not look at the calendar {calendar}, so it counts closed days too. For a month's "
+            f"Nth open day, use a daily schedule with business_day.{other}"
+        ]
+    is_blind = (
+        rule.positions if rule else any(each.nearest_workday for each in schedule.expression.relative_dates)
+    )
+    if calendar and is_blind and not schedule.step:
+        return [
+            f"{'BYSETPOS' if rule else 'W'} does not look at the calendar {calendar}, so when its "
             "day is excluded there is no run. To move that run instead, set on_excluded to previous or next."
         ]
     return []

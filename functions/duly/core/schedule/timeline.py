@@ -8,12 +8,13 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 from duly.core.errors import Invalid
-from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, MOST_MOVED_TIMES, ClosedDays, Moves
-from duly.core.schedule.cron.parse import parse
-from duly.core.schedule.cron.wall import CronWall, usual_gaps
+from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, MOST_MOVED_TIMES, ClosedDays, Moves, Weekday
+from duly.core.schedule.cron.expression import Cron
+from duly.core.schedule.cron.parse import or_last_day, parse
+from duly.core.schedule.cron.wall import CronWall
 from duly.core.schedule.occurrences import Evenly, Occurrences, Within
 from duly.core.schedule.times import DAY, EARLIEST, LATEST, utc_offset, zone
-from duly.core.schedule.zoned import Zoned
+from duly.core.schedule.zoned import Counted, Zoned
 from duly.core.storage.codec import stored
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from duly.core.schedule.rrule.wall import RuleWall
 
 KINDS = ("at", "delay", "cron", "every", "rrule")
+_REACH = (FURTHEST_MOVE + 1) * DAY
 
 
 def read_rule(text: str) -> "Rule":
@@ -47,6 +49,8 @@ class Schedule:
     rrule: str | None = stored(None, since=2)
     count: int | None = stored(None, since=2)
     on_excluded: Literal["skip", "previous", "next"] = stored("skip", since=2)
+    business_day: int | None = stored(None, since=3)
+    short_month: Literal["skip", "last"] = stored("skip", since=3)
 
     @property
     def recurring(self) -> bool:
@@ -55,6 +59,18 @@ class Schedule:
     @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def step(self) -> int:
+        """The way in which its calendar moves occurrences: -1 back, 1 on, and 0 not at all."""
+        if self.business_day:
+            return 1 if self.business_day > 0 else -1
+        return {"previous": -1, "next": 1}.get(self.on_excluded, 0)
+
+    @property
+    def expression(self) -> Cron:
+        assert self.cron is not None
+        return or_last_day(parse(self.cron)) if self.short_month == "last" else parse(self.cron)
 
     @property
     def rule(self) -> "Rule | None":
@@ -103,15 +119,24 @@ class Timeline:
     def set_at(cls, schedule: Schedule, now: float, closed: ClosedDays = ALL_OPEN) -> "Timeline":
         # A recurring job's first occurrence comes strictly after the moment at which it is set.
         counted_from = _floor(now) + 1 if schedule.total and schedule.begins is None else None
+        if schedule.business_day and schedule.total:
+            # The count begins with the first month whose business day is still to come.
+            before = now if schedule.begins is None else schedule.begins - 1
+            counted_from = cls(schedule, math.ceil(now), LATEST).under(closed, before)._still_to_come(before)
         return cls(schedule, math.ceil(now), counted_from).under(closed, now)
 
     def edited(self, schedule: Schedule, now: float, closed: ClosedDays) -> "Timeline":
         """With a new schedule, which keeps the phase, the count and the past moves where it can."""
         if schedule == self.schedule:
             return self
-        old, fresh = self.schedule, Timeline.set_at(schedule, now)
+        old, fresh = (
+            self.schedule,
+            Timeline.set_at(schedule, now, closed if schedule.business_day else ALL_OPEN),
+        )
         anchor = self.anchor if _rhythm(old) == _rhythm(schedule) else fresh.anchor
-        new = replace(fresh, anchor=anchor, moves=self.moves)
+        new = replace(
+            fresh, anchor=anchor, moves=self.moves if old.business_day == schedule.business_day else None
+        )
         if not (old.total and schedule.total) or _has_new_start(old, schedule):
             return new.under(closed, now)
         if _series(old) == _series(schedule):
@@ -127,8 +152,8 @@ class Timeline:
 
     def under(self, closed: ClosedDays, settled: float) -> "Timeline":
         """With its moves worked out from this calendar. What was due up to `settled` stays as it was."""
-        if self.schedule.on_excluded != "skip":
-            step = 1 if self.schedule.on_excluded == "next" else -1
+        if step := self.schedule.step:
+            closed = closed._replace(weekdays=_closed_weekdays(self.schedule, self.anchor, closed.weekdays))
             return replace(self, moves=_moved(self).revised(closed, step, _floor(settled)))
         if self.moves is None or not self.schedule.recurring or len(self.times_of_day()) > MOST_MOVED_TIMES:
             return self.unmoved if self.moves else self
@@ -140,7 +165,9 @@ class Timeline:
         """The time, before any move, from which occurrences are due after `now`."""
         if self.moves is None:
             return _floor(now) + 1
-        reach = (FURTHEST_MOVE + 1) * DAY
+        reach = _REACH
+        if self.schedule.business_day:
+            now = max(now, (self.schedule.begins or EARLIEST) - 1)
         original = self.unmoved.after(now - reach)
         while original is not None and self.landing(original) <= now:
             original = self.unmoved.after(original)
@@ -205,8 +232,8 @@ class Timeline:
 
     def typical_period(self) -> int | None:
         """The shortest gap between occurrences that any calendar could leave, clock changes aside."""
-        shortest = self._usual_gaps()[0]
-        if shortest is None or self.schedule.on_excluded == "skip":
+        shortest = self.usual_gaps()[0]
+        if shortest is None or not self.schedule.step:
             return shortest
         times = self.times_of_day() or [0]
         on_one_day = min(later - earlier for earlier, later in pairwise([*times, times[0] + DAY]))
@@ -214,7 +241,7 @@ class Timeline:
 
     def longest_period(self) -> int | None:
         """The longest gap between occurrences, clock changes and moves aside."""
-        return self._usual_gaps()[1]
+        return self.usual_gaps()[1]
 
     def times_of_day(self) -> Sequence[int]:
         """In seconds, clock changes aside. Those of `every` are right only relative to each other."""
@@ -225,9 +252,17 @@ class Timeline:
 
     def pattern(self) -> Zoned | Evenly:
         """The occurrences before any end, count, exception or move."""
+        if self.schedule.business_day is None:
+            return self.stated_pattern()
+        from duly.core.schedule.business_days import once_a_month
+
+        return once_a_month(self.stated_pattern(), self.schedule.timezone, self.schedule.business_day)
+
+    def stated_pattern(self) -> Zoned | Evenly:
+        """Before `business_day` picks from it."""
         schedule = self.schedule
         if schedule.cron is not None or schedule.rrule is not None:
-            wall = self.rule_wall() if schedule.cron is None else CronWall(parse(schedule.cron))
+            wall = self.rule_wall() if schedule.cron is None else CronWall(schedule.expression)
             return Zoned(wall, zone(schedule.timezone), schedule.dst_gap == "shift")
         if schedule.every is not None:
             origin = self.anchor + schedule.every if schedule.start is None else schedule.start
@@ -240,22 +275,23 @@ class Timeline:
 
         rule, start, rules = self.schedule.rule, self.schedule.start, zone(self.schedule.timezone)
         assert rule is not None
+        rule = replace(rule, or_last_day=True) if self.schedule.short_month == "last" else rule
         if rule.start:
             return wall_of(rule, rule.start.reading)
         if start is not None:
             return wall_of(rule, start + utc_offset(rules, start))
         return wall_of(rule, (self.anchor + utc_offset(rules, self.anchor)) // DAY * DAY)
 
-    def _usual_gaps(self) -> tuple[int | None, int | None]:
-        if self.schedule.cron is not None:
-            return usual_gaps(parse(self.schedule.cron))
-        if self.schedule.rrule is not None:
-            return self.rule_wall().usual_gaps
+    def usual_gaps(self) -> tuple[int | None, int | None]:
+        """The shortest and the longest, clock changes and moves aside."""
+        if self.schedule.recurring and isinstance(pattern := self.pattern(), Zoned):
+            return pattern.wall.usual_gaps
         return self.schedule.every, self.schedule.every
 
     def _occurrences(self) -> Occurrences:
         if self.moves:
-            return _moved(self)
+            # The bounds and exceptions of a business day are about the day on which it lands.
+            return _bounded(_moved(self), self.schedule) if self.schedule.business_day else _moved(self)
         if self.schedule.rrule is None and self.schedule.count is None:
             return self.pattern()
         return _originals(self.unmoved)
@@ -274,7 +310,8 @@ def _rhythm(schedule: Schedule) -> object:
 
 def _series(schedule: Schedule) -> object:
     """What decides the times that a count goes through."""
-    return _rhythm(schedule), schedule.cron, schedule.timezone, schedule.start, schedule.dst_gap
+    days = schedule.business_day, schedule.short_month
+    return _rhythm(schedule), schedule.cron, schedule.timezone, schedule.start, schedule.dst_gap, days
 
 
 def _has_new_start(old: Schedule, new: Schedule) -> bool:
@@ -289,6 +326,8 @@ def _has_new_start(old: Schedule, new: Schedule) -> bool:
 
 def _count_begins(timeline: Timeline) -> int:
     begins, resumed = timeline.schedule.begins, timeline.counted_from
+    if resumed and timeline.schedule.business_day:
+        return resumed
     return (resumed or timeline.anchor) if begins is None else max(begins, resumed or EARLIEST)
 
 
@@ -296,14 +335,41 @@ def _count_begins(timeline: Timeline) -> int:
 def _originals(timeline: Timeline) -> Occurrences:
     """Cached, so that a count is turned into a last time only once."""
     schedule, pattern = timeline.schedule, timeline.pattern()
-    rule, ends = schedule.rule, schedule.ends
-    first, last = max(schedule.begins or EARLIEST, EARLIEST), min(LATEST if ends is None else ends, LATEST)
+    counted: Occurrences = pattern
+    since = _count_begins(timeline)
     if total := schedule.total:
-        since, left = _count_begins(timeline), total - timeline.spent
-        final = pattern.nth_earliest(since, last, left) if left > 0 else min(since - 1, last)
-        last = last if final is None else final
-    holes = sorted(each.instants(schedule.timezone) for each in rule.exceptions) if rule else ()
-    return Within(pattern, first, last, tuple(holes))
+        if (left := total - timeline.spent) <= 0:
+            counted = Within(pattern, EARLIEST, since - 1)
+        elif isinstance(pattern, Zoned):
+            counted = Counted(pattern, since, left)
+        else:
+            counted = Within(pattern, EARLIEST, pattern.nth_earliest(since, LATEST, left) or LATEST)
+    if not schedule.business_day:
+        return _bounded(counted, schedule)
+    first = max((schedule.begins or EARLIEST) - _REACH, EARLIEST)
+    if total and not timeline.spent and since < LATEST:
+        first = since
+    return Within(counted, first, min((schedule.ends or LATEST) + _REACH, LATEST))
+
+
+def _bounded(occurrences: Occurrences, schedule: Schedule) -> Within:
+    ends = LATEST if schedule.ends is None else min(schedule.ends, LATEST)
+    return Within(occurrences, max(schedule.begins or EARLIEST, EARLIEST), ends, _holes(schedule))
+
+
+@lru_cache(maxsize=256)
+def _holes(schedule: Schedule) -> tuple[tuple[int, int], ...]:
+    exceptions = rule.exceptions if (rule := schedule.rule) else ()
+    return tuple(sorted(each.instants(schedule.timezone) for each in exceptions))
+
+
+def _closed_weekdays(schedule: Schedule, anchor: int, stated: tuple[Weekday, ...]) -> tuple[Weekday, ...]:
+    from duly.core.schedule.business_days import closed_weekdays
+
+    if stated and not schedule.business_day:
+        return stated
+    pattern = Timeline(schedule, anchor).stated_pattern()
+    return closed_weekdays(pattern, schedule.timezone, stated, counts_days=bool(schedule.business_day))
 
 
 @lru_cache(maxsize=256)
@@ -316,6 +382,8 @@ def _moved(timeline: Timeline) -> "Moved":
         pattern.readings if isinstance(pattern, Zoned) else lambda due: [due + utc_offset(rules, due)],
         rules,
         timeline.moves or Moves(step=0),
+        timeline.schedule.business_day or 0,
+        timeline.schedule.short_month == "last",
     )
 
 

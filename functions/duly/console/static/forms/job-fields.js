@@ -139,6 +139,19 @@ function schedule(namespace) {
       choices: { skip: "Skip it", previous: "Run on the open day before", next: "Run on the open day after" },
       when: (values) => recurs(values) && values["schedule.exclude"].trim(),
     },
+    {
+      name: "schedule.business_day",
+      label: "Business day (optional)",
+      hint: "Of a daily schedule, only the month's Nth open day. -1 is the last.",
+      codec: NUMBER,
+      when: recurs,
+    },
+    {
+      name: "schedule.short_month",
+      label: "If a month lacks the date",
+      choices: { skip: "Skip that month", last: "Use its last day" },
+      when: (values) => ["cron", "rrule"].includes(values.kind) || values["schedule.business_day"].trim(),
+    },
   ];
 }
 

@@ -14,10 +14,12 @@ class Calendar(Record):
     name: str
     dates: tuple[str, ...] = ()
     weekdays: tuple[Weekday, ...] = stored((), since=2)
+    holidays: tuple[str, ...] = stored((), since=3)
+    open: tuple[str, ...] = stored((), since=3)
 
     @property
     def closed(self) -> ClosedDays:
-        return ClosedDays(frozenset(self.dates), self.weekdays)
+        return ClosedDays.of(vars(self))
 
     @staticmethod
     def all_in(namespace: str) -> Range:

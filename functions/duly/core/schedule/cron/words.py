@@ -112,6 +112,11 @@ def _nth_weekday(term: NthWeekday) -> str:
     return f"the {_NTH[term.nth]} {WEEKDAYS[term.weekday]} of the month"
 
 
+def places(numbers: Sequence[int]) -> str:
+    from_end = ["last" if n == -1 else f"{ordinal(-n)} to last" for n in numbers if n < 0]
+    return "the " + join([*(ordinal(n) for n in numbers if n > 0), *from_end])
+
+
 def ordinal(n: int) -> str:
     return f"{n}{'th' if n % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"
 

@@ -1,13 +1,13 @@
 """Says in English what a rule matches, and where it may surprise its author."""
 
 from calendar import monthrange
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from duly.core.schedule.calendars import WEEKDAY_NAMES
 from duly.core.schedule.cron.expression import MONTHS
 from duly.core.schedule.cron.traps import short_month_trap
-from duly.core.schedule.cron.words import MOST_LISTED_TIMES, clock_face, join, numbered, ordinal, runs
+from duly.core.schedule.cron.words import MOST_LISTED_TIMES, clock_face, join, numbered, places, runs
 from duly.core.schedule.rrule.parse import FREQUENCIES, Rule
 from duly.core.schedule.rrule.wall import RuleWall
 from duly.core.schedule.times import DAY, date_of
@@ -21,11 +21,11 @@ def describe_rule(wall: RuleWall) -> str:
     parts = [f"Every {period}" if rule.interval == 1 else f"Every {rule.interval} {period}s"]
     days = [_weekdays(rule)] if rule.weekdays else []
     for values, whole in ((rule.month_days, "month"), (rule.year_days, "year")):
-        days += [f"{_places(values)} day of the {whole}"] if values else []
+        days += [f"{places(values)} day of the {whole}"] if values else []
     if days:
         parts.append(f"on {' that is also '.join(days)}")
     if rule.weeks:
-        parts.append(f"in {_places(rule.weeks)} week of the year")
+        parts.append(f"in {places(rule.weeks)} week of the year")
     if rule.months:
         parts.append(f"in {runs(rule.months, lambda month: MONTHS[month - 1])}")
     if not wall.real_time and len(wall.times_of_day) <= MOST_LISTED_TIMES:
@@ -35,7 +35,7 @@ def describe_rule(wall: RuleWall) -> str:
         fields = (("second", seconds), ("minute", rule.minutes), ("hour", rule.hours))
         if named := [numbered(unit, values) for unit, values in fields if values]:
             parts.append(f"at {' of '.join(named)}")
-    chosen = f", but only {_places(rule.positions)} of those in each {period}" if rule.positions else ""
+    chosen = f", but only {places(rule.positions)} of those in each {period}" if rule.positions else ""
     return " ".join(parts) + chosen
 
 
@@ -44,13 +44,8 @@ def _weekdays(rule: Rule) -> str:
         return WEEKDAY_NAMES[day]
 
     plain = [day for day, nth in rule.weekdays if not nth]
-    placed = [f"{_places([nth])} {name(day)}" for day, nth in rule.weekdays if nth]
+    placed = [f"{places([nth])} {name(day)}" for day, nth in rule.weekdays if nth]
     return join([runs(plain, name), *placed] if plain else placed)
-
-
-def _places(numbers: Sequence[int]) -> str:
-    from_end = ["last" if n == -1 else f"{ordinal(-n)} to last" for n in numbers if n < 0]
-    return "the " + join([*(ordinal(n) for n in numbers if n > 0), *from_end])
 
 
 def rule_traps(written: Rule, wall: RuleWall, *, has_start: bool) -> Iterator[str]:
