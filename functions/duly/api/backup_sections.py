@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from contextvars import copy_context
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Final, TypeVar, get_type_hints
 
@@ -51,7 +52,9 @@ def _route(operation: str, document: object = None, dry_run: bool = False, /, **
                 arguments[name] = model.model_validate(document if name == "body" else query)
             except ValidationError as error:
                 raise refusal_of(error.errors()) from None
-    return request_body.read(handler(**arguments).body or "")
+    scope = copy_context()
+    scope.run(CALL.set, replace(CALL.get(), for_backup=True))
+    return request_body.read(scope.run(handler, **arguments).body or "")
 
 
 def _setting(noun: str, unset: Callable[[Entry], bool]) -> Section:

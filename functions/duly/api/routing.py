@@ -1,7 +1,7 @@
 """What every route works with: the request in hand, its parameters, and a way to reply."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Final, Literal, TypeVar
@@ -20,6 +20,8 @@ from duly.api.inputs.fields import (
     inside,
     text,
 )
+from duly.core.model.credentials import hidden
+from duly.core.model.spec import Target
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
@@ -56,6 +58,11 @@ class Call:
     targets: Targets
     by: str
     openapi: Callable[[], str]
+    for_backup: bool = False
+    """The reply goes into a backup, which holds credentials as they are."""
+
+    def shown(self, target: Target, new: Collection[str] = ()) -> Target:
+        return target if self.for_backup else hidden(target, new)
 
 
 CALL: Final = ContextVar[Call]("call")

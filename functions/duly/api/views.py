@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from duly.api.inputs.jobspec import document_of
+from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.run import Run
 from duly.core.model.trace import trace_id
@@ -50,7 +51,7 @@ class Viewer:
             next_excluded=due is not None
             and is_excluded(due, job.spec.schedule.timezone, self._excluded(job)),
             last_due_at=job.timeline.last(),
-            **document_of(job.spec),
+            **document_of(job.spec) | {"target": hidden(job.spec.target)},
         )
 
     def run(self, run: Run) -> replies.Run:

@@ -6,13 +6,14 @@ from duly.api.inputs import request_body
 from duly.api.inputs.jobspec import document_of, read_job
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.errors import Invalid
+from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.checks import stated_in_rule
 from duly.engine.operations.jobs import Revise
 from duly.engine.store.reads import no_such_job
 from duly.formats.exact_json import Verbatim
-from duly.wire.jobs import SCHEDULE_KINDS
+from duly.wire.jobs import DEFAULT_TIMEOUTS, SCHEDULE_KINDS
 
 
 def patching(ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revise:
@@ -22,7 +23,11 @@ def patching(ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revi
         if job is None:
             raise no_such_job(ref)
         check_version(job, if_version)
-        document = read_job(patched(document_of(job.spec), patch))
+        # As a reply has it, so that a patch cannot take a credential to another host either.
+        stated = document_of(job.spec) | {"target": hidden(job.spec.target)}
+        if job.spec.timeout == DEFAULT_TIMEOUTS[job.spec.completion]:
+            stated["timeout"] = None  # It follows a change of `completion`.
+        document = read_job(patched(stated, patch))
         Conditions(if_version, as_read=document.as_read).check(ref, job, document.spec(), document.paused)
         if patch.get("state", job.state) != job.state and "paused" not in patch:
             raise Invalid('cannot be set; send "paused": true or false', "state")

@@ -10,6 +10,7 @@ from duly.api.paging import Paging, page_of, paged
 from duly.api.routes.named import DryRun, Forcing
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
 from duly.core.errors import Invalid
+from duly.core.model.credentials import changed
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.wire.targets import Target
 
@@ -28,7 +29,8 @@ def put_target(
     except Invalid as error:
         raise type(error)(error.cause, error.field.removeprefix("target.")) from None
     stored, created = call.named.put(wanted, dry_run=query.dry_run)
-    return reply(_shown(stored), 201 if created else 200)
+    new = changed(call.context.table.refresh(stored).target, stored.target) if query.dry_run else ()
+    return reply(_shown(stored, new), 201 if created else 200)
 
 
 @routes.add("GET", _ONE, Target, role="read")
@@ -50,5 +52,5 @@ def list_targets(namespace: Namespace, query: Annotated[Paging, Query()]) -> Rep
     return reply(paged(f"targets/{namespace}", query, fetch, _shown, lambda each: each.name))
 
 
-def _shown(named: NamedTarget) -> dict[str, Any]:
-    return {"name": named.name} | named.target
+def _shown(named: NamedTarget, new: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"name": named.name} | CALL.get().shown(named.target, new)

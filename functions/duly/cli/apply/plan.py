@@ -13,6 +13,7 @@ from duly.client import Client, DulyError, InvalidRequest, NotFound
 from duly.client.named import Named
 from duly.client.types import BatchItem, FieldError, JobSpec, Problem
 from duly.core.errors import Invalid
+from duly.core.model.credentials import with_stand_ins
 from duly.core.model.namespace.named_target import NamedTarget, check_path
 from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import parse_time
@@ -111,7 +112,7 @@ def _under_new_targets(
                     resolved = NamedTarget(namespace=client.namespace, name=name, target=target).resolve(
                         cast(str | None, path)
                     )
-                    spelled_out[id] = cast(JobSpec, {**job, "target": resolved})
+                    spelled_out[id] = cast(JobSpec, {**job, "target": with_stand_ins(resolved)})
                 except Invalid as error:
                     plan.faults.append(Fault("job", id, error.field, error.cause))
     again = {item["id"]: item for item in client.batch(spelled_out, declared=True, dry_run=True)}

@@ -12,6 +12,7 @@ from duly.cli.output.terminal import progress
 from duly.cli.sources import Stated
 from duly.client import Client, InvalidRequest, NotFound
 from duly.client.types import Job
+from duly.core.model.credentials import hidden
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.preview import preview
 from duly.core.schedule.times import format_duration, format_local, format_time, parse_duration, parse_time
@@ -121,6 +122,7 @@ class Reviewer:
         stored = self._client.get_job(step.id)
         paused = stored["paused"] if job.get("paused") is None else job["paused"]
         wanted = document_of(spec) | {"payload": job.get("payload"), "paused": paused}
+        wanted["target"] = hidden(spec.target, [each.removeprefix("target.") for each in step.fields])
         old = new = self._as_stored(stored)
         if paused:
             new = NextRun(state=_PAUSED)

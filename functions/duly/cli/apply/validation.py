@@ -1,6 +1,7 @@
 """`duly validate` and `duly schema`. They ask a sandbox, so they agree with the API and need no network."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from duly.cli.apply.execution import checked_plan, namespace_of
@@ -9,6 +10,7 @@ from duly.cli.output import views
 from duly.cli.output.terminal import counted, print_json, say, warn
 from duly.cli.sources import Fault, Files, Stated, Vars, by_namespace, read_sources, refuse
 from duly.client import Client, InvalidRequest
+from duly.core.model.credentials import with_stand_ins
 from duly.core.schedule.times import format_time
 from duly.formats.jobs_schema import schema_from
 
@@ -45,6 +47,7 @@ def _check(client: Client, stated: Stated, now: float) -> tuple[list[str], list[
     """Errors, and warnings. What only the deployment can know is given the benefit of the doubt."""
     with suppress(InvalidRequest):  # A bad namespace, which the plan reports.
         client.put_quotas(min_interval=1)
+    stated = replace(stated, entries=with_stand_ins(stated.entries))
     plan, errors = checked_plan(client, stated, now, prune=False, allow_past=True)
     doubts = [
         fault._replace(cause="it is not in the files, so the deployment must have it already")

@@ -27,6 +27,7 @@ from duly.cli.output.terminal import (
 from duly.client import ApiError, Client, StaleVersion
 from duly.client.calls import given
 from duly.client.types import Deletion, Job, JobSpec
+from duly.wire.jobs import DEFAULT_TIMEOUTS
 
 commands = Commands("Jobs")
 
@@ -193,6 +194,8 @@ def edit(
 
     def edited(job: Job) -> dict[str, Any]:
         spec = without(spec_of(job), unset or (), strict=job_id is not None)
+        if job["timeout"] == DEFAULT_TIMEOUTS[job["completion"]]:
+            spec.pop("timeout", None)  # It follows a change of --completion.
         spec |= {"schedule": when.over(spec["schedule"]), "target": where.over(spec["target"])} | new_payload
         return policies.over(spec)
 

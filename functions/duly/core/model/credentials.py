@@ -1,7 +1,7 @@
 """Credentials that a target holds itself. They can be written, and are never shown."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 from urllib.parse import urlsplit
 
@@ -30,8 +30,15 @@ def credentials_among(values: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def hidden(target: Target) -> Target:
-    return _revised(target, lambda values, _: values | dict.fromkeys(credentials_among(values), HIDDEN))
+def hidden(target: Target, new: Collection[str] = ()) -> Target:
+    """`new` is what `changed` gave, for a dry run that has to show that they would change."""
+
+    def shown(values: dict[str, str], field: str) -> dict[str, str]:
+        return values | {
+            name: HIDDEN + " (new)" * (f"{field}.{name}" in new) for name in credentials_among(values)
+        }
+
+    return _revised(target, shown)
 
 
 def with_kept(wanted: Target, stored: Target | None, prefix: str = "target.") -> Target:
@@ -40,8 +47,8 @@ def with_kept(wanted: Target, stored: Target | None, prefix: str = "target.") ->
     def filled(values: dict[str, str], field: str) -> dict[str, str]:
         old, went_to = _held(stored or {}, field)
         kept = {name.lower(): value for name, value in old.items()}
-        for name in (name for name, value in values.items() if value == HIDDEN):
-            if name.lower() not in kept:
+        for name in (name for name, value in values.items() if value.startswith(HIDDEN)):
+            if values[name] != HIDDEN or name.lower() not in kept:
                 cause = f"{name} is {HIDDEN}, which keeps a stored value, and none is stored here"
             elif not _is_same_host(went_to, _held(wanted, field)[1]):
                 # Else whoever may edit the target could read the value, by sending it to a host of theirs.
@@ -55,12 +62,21 @@ def with_kept(wanted: Target, stored: Target | None, prefix: str = "target.") ->
     return _revised(wanted, filled)
 
 
-def differ(old: Target, new: Target) -> bool:
-    """Whether a credential has a new value, which comparing replies cannot tell."""
-    pairs = ((_held(old, field)[0], _held(new, field)[0]) for field in ("headers", "auth.parameters"))
-    return any(
-        was.get(name, value) != value for was, now in pairs for name, value in credentials_among(now).items()
+def changed(old: Target, new: Target) -> tuple[str, ...]:
+    """The credentials that have a new value, such as `headers.X-Key`. Comparing replies cannot tell."""
+    return tuple(
+        f"{field}.{name}"
+        for field in ("headers", "auth.parameters")
+        for name, value in credentials_among(_held(new, field)[0]).items()
+        if _held(old, field)[0].get(name, value) != value
     )
+
+
+def with_stand_ins(value: Any) -> Any:
+    """A document that can be checked where nothing is stored."""
+    if isinstance(value, dict):
+        return {name: with_stand_ins(each) for name, each in value.items()}
+    return "hidden" if isinstance(value, str) and value.startswith(HIDDEN) else value
 
 
 def _revised(target: Target, revise: Callable[[dict[str, str], str], dict[str, str]]) -> Target:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.decisions import edits, lifecycle, rescheduling
+from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.periods import warnings_about_period
 from duly.core.decisions.rate import rate_delay
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid, WrongState
+from duly.core.model import credentials
 from duly.core.model.flow import Backlog, Flow
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
@@ -49,7 +51,7 @@ class Saved:
     job: Job
     created: bool = False
     fields: tuple[str, ...] = ()
-    """The names of the fields that changed, `paused` among them."""
+    """The names of the fields that changed, `paused` among them, and the path of each credential that did."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -130,6 +132,7 @@ class Jobs:
             if current and marks.request in current.requests:
                 return Saved(current)
             spec, paused = revise(current)
+            spec = replace(spec, target=credentials.with_kept(spec.target, job.spec.target if job else None))
             excluded = ALL_OPEN
             if spec.schedule != job.spec.schedule if job else spec.schedule.on_excluded != "skip":
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
@@ -172,6 +175,7 @@ class Jobs:
             if "schedule" in fields and job.state == draft.job.state == "done" and spec.schedule.total:
                 warnings += ("Its count is used up, so it stays finished. A new start would run it again.",)
             fields += ("paused",) * toggled
+            fields += tuple(f"target.{each}" for each in credentials.changed(job.spec.target, spec.target))
             return Saved(replace(draft.job, spec=spec), False, fields, warnings)
 
         saved = transact(context, ref.namespace, decide, dry_run=dry_run)
@@ -325,6 +329,8 @@ class Jobs:
         old = job.spec if job else None
         if spec == old:
             return ()
+        if old is None or (old.timeout, old.heartbeat_timeout) != (spec.timeout, spec.heartbeat_timeout):
+            check_heartbeat(spec)
         context, named_before = self._context, old is not None and name_in(old.target) == name_in(spec.target)
         warnings = named_targets.check_job(
             context, self._targets, ref.namespace, spec, may_be_missing=dry_run or named_before

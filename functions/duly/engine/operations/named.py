@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound
+from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
 from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
@@ -53,6 +54,8 @@ class NamedThings:
         def decide(draft: Draft) -> tuple[Settable, bool]:
             old = context.table.refresh(record)
             kept = {name: getattr(old, name) for name in ("revision", *keep)}
+            if isinstance(record, NamedTarget) and isinstance(old, NamedTarget):
+                kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
             return draft.put(replace(record, **kept)), not old.revision
 
         namespace = record.name if isinstance(record, Namespace) else record.namespace
