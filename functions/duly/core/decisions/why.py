@@ -14,6 +14,7 @@ from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Attempt, Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, is_excluded
+from duly.core.schedule.cron.words import places
 from duly.core.schedule.times import format_duration, format_time, local_time
 
 ON_TIME: Final = 5
@@ -93,7 +94,7 @@ def occurrence_meant(job: Job | None, runs: Sequence[Run], first: int, last: int
         dues.append(job.timeline.after(max(first, since) - 1))
     if within := [due for due in dues if due is not None and first <= due <= last]:
         return min(within)
-    if job and (original := job.timeline.unmoved.after(first - 1)) and original <= last and job.moves:
+    if job and (original := job.timeline.unmoved.after(first - 1)) and original <= last and _moves(job):
         return original
     # People ask about the time that they saw a run start, which jitter puts after its due time.
     if job and (due := job.timeline.latest(first)) is not None and first <= job.fire_at(due):
@@ -101,9 +102,14 @@ def occurrence_meant(job: Job | None, runs: Sequence[Run], first: int, last: int
     return first
 
 
+def _moves(job: Job) -> bool:
+    """A business day is worked out as a move, but its owner knows of no other date."""
+    return job.moves is not None and not job.spec.schedule.business_day
+
+
 def landing_of(job: Job | None, at: int) -> int:
     """When the occurrence that the schedule puts at this time is due. Any other time is returned as it is."""
-    if job is None or job.moves is None or job.timeline.unmoved.latest(at) != at:
+    if job is None or not _moves(job) or job.timeline.unmoved.latest(at) != at:
         return at
     landing = job.timeline.landing(at)
     return landing if max(at, landing) >= job.scheduled_since else at
@@ -113,7 +119,11 @@ def explain(evidence: Evidence, at: int | None, asked: int | None = None) -> Exp
     """`asked` is the time in the question, if its occurrence has been moved from there to `at`."""
     job = evidence.job
     found = with_maintenance(_explain(evidence, at), evidence.maintenance, evidence.ref, job, evidence.now)
-    if job is None or job.moves is None:
+    if job and (number := job.spec.schedule.business_day) and found.code in ("not_due", "excluded"):
+        return replace(
+            found, summary=f"{found.summary} It runs only on {places([number])} business day of a month."
+        )
+    if job is None or not _moves(job):
         return found
     voice, name = _Voice(evidence.ref, job, evidence.now), job.spec.schedule.exclude
     calendar = f"the calendar {name}" if name and job.moves.step else "the job's earlier calendar"
