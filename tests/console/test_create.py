@@ -169,9 +169,9 @@ def test_a_create_that_is_repeated_after_a_lost_reply_finds_its_own_job(site, pa
 
 def test_the_apis_warnings_are_shown_before_anything_is_stored(site, page, visit):
     visit("default/new")
-    fill(page, ORDERS | {"Headers": "Authorization: Bearer abc"})
+    fill(page, ORDERS | {"Headers": "X-Run: <duly.run_id>"})
     press(page, "Create job")
-    expect(page.get_by_role("dialog")).to_contain_text("looks like a credential")
+    expect(page.get_by_role("dialog")).to_contain_text("is sent as it is")
     assert site.call("GET", "jobs")["items"] == []
     confirm(page, "Create anyway")
     expect(title(page)).to_have_text("orders Active")

@@ -146,6 +146,13 @@ def test_the_timeout_counts_from_when_a_worker_takes_the_run(world):
     assert world.callbacks.start(token).lease.callback_deadline == pytest.approx(world.now + 3600, abs=1)
 
 
+def test_a_run_that_is_cancelled_while_on_offer_has_not_happened(world):
+    token = start_long_job(world, **FOR_A_WORKER)
+    assert not world.runs.cancel(JOB, world.history()[0].id).uncertain
+    with pytest.raises(WrongState):
+        world.callbacks.start(token)
+
+
 def test_a_run_that_a_worker_took_before_it_died_is_not_offered_again(world):
     world.callbacks.start(start_long_job(world, **FOR_A_WORKER))
     world.advance(700)

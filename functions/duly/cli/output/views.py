@@ -153,7 +153,8 @@ def job_details(job: Job) -> None:
             "Trace": "sends a traceparent" if job.get("trace") else None,
             "Timeout": format_duration(job["timeout"]),
             "Completion": job["completion"]
-            + (f", with a heartbeat every {format_duration(heartbeat)}" if heartbeat else ""),
+            + (f", with a heartbeat every {format_duration(heartbeat)}" if heartbeat else "")
+            + (", offered until a worker takes it" if job["start_required"] else ""),
             "Retry": f"up to {counted(retry['max_attempts'], 'attempt')} in "
             f"{format_duration(retry['max_age'])}, {format_duration(retry['backoff'])} to "
             f"{format_duration(retry['max_backoff'])} apart; on an unknown outcome, {retry['on_unknown']}",

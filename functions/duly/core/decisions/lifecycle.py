@@ -97,7 +97,11 @@ def cancel(draft: Draft, run: Run, reason: Reason) -> Run:
         abandoned = replace(
             run.attempts[-1], ended_at=draft.now, outcome="lost", detail="cancelled before it reported"
         )
-        run = replace(run, attempts=(*run.attempts[:-1], abandoned), uncertain=True)
+        if untaken := bool(run.lease and run.lease.offered_until):
+            abandoned = replace(
+                abandoned, outcome="unreachable", detail="cancelled before a worker took it", lacking="worker"
+            )
+        run = replace(run, attempts=(*run.attempts[:-1], abandoned), uncertain=run.uncertain or not untaken)
     return finish(draft, run, "cancelled", reason)
 
 
