@@ -69,7 +69,10 @@ class Plan:
         self._recurrence = self.rates.pop("recurrence", 0) or chance < 0.25
         has_movers = self.rates.pop("moves", 0) or 0.25 <= chance < 0.28
         has_maintenance = self.rates.pop("maintenance", 0) or 0.2 <= chance < 0.25 or 0.28 <= chance < 0.4
-        subscribes = self.rates.pop("subscriptions", 0) or (chance * 1000 % 1 > 0.85 and not has_movers)
+        has_deadlines = self.rates.pop("deadlines", 0)
+        subscribes = self.rates.pop("subscriptions", has_deadlines) or (
+            chance * 1000 % 1 > 0.85 and not has_movers
+        )
         self.subscriptions = [
             each for name in NAMESPACES * bool(subscribes) for each in subscriptions_of(name)
         ]
@@ -119,9 +122,18 @@ class Plan:
         # After hours of it, what a damaged row kept from the restart would outwait the seed.
         if has_maintenance and not (self.outage > 3600 and "damaged_row" in self.rates):
             self.maintained = STEADY if self.steady and random.random() < 0.3 else NAMESPACES[0]
+        if subscribes and (has_deadlines or Random(self.start).random() < 0.6):
+            self._add_deadlines()
         self.movers = []
         if has_movers:
             self._span_two_days()
+
+    def _add_deadlines(self):
+        random = Random(self.end)
+        for ref, job in self.jobs.items():
+            if ref.namespace in NAMESPACES and ref not in self.untouched and random.random() < 0.8:
+                spec = replace(job.spec, succeed_within=random.choice((3, 10, 30, 90)))
+                self.jobs[ref] = replace(job, spec=spec)
 
     def _span_two_days(self):
         """A move is a day long, so the seed has only movers, and is down between their two minutes."""

@@ -18,7 +18,11 @@ def subscriptions_of(namespace):
     def subscription(name, **fields):
         return Subscription(namespace=namespace, name=name, target={"subscriber": name}, **fields)
 
-    return [subscription(HEALTHY), subscription(CHOOSY, on=("failed",), prefix="job1"), subscription(DOWN)]
+    return [
+        subscription(HEALTHY),
+        subscription(CHOOSY, on=("failed", "succeeded"), prefix="job1"),
+        subscription(DOWN),
+    ]
 
 
 def take_notice(process, evidence, delivery):

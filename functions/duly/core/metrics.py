@@ -19,6 +19,7 @@ class Metric(Enum):
     RUNS_FAILED = ("RunsFailed", "Count")
     RUNS_SKIPPED = ("RunsSkipped", "Count")
     RUNS_MISSED = ("RunsMissed", "Count")
+    RUNS_OVERDUE = ("RunsOverdue", "Count")
     RUNS_CANCELLED = ("RunsCancelled", "Count")
     RETRIES = ("Retries", "Count")
     UNREADABLE_ROWS = ("UnreadableRows", "Count")

@@ -6,10 +6,12 @@ The executor, the auditor and the simulation's judge all go by this table.
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
+from duly.core.model.deadline import Deadline
 from duly.core.model.namespace.subscription import Event, Outbox
 from duly.core.model.timer_owner import TimerOwner, kind_of
 from duly.core.storage.codec import NewerFormat
 from duly.core.storage.rows import Key
+from duly.engine.deadlines import check_deadline
 from duly.engine.notices.collector import collect_events
 from duly.engine.notices.courier import send_notices
 from duly.engine.store.woken import Woken
@@ -22,6 +24,7 @@ class Kind(NamedTuple):
 
 
 OWNERS: Final = {
+    "deadline": Kind(Deadline, check_deadline),
     "events": Kind(Event, collect_events),
     "outboxes": Kind(Outbox, send_notices),
 }

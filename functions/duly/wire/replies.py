@@ -42,6 +42,15 @@ class Run(TypedDict):
     attempts: list[Attempt]
 
 
+class FailingJob(TypedDict):
+    job_id: str
+    since: str
+    destination: str
+    attempts: int
+    """Those that have failed in a row. It is 0 for a job that is only overdue."""
+    detail: str
+
+
 class Upcoming(TypedDict):
     job_id: str
     due_at: str

@@ -12,7 +12,11 @@ from duly.wire.targets import SubscriptionTarget
 class SubscriptionSpec(TypedDict, total=False):
     target: Required[SubscriptionTarget]
     format: Annotated[NoticeFormat, Field("The body of a notice. Else json.")]
-    on: Annotated[list[EventKind], Field(description="Left out, it is all of them.")]
+    routing_key: Annotated[str | None, Field("PagerDuty: the integration's key.", high=256, metavar="KEY")]
+    secret_routing_key: Annotated[
+        str | None, Field("PagerDuty: the secret that holds that key.", high=2048, metavar="SECRET")
+    ]
+    on: Annotated[list[EventKind], Field(description="Left out, it is all but `succeeded`.")]
     owner: Annotated[str | None, Field("Only jobs with this owner.", high=256)]
     tag: Annotated[str | None, Field("Only jobs with this tag.", high=400, metavar="KEY[=VALUE]")]
     prefix: Annotated[str | None, Field("Only jobs whose id starts so.")]
@@ -34,6 +38,8 @@ class Subscription(TypedDict):
     name: str
     target: SubscriptionTarget
     format: NoticeFormat
+    routing_key: str | None
+    secret_routing_key: str | None
     on: list[EventKind]
     owner: str | None
     tag: str | None

@@ -86,6 +86,11 @@ def watches(signals: Signals) -> list[Watch]:
             "duly backfill.",
         ),
         Watch(
+            "Overdue runs",
+            signals.own(Metric.RUNS_OVERDUE),
+            "A job has not succeeded within its succeed_within. See duly failing, then duly why.",
+        ),
+        Watch(
             "Dead-letter queues",
             total(signals.dead_letters(), "Dead-letter queues"),
             "Executors failed on a dispatch message five times. Its timer recovers the run. Read the "

@@ -69,12 +69,12 @@ def _on_time(signals: Signals) -> list[cloudwatch.IWidget]:
 
 
 def _failing(signals: Signals) -> list[cloudwatch.IWidget]:
-    trouble = (Metric.RUNS_FAILED, Metric.RUNS_MISSED, Metric.RETRIES)
+    trouble = (Metric.RUNS_FAILED, Metric.RUNS_MISSED, Metric.RUNS_OVERDUE, Metric.RETRIES)
     ends = (Metric.RUNS_SUCCEEDED, Metric.RUNS_FAILED, Metric.RUNS_SKIPPED, Metric.RUNS_CANCELLED)
     faults = (Metric.UNREADABLE_ROWS, Metric.AUDITOR_REPAIRS, Metric.STORE_FAILURES)
     return [
         _graph("Runs by outcome", [signals.own(metric) for metric in ends]),
-        _graph("Failed, missed and retried", [signals.own(metric) for metric in trouble]),
+        _graph("Failed, missed, overdue and retried", [signals.own(metric) for metric in trouble]),
         _failing_attempts(signals),
         _graph("Function errors", [*signals.each_function("Errors"), signals.own(Metric.CAUGHT_ERRORS)]),
         _graph("Dead-letter queues", signals.dead_letters()),

@@ -59,8 +59,9 @@ def read_target(target: Resource | str | Mapping[str, Any], options: Mapping[str
         }
     if isinstance(auth := document.get("auth"), Mapping) and (secret := auth.get("client_secret")):
         document["auth"] = {**auth, "client_secret": name_of(secret, "target.auth.client_secret")}
-    if secret := document.get("secret_url"):
-        document["secret_url"] = name_of(secret, "target.secret_url")
+    for option, field in (("secret_url", "target.secret_url"), ("secret_routing_key", "secret_routing_key")):
+        if secret := document.get(option):
+            document[option] = name_of(secret, field)
     kind = RESOURCES.get(str(document.get("type")))
 
     def grant(role: iam.Role) -> None:

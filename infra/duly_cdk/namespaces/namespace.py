@@ -129,8 +129,12 @@ class Namespace(Construct):
     ) -> CustomResource:
         """Declares who hears of failures, and grants its target and secrets. `fields` are the API's."""
         with self._declaring("subscription", name):
-            reached = access.read_target(target, target_options or {})
+            # Read along with the target, which grants it like its other secrets.
+            key = {"secret_routing_key": fields.get("secret_routing_key")}
+            reached = access.read_target(target, {**(target_options or {}), **key})
             document = {**fields, "target": reached.document}
+            if secret := reached.document.pop("secret_routing_key"):
+                document["secret_routing_key"] = secret
             check = partial(
                 declaration.validate_subscription,
                 self.name,

@@ -10,6 +10,7 @@ from duly.core.model.run import Run
 from tests.simulation.subscribers import HEALTHY
 
 HEALTH = ("failing", "recovered")
+ENDINGS = ("failed", "missed", "skipped", "succeeded")
 AT_ONCE = 10
 ALWAYS_NAMED = 3
 """So many jobs of one host get a notice of their own, even if they are one-offs."""
@@ -18,7 +19,8 @@ ALWAYS_NAMED = 3
 class Outcome(NamedTuple):
     decided_at: float
     seen_at: float
-    succeeded: bool
+    what: str
+    """succeeded, failed or overdue."""
 
 
 def endings_are_recorded_with_their_cause(plan, evidence):
@@ -27,7 +29,7 @@ def endings_are_recorded_with_their_cause(plan, evidence):
         expected, new = Counter(), set()
         for run in _rows(commit, Run):
             kind = {"missed": "missed", "overlap": "skipped"}.get(
-                run.reason, run.state == "failed" and "failed"
+                run.reason, run.state in ("failed", "succeeded") and run.state
             )
             # A backfill cuts a missed span into parts, which keep the time of its end.
             ending = run.job, kind, run.ended_at, kind != "missed" and run.id
@@ -40,7 +42,7 @@ def endings_are_recorded_with_their_cause(plan, evidence):
         seen |= new
         recorded = Counter()
         for event in _rows(commit, Event):
-            for name in event.subscriptions if event.report.event not in HEALTH else ():
+            for name in event.subscriptions if event.report.event in ENDINGS else ():
                 recorded[name, event.report.job_id, event.report.event] += event.report.count
         if recorded != expected:
             yield f"the commit at {commit.at:.4f} caused {dict(expected)}, and recorded {dict(recorded)}"
@@ -48,24 +50,37 @@ def endings_are_recorded_with_their_cause(plan, evidence):
 
 def three_failures_in_a_row_are_failing(plan, evidence):
     recorded = defaultdict(list)
-    for _, event in _events(evidence, *HEALTH):
-        recorded[JobRef(event.namespace, event.report.job_id)].append(event.report.event)
+    for _, event in _events(evidence, *HEALTH, "overdue"):
+        if event.report.standing != "repeat":
+            recorded[JobRef(event.namespace, event.report.job_id)].append(event.report.event)
     subscribed = {each.namespace for each in plan.subscriptions}
     for job, outcomes in _outcomes(evidence).items():
         if job.namespace not in subscribed or any(
             r.action in ("delete", "purge") for r in evidence.requests[job]
         ):
             continue
-        expected, failures = [], 0
+        expected, failures, overdue = [], 0, False
         for outcome in outcomes:
-            expected += ["recovered"] * (outcome.succeeded and failures >= 3)
-            failures = 0 if outcome.succeeded else failures + 1
-            expected += ["failing"] * (failures == 3)
+            expected += ["recovered"] * (outcome.what == "succeeded" and (failures >= 3 or overdue))
+            overdue = outcome.what == "overdue" or (overdue and outcome.what == "failed")
+            failures = 0 if outcome.what == "succeeded" else failures + (outcome.what == "failed")
+            if outcome.what == "overdue" or (outcome.what, failures) == ("failed", 3):
+                expected.append("overdue" if outcome.what == "overdue" else "failing")
         # Of two outcomes that are being stored at once, either may count as the first.
         if any(b.decided_at - plan.skew - 0.001 < a.seen_at for a, b in pairwise(outcomes)):
-            expected = [HEALTH[number % 2] for number in range(len(recorded[job]))]
+            expected = _in_turn(recorded[job])
         if recorded[job] != expected:
             yield f"{job.id}: its attempts make it {expected}, and the events are {recorded[job]}"
+
+
+def _in_turn(events):
+    """Without a `recovered` that follows no trouble, or trouble that the job is known to be in."""
+    kept, troubles = [], set()
+    for event in events:
+        if troubles if event == "recovered" else event not in troubles:
+            kept.append(event)
+        troubles = set() if event == "recovered" else troubles | {event}
+    return kept
 
 
 def every_event_is_reported_once(plan, evidence):
@@ -141,8 +156,15 @@ def _outcomes(evidence):
                     for key in (run.key, Streak(job=run.job).key)
                 )
                 seen_at = max(commit.at, *late)
-                outcomes[run.job].append(Outcome(last.ended_at, seen_at, run.state == "succeeded"))
+                outcomes[run.job].append(
+                    Outcome(last.ended_at, seen_at, "succeeded" if run.state == "succeeded" else "failed")
+                )
             seen.add(last.lease_id)
+        for event in _rows(commit, Event):
+            if (event.report.event, event.report.standing) == ("overdue", "own"):
+                job = JobRef(event.namespace, event.report.job_id)
+                late = evidence.seen_late.get((Streak(job=job).key, event.revision), 0)
+                outcomes[job].append(Outcome(event.report.at, max(commit.at, late), "overdue"))
     return outcomes
 
 

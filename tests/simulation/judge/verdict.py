@@ -7,6 +7,7 @@ from duly.core.model.job import JobRef
 from tests.simulation.judge import (
     addresses,
     changes,
+    deadlines,
     forgetting,
     limits,
     moves,
@@ -66,6 +67,9 @@ def judge(plan, evidence):
             check(rule, job, about=about)
         if job.names_target:
             check(addresses.attempts_follow_the_named_target, job, evidence, about=about)
+        if job.plan.jobs[job.ref].spec.succeed_within:
+            check(deadlines.whatever_misses_its_deadline_is_overdue, job, evidence, about=about)
+            check(deadlines.nothing_else_is_overdue, job, evidence, about=about)
         check(reasons.owners_are_told, job, notices[job.ref], about=about)
         check(timing.nothing_stalls, job, recovered(job.ref), backlog[job.ref.namespace], about=about)
     for mover in plan.movers:

@@ -9,7 +9,7 @@ def test_a_subscription_comes_back_with_its_defaults_and_can_be_sent_back(api):
     assert created.status == 201
     assert (created["format"], created["on"]) == (
         "json",
-        ["failing", "recovered", "failed", "missed", "skipped"],
+        ["failing", "recovered", "failed", "missed", "skipped", "overdue", "paused", "deleted"],
     )
     again = api.put("subscriptions/team", created.json)
     assert (again.status, again.json) == (200, created.json)

@@ -5,13 +5,14 @@ from datetime import date, timedelta
 
 import pytest
 
+from duly.core.decisions.rate import Turn
 from duly.core.errors import Invalid
 from duly.core.model.job import JobRef
-from duly.core.model.messages import Dispatch
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import Timer
 from duly.core.schedule.times import DAY, local_time, parse_time
+from duly.engine.store.dispatching import Ready
 from tests import reference
 from tests.support.world import START, World
 
@@ -36,7 +37,7 @@ def run_until(world, end):
         if timer.wake > end:
             break
         world.clock.time = max(world.now, timer.wake)
-        dispatch = Dispatch(timer=timer.key, job=JOB, run_id=timer.run_id, wake=timer.wake, sent_at=world.now)
+        dispatch = Ready(timer, Turn(timer.wake)).dispatch(world.now)
         world.executor.execute(dispatch, 900)
     world.clock.time = max(world.now, end)
 

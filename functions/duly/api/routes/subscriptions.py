@@ -41,7 +41,7 @@ _TAG: Final = text(limits.TAG_KEY + 1 + limits.TAG_VALUE, shortest=1)
 
 def _events(value: object) -> tuple[str, ...]:
     if not (chosen := _EVENTS.read(value)):
-        raise Invalid(f"is empty; list some of {', '.join(EVENT_KINDS)}, or leave it out for all")
+        raise Invalid(f"is empty; list some of {', '.join(EVENT_KINDS)}, or leave it out")
     return tuple(kind for kind in EVENT_KINDS if kind in chosen)
 
 

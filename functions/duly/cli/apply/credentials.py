@@ -53,7 +53,7 @@ def _is_secret(key: str, holder: dict[str, Any], place: tuple[str, ...]) -> bool
         # A credential can have any name, so only well-known headers are shown.
         return not _PLAIN_HEADER.fullmatch(key)
     if not place or place[0] not in _FREE_FORM:
-        return False
+        return not place and key == "routing_key"
     # AWS's calls list their variables as {"name": "DB_PASSWORD", "value": ...}.
     return is_secret_name(str(holder.get("name", holder.get("Name", ""))) if key.lower() == "value" else key)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Final, cast
+from typing import Annotated, Any, Final, cast, get_args
 
 import typer
 
@@ -14,6 +14,7 @@ from duly.cli.output.terminal import Failure, State, counted, progress, reading,
 from duly.client import NotFound
 from duly.client.calls import given
 from duly.client.types import Subscription, SubscriptionSpec, SubscriptionTarget, Target
+from duly.core.model.choices import EventKind
 from duly.formats.exact_json import dumps, parse_json
 from duly.formats.text import read_text
 from duly.wire.fields import fields_of
@@ -23,7 +24,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="Its name.")]
 _TEST_WAIT: Final = 45
 _POLL: Final = 0.5
 _UNSETTABLE: Final = [name for name in fields_of(SubscriptionSpec) if name != "target"]
-_EVENTS_HELP: Final = "Some of failing,recovered,failed,missed,skipped. Else all."
+_EVENTS_HELP: Final = f"Some of {', '.join(get_args(EventKind))}. Else all but the last."
 
 
 @flags_for({name: replace(field, panel="Notices") for name, field in fields_of(SubscriptionSpec).items()})

@@ -18,6 +18,7 @@ from duly.wire.doctor import DOCTOR_NAMESPACE
 SPARSE: Final = {
     Metric.RUNS_FAILED.metric_name,
     Metric.RUNS_MISSED.metric_name,
+    Metric.RUNS_OVERDUE.metric_name,
     Metric.UNREADABLE_ROWS.metric_name,
     Metric.AUDITOR_REPAIRS.metric_name,
     Metric.CLOCK_SKEW.metric_name,

@@ -32,5 +32,7 @@ StoredHold = Literal["overlap", "flow", "rate"]
 TimedHold = Literal[StoredHold, "room"]
 Hold = Literal[TimedHold, "maintenance"]
 
-EventKind = Literal["failing", "recovered", "failed", "missed", "skipped"]
-NoticeFormat = Literal["json", "slack"]
+EventKind = Literal[
+    "failing", "recovered", "failed", "missed", "skipped", "overdue", "paused", "deleted", "succeeded"
+]
+NoticeFormat = Literal["json", "slack", "teams", "pagerduty"]

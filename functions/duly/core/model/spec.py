@@ -75,6 +75,8 @@ class JobSpec:
     heartbeat_timeout: float | None = None
     start_required: bool = stored(False, since=3)
     """Its worker calls back before it begins, so an attempt with no callback has done nothing."""
+    succeed_within: float | None = stored(None, since=3)
+    pause_after_failures: int | None = stored(None, since=3)
     owner: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

@@ -6,7 +6,13 @@ from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
-from duly.core.decisions.notices.text import message_for_topic, notice_id, payload_of
+from duly.core.decisions.notices.text import (
+    is_wanted,
+    message_for_topic,
+    notice_id,
+    payload_of,
+    with_routing_key,
+)
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.namespace.subscription import NOTICE_TIMEOUT, Outbox, Subscription
@@ -67,6 +73,8 @@ def _send(woken: Woken, turn: _Turn) -> Result | None:
     context, report, subscription = woken.context, turn.outbox.queue[0], turn.subscription
     if subscription is None:
         return _publish(woken, turn)
+    if not is_wanted(subscription, report):
+        return Result("succeeded")
     try:
         target = named_targets.resolve(context, subscription.namespace, subscription.target)
     except Invalid as error:
@@ -78,7 +86,7 @@ def _send(woken: Woken, turn: _Turn) -> Result | None:
         run_id=notice_id(subscription, report.id),
         due_at=int(report.at),
         attempt=turn.outbox.failures + 1,
-        target=target,
+        target=with_routing_key(subscription, target),
         payload=payload_of(subscription, report),
         timeout=NOTICE_TIMEOUT,
         signing_keys=signing_keys(context, subscription.namespace),

@@ -5,7 +5,7 @@ from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
-from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of
+from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, with_routing_key
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid
 from duly.core.model.namespace.named_target import NamedTarget, name_in
@@ -85,6 +85,7 @@ class Subscriptions:
         return transact(self._context, subscription.namespace, decide)
 
     def _check(self, subscription: Subscription, *, may_be_missing: bool) -> None:
+        _check_routing_key(subscription)
         target = subscription.target
         if name := name_in(target):
             named = self._context.table.refresh(NamedTarget(namespace=subscription.namespace, name=name))
@@ -99,6 +100,9 @@ class Subscriptions:
             )
         if parameters is not None and not is_call:
             raise Invalid("is only for an aws target; remove it", "parameters")
+        if subscription.secret_routing_key and target.get("type") != "http":
+            raise Invalid("is only for an http target; give routing_key", "secret_routing_key")
+        target = with_routing_key(subscription, target)
         payload = payload_of(subscription, _test_report(subscription, "", 0))
         spec = JobSpec(schedule=Schedule(), target=target, payload=payload, timeout=NOTICE_TIMEOUT)
         try:
@@ -109,6 +113,17 @@ class Subscriptions:
             if is_call:
                 raise Invalid(error.cause, error.field.replace("payload", "parameters", 1)) from None
             raise Invalid(f"a notice {error.cause}", "target") from None
+
+
+def _check_routing_key(subscription: Subscription) -> None:
+    given = [name for name in ("routing_key", "secret_routing_key") if getattr(subscription, name)]
+    if subscription.format != "pagerduty":
+        if given:
+            raise Invalid('is only for "format": "pagerduty"; set that, or remove it', given[0])
+    elif len(given) != 1:
+        raise Invalid(
+            "pagerduty needs the integration's key; give either this or secret_routing_key", "routing_key"
+        )
 
 
 def _test_report(subscription: Subscription, id: str, now: float) -> Report:

@@ -1,29 +1,68 @@
 """Adds to a draft the events that it causes, so that they commit with it or not at all."""
 
+from typing import TypeVar
+
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.notices import events
+from duly.core.decisions.notices import deadlines, events, streaks
+from duly.core.model.deadline import Deadline
+from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak, Subscription
 from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.rows import Check, Delete
 from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
 
+R = TypeVar("R", Streak, Deadline)
 
-def record_events(context: Context, draft: Draft) -> None:
-    runs = [run for run in draft.moved.values() if events.ending_of(run) or events.ends_attempt(draft, run)]
-    if not (runs and draft.found_job):
+
+def record_events(context: Context, draft: Draft, *, contended: bool = False) -> None:
+    """`contended` says that the draft has lost several races already."""
+    if (job := draft.found_job) is None:
         return
-    namespace = draft.job.namespace
-    subscriptions = context.cache.get(Subscription.all_in(namespace), lambda: _readable(context, namespace))
+    runs = [run for run in draft.moved.values() if events.ending_of(run) or events.ends_attempt(draft, run)]
+    subscriptions = covering(context, job) if runs else []
+    streak = None
     for run in runs:
-        streak = Streak(job=run.job)
-        if subscriptions and events.ends_attempt(draft, run):
-            try:
-                streak = events.note_attempt(
-                    draft, run, context.table.refresh_or_reset(streak), subscriptions
-                )
-            except NewerFormat as error:
-                report_unreadable(context.telemetry, error, streak.key)
-        events.note_ending(draft, run, subscriptions, streak.at)
+        if run.job_uid == job.uid and run.state != "skipped":
+            streak = streak or streak_of(context, job)
+        if streak and events.ends_attempt(draft, run):
+            streak = streaks.note_attempt(draft, run, streak, subscriptions, contended=contended)
+        events.note_ending(draft, run, subscriptions, streak.at if streak else 0)
+        if streak and run.state == "failed":
+            streak = streaks.note_failed_run(draft, run, streak, subscriptions)
+    for write in draft.writes() if job.spec.succeed_within else ():
+        if write.key == job.key and not isinstance(write, Check):
+            _keep_deadline(context, draft, deleted=isinstance(write, Delete))
+
+
+def _keep_deadline(context: Context, draft: Draft, *, deleted: bool) -> None:
+    deadline = _read(context, Deadline(job=draft.job.ref))
+    if deleted:
+        events.note_deletion(draft, covering(context, draft.job))
+        if deadline and deadline.revision:
+            draft.delete(deadline.key, deadline.revision)
+            draft.release(deadline.timer)
+    elif deadline:
+        deadlines.follow(draft, deadline)
+
+
+def streak_of(context: Context, job: Job) -> Streak | None:
+    streak = _read(context, Streak(job=job.ref))
+    return streak if streak is None or streak.job_uid == job.uid else streaks.afresh(streak, job.uid)
+
+
+def covering(context: Context, job: Job) -> list[Subscription]:
+    found = context.cache.get(Subscription.all_in(job.namespace), lambda: _readable(context, job.namespace))
+    return [each for each in found if each.covers(job)]
+
+
+def _read(context: Context, blank: R) -> R | None:
+    """None for a row in a newer format, which must not hold up its job."""
+    try:
+        return context.table.refresh_or_reset(blank)
+    except NewerFormat as error:
+        report_unreadable(context.telemetry, error, blank.key)
+        return None
 
 
 def _readable(context: Context, namespace: str) -> list[Subscription]:

@@ -35,7 +35,7 @@ def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, 
         try:
             result = decide(draft)
             if not dry_run:
-                commit(context, draft)
+                commit(context, draft, contended=tries > 1)
         except Conflict as conflict:
             created = {w.key for w in draft.writes() if isinstance(w, Put) and w.expect == ABSENT}
             found = {key for key in created if conflict.found.get(key, ABSENT) != ABSENT}
@@ -65,8 +65,8 @@ def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> 
     return Draft(context.clock.now(), context.ids.new(), shards, retention, taken, restored_at, partitions)
 
 
-def commit(context: Context, draft: Draft) -> None:
-    record_events(context, draft)
+def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
+    record_events(context, draft, contended=contended)
     near = [draft.claim(timer) for timer in draft.timers() if _can_dispatch(context, timer, draft.now)]
     if not (writes := copies.with_copies(context, draft.writes())):
         return

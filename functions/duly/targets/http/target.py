@@ -1,5 +1,6 @@
 """HTTP targets."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from http import HTTPStatus
@@ -28,7 +29,8 @@ from duly.targets.payloads import encoded
 METHODS: Final = ("POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS")
 _REFUSED: Final = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _URL: Final = "the URL"
-"""Its purpose among the secrets. No header has a space in its name."""
+_ROUTING_KEY: Final = "the routing key"
+"""Their purposes among the secrets. No header has a space in its name."""
 
 
 class Http:
@@ -44,8 +46,10 @@ class Http:
         if "secret_url" in target:
             self._check_secret(use.namespace, "secret_url", target["secret_url"], "target.secret_url")
         else:
-            has_secret = bool(_secret_ids(target) or target.get("auth"))
+            has_secret = bool(_secret_ids(target) or target.get("auth") or target.get("secret_routing_key"))
             self._check_url(target.get("url"), "target.url", has_secret=has_secret)
+        if key := target.get("secret_routing_key"):
+            self._check_secret(use.namespace, "secret_routing_key", key, "secret_routing_key")
         method = _method(target)
         if method not in METHODS:
             raise Invalid(f"{quoted(method)} is not a method; use {', '.join(METHODS)}", "target.method")
@@ -83,8 +87,9 @@ class Http:
 
     def send(self, delivery: Delivery, deadline: Deadline) -> Result:
         namespace, auth, ids = delivery.namespace, delivery.target.get("auth"), _secret_ids(delivery.target)
-        if "secret_url" in delivery.target:
-            ids = {**ids, _URL: delivery.target["secret_url"]}
+        for purpose, option in ((_URL, "secret_url"), (_ROUTING_KEY, "secret_routing_key")):
+            if option in delivery.target:
+                ids = {**ids, purpose: delivery.target[option]}
         secrets = self._secrets.read(namespace, ids, deadline)
         tokens = [self._tokens.get(namespace, auth, deadline)] if auth else []
         reply = self._ask(delivery, secrets, tokens, deadline)
@@ -97,7 +102,7 @@ class Http:
                 return replace(failure.result, outcome="error", status=reply.status, detail=detail)
             reply = self._ask(delivery, secrets, tokens, deadline)
 
-        if reply.status in (*_REFUSED, HTTPStatus.NOT_FOUND):
+        if reply.status in (*_REFUSED, HTTPStatus.NOT_FOUND) or (_ROUTING_KEY in ids and reply.status >= 400):
             self._secrets.forget(namespace, ids)  # They may have been rotated since they were read.
         own = credentials_among(delivery.target.get("headers") or {})
         return result_of(reply, self._clock.now(), [*secrets.values(), *tokens, *own.values()])
@@ -120,6 +125,8 @@ def request_for(delivery: Delivery, secrets: Mapping[str, str], tokens: Sequence
     if tokens:
         own["Authorization"] = f"Bearer {tokens[-1]}"
     body = delivery.payload.text.encode() if delivery.payload else b""
+    if key := own.pop(_ROUTING_KEY, None):
+        body = json.dumps(json.loads(body) | {"routing_key": key}).encode()
     headers = request_headers(delivery, own, body, now)
     if not all(map(fits_in_header, headers.values())):
         raise not_sent("a fact of the run holds a character that a header cannot carry", rejected=True)

@@ -31,6 +31,10 @@ const EVENTS = {
   failed: "Failed",
   missed: "Missed",
   skipped: "Skipped",
+  overdue: "Overdue",
+  paused: "Paused by Duly",
+  deleted: "Deleted",
+  succeeded: "Succeeded",
 };
 
 /** @type {Record<string, Kind>} By the plural, which is its part of a path. */
@@ -101,7 +105,7 @@ export const KINDS = {
     noun: "subscription",
     purpose: "A subscription sends a notice when jobs fail, miss a run or recover.",
     afterDelete: "Notices that are waiting for it are dropped.",
-    blank: { target: { type: "http" }, on: Object.keys(EVENTS) },
+    blank: { target: { type: "http" }, on: Object.keys(EVENTS).filter((event) => event !== "succeeded") },
     exact: "parameters",
     restricted: "Their URLs are credentials, so reading them takes the right to manage the namespace.",
     testable: true,
@@ -115,7 +119,17 @@ export const KINDS = {
         width: 4,
         required: "Tick at least one.",
       },
-      { name: "format", label: "Format", choices: { json: "JSON", slack: "Slack" } },
+      {
+        name: "format",
+        label: "Format",
+        choices: { json: "JSON", slack: "Slack", teams: "Teams", pagerduty: "PagerDuty" },
+      },
+      { name: "routing_key", label: "Routing key", when: ({ format }) => format === "pagerduty" },
+      {
+        name: "secret_routing_key",
+        label: "Or the secret that holds the key",
+        when: ({ format }) => format === "pagerduty",
+      },
       { name: "owner", label: "Only this owner" },
       { name: "tag", label: "Only this tag", example: "team=billing" },
       { name: "prefix", label: "Only ids that start with" },

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.notices.text import describe
 from duly.core.model.delivery import Result
 from duly.core.model.namespace.subscription import Outbox, Report, Tally
 from duly.core.schedule.times import DAY
@@ -25,7 +26,8 @@ QUEUE_BYTES: Final = 200_000
 FIRST_BACKOFF: Final = 5
 LONGEST_BACKOFF: Final = 300
 GIVE_UP_AFTER: Final = 3 * DAY
-_HEALTH: Final = ("failing", "recovered")
+_TROUBLE: Final = ("failing", "overdue")
+_HEALTH: Final = (*_TROUBLE, "recovered")
 
 
 def add(outbox: Outbox, report: Report, now: float) -> Outbox:
@@ -33,24 +35,23 @@ def add(outbox: Outbox, report: Report, now: float) -> Outbox:
     if not (outbox.tallies or outbox.job_id):
         outbox = replace(outbox, quiet_until=now + FIRST_QUIET_TIME)
     tally = _tally_for(outbox, report)
-    others = tuple(each for each in outbox.tallies if each is not tally)
-    failing = outbox.failing
-    if report.event in _HEALTH:
-        failing = tuple(job_id for job_id in failing if job_id != report.job_id)
+    at_once, is_known = _goes_at_once(outbox, tally, report), report.job_id in outbox.failing
+    outbox = replace(outbox, tallies=tuple(each for each in outbox.tallies if each is not tally))
+    failing = tuple(job_id for job_id in outbox.failing if job_id != report.job_id)
+    if report.event == "recovered":
+        outbox = replace(_after_its_count(outbox, report) if at_once else outbox, failing=failing)
+        report = report if is_known else replace(report, standing="group")
+    elif report.event in _TROUBLE and at_once:
+        outbox = replace(outbox, failing=(*failing, report.job_id)[-REMEMBERED_FAILING:])
 
-    if _goes_at_once(outbox, tally, report):
+    if at_once:
         tally = replace(tally, named=(*tally.named, report.job_id)[-NAMED_JOBS:])
-        if report.event == "failing":
-            failing = (*failing, report.job_id)[-REMEMBERED_FAILING:]
         outbox = replace(outbox, queue=(*outbox.queue, report))
-    elif tally.held:
-        latest = max(report, tally.held, key=lambda each: each.at)
-        destination = report.destination if report.destination == tally.held.destination else ""
-        count = tally.held.count + report.count
-        tally = replace(tally, held=replace(latest, count=count, destination=destination))
     else:
-        tally = replace(tally, held=report)
-    outbox = replace(outbox, tallies=(*others, tally), failing=failing)
+        is_repeat = report.standing == "repeat" or (is_known and report.event != "recovered")
+        report = replace(report, standing="repeat" if is_repeat else "group")
+        tally = replace(tally, held=_together(report, tally.held) if tally.held else report)
+    outbox = replace(outbox, tallies=(*outbox.tallies, tally))
     return after_quiet_time(outbox, now) if outbox.job_id else outbox
 
 
@@ -98,7 +99,7 @@ def not_taken(draft: Draft, outbox: Outbox, result: Result) -> Outbox:
         dropped=outbox.dropped + sum(each.count for each in outbox.queue if each not in queue),
         failures=outbox.failures + 1,
         down_since=outbox.down_since or now,
-        last_error=_describe(result),
+        last_error=describe(result),
     )
     if not queue:
         return settle(draft, outbox)
@@ -106,9 +107,20 @@ def not_taken(draft: Draft, outbox: Outbox, result: Result) -> Outbox:
     return draft.arm_row(outbox, now + min(max(backoff, result.retry_after or 0), LONGEST_BACKOFF))
 
 
-def _describe(result: Result) -> str:
-    what = f"the target answered {result.status}" if result.status else result.outcome
-    return f"{what}: {result.detail[:200]}" if result.detail else what
+def _together(report: Report, held: Report) -> Report:
+    return replace(
+        max(report, held, key=lambda each: each.at),
+        count=report.count + held.count,
+        destination=held.destination if report.destination == held.destination else "",
+        standing=held.standing if report.standing == held.standing else "group",
+    )
+
+
+def _after_its_count(outbox: Outbox, recovered: Report) -> Outbox:
+    """Queues the count of how often the job was overdue, which would mislead after its `recovered`."""
+    counts = [each for each in outbox.held if (each.event, each.job_id) == ("overdue", recovered.job_id)]
+    tallies = tuple(replace(each, held=None) if each.held in counts else each for each in outbox.tallies)
+    return replace(outbox, queue=(*outbox.queue, *counts), tallies=tallies)
 
 
 def _tally_for(outbox: Outbox, report: Report) -> Tally:
@@ -121,15 +133,20 @@ def _tally_for(outbox: Outbox, report: Report) -> Tally:
 
 
 def _goes_at_once(outbox: Outbox, tally: Tally, report: Report) -> bool:
-    if report.event == "recovered" and report.job_id in outbox.failing:
-        return sum(map(_size, outbox.queue)) < QUEUE_BYTES
-    if outbox.job_id or len(outbox.queue) >= LONGEST_QUEUE:
+    if outbox.job_id or report.standing == "repeat":
         return False
-    # It must not overtake older news of the same job, which a held count of `failing` may include.
+    if report.event in _HEALTH and report.job_id in outbox.failing:
+        return sum(map(_size, outbox.queue)) < QUEUE_BYTES
+    if report.event == "succeeded":
+        # A monitor waits for each one. Half of the queue is kept for bad news.
+        return len(outbox.queue) < LONGEST_QUEUE // 2
+    if len(outbox.queue) >= LONGEST_QUEUE:
+        return False
+    # It must not overtake older news of the same job, which a held count of trouble may include.
     for held in outbox.held if report.event in _HEALTH else ():
-        if held.event in _HEALTH and held.job_id == report.job_id:
+        if held.event in _HEALTH and held.job_id == report.job_id and held.standing != "repeat":
             return False
-        if held.event == "failing" and report.event == "recovered":
+        if held.event in _TROUBLE and held.standing != "repeat" and report.event == "recovered":
             return False
     allowed = NAMED_JOBS if report.recurring else NAMED_ONE_OFFS
     return report.job_id not in tally.named and len(tally.named) < allowed

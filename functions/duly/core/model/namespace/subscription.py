@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from duly.core.model.choices import EventKind, NoticeFormat, Reason, RunState
 from duly.core.model.job import Job, JobRef
@@ -12,11 +12,12 @@ from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
-EVENT_KINDS: Final[tuple[EventKind, ...]] = ("failing", "recovered", "failed", "missed", "skipped")
+EVENT_KINDS: Final[tuple[EventKind, ...]] = get_args(EventKind)
+DEFAULT_EVENTS: Final = tuple(kind for kind in EVENT_KINDS if kind != "succeeded")
 MOST_SUBSCRIPTIONS: Final = 20
 NOTICE_TIMEOUT: Final = 10
 EVENT_PARTITIONS: Final = 8
-"""So that a burst of failures is no hot partition."""
+"""So that a burst of failures is no hot partition, of the table or of the index."""
 TOPIC: Final = "topic"
 """The built-in subscription, which sends every job's failed and missed runs to the stack's SNS topic."""
 
@@ -26,10 +27,12 @@ class Subscription(Record):
     namespace: str
     name: str
     target: Target = field(default_factory=dict)
-    format: NoticeFormat = "json"
+    format: NoticeFormat = stored("json", since=lambda format: 1 if format in ("json", "slack") else 3)
+    routing_key: str | None = stored(None, since=3)
+    secret_routing_key: str | None = stored(None, since=3)
     parameters: str | None = None
     """For an `aws` target, the call's parameters as JSON text."""
-    on: tuple[EventKind, ...] = EVENT_KINDS
+    on: tuple[EventKind, ...] = stored(DEFAULT_EVENTS, name="events", since=3)
     owner: str | None = None
     tag: str | None = None
     prefix: str | None = None
@@ -51,20 +54,43 @@ class Subscription(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Streak(Record):
-    """A job's failed attempts in a row. It stops counting once the job is failing."""
+    """What has gone wrong with a job since its last success. A job that has never failed has none."""
 
     job: JobRef
     job_uid: str = ""
     failures: int = 0
+    """Attempts."""
+    failed_runs: int = stored(0, since=3)
+    """Toward `pause_after_failures`."""
+    overdue: bool = stored(False, since=3)
+    since: float | None = stored(None, since=3)
+    run_id: str = stored("", since=3)
+    detail: str = stored("", since=3)
+    """Of the last failed attempt, or else why the job is overdue."""
     told: tuple[str, ...] = ()
     """The subscriptions for which the job is failing."""
+    recovered_at: float = stored(0, since=3)
+    """When it last stopped being overdue."""
     at: float = 0
     """Rises with each write, even if the writers' clocks disagree."""
     last_event: Key | None = None
 
+    @staticmethod
+    def failing_in(namespace: str) -> list[Range]:
+        return [Range(f"failing#{namespace}#{number}") for number in range(EVENT_PARTITIONS)]
+
     @property
     def key(self) -> Key:
         return Key(f"streak#{self.job.namespace}#{self.job.id}", "streak")
+
+    @property
+    def index(self) -> Key | None:
+        number = zlib.crc32(self.job.id.encode()) % EVENT_PARTITIONS
+        return Key(self.failing_in(self.job.namespace)[number].partition, self.job.id) if self.since else None
+
+
+def _event_format(kind: str) -> int:
+    return 3 if kind in ("overdue", "paused", "deleted", "succeeded") else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +108,7 @@ class Report:
     """What a notice says. With a count above one, it describes the latest of those that it stands for."""
 
     id: str
-    event: Literal[EventKind, "test"]
+    event: Literal[EventKind, "test"] = stored(since=_event_format)
     at: float
     job_id: str = ""
     run_id: str = ""
@@ -93,6 +119,8 @@ class Report:
     summary: str
     next_step: str
     count: int = 1
+    standing: Literal["own", "repeat", "group"] = stored("own", since=3)
+    """Whether it is one job's news, adds only to what has been told, or is of jobs that were only counted."""
     ending: Ending | None = stored(None, since=3)
     """Set if the topic is to be told."""
 
@@ -105,7 +133,7 @@ class Event(TimerOwner):
     report: Report
     subscriptions: tuple[str, ...]
     after: Key | None = None
-    """The job's previous `failing` or `recovered`, which has to be collected first."""
+    """The job's previous `failing`, `overdue` or `recovered`, which has to be collected first."""
 
     @staticmethod
     def partitions(namespace: str) -> list[Range]:
@@ -159,7 +187,7 @@ class Outbox(TimerOwner):
     tallies: tuple[Tally, ...] = ()
     quiet_until: float = 0
     failing: tuple[str, ...] = ()
-    """Jobs whose `failing` was sent at once, and whose `recovered` will therefore be too. Oldest first."""
+    """Jobs whose `failing` or `overdue` was sent at once, as their `recovered` will be. Oldest first."""
     sending: bool = False
     """The timer is a sender's lease."""
     failures: int = 0
