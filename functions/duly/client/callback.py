@@ -8,7 +8,7 @@ from duly.client.calls import Calls, given
 from duly.client.errors import ConfigurationError, Conflict
 from duly.client.headers import Headers, by_name
 from duly.client.transport import Transport
-from duly.client.types import Lease
+from duly.client.types import Duration, Lease
 
 
 class Callback:
@@ -44,9 +44,17 @@ class Callback:
     def succeed(self, detail: str | None = None, *, exit_code: int | None = None) -> None:
         self._call("POST", "/succeed", given(detail=detail, exit_code=exit_code), done_if=Conflict)
 
-    def fail(self, detail: str | None = None, *, exit_code: int | None = None, retry: bool = True) -> None:
+    def fail(
+        self,
+        detail: str | None = None,
+        *,
+        exit_code: int | None = None,
+        retry: bool = True,
+        retry_after: Duration | None = None,
+    ) -> None:
         """Ends the attempt. The run is retried under the job's policy, unless `retry` is false."""
-        self._call("POST", "/fail", given(detail=detail, exit_code=exit_code, retry=retry), done_if=Conflict)
+        body = given(detail=detail, exit_code=exit_code, retry=retry, retry_after=retry_after)
+        self._call("POST", "/fail", body, done_if=Conflict)
 
     def close(self) -> None:
         self._call.transport.close()

@@ -4,9 +4,9 @@ import inspect
 import logging
 import math
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Final
 
 from duly.client import Callback, Conflict, DulyError, Facts
@@ -47,7 +47,7 @@ class Answer:
 
     status_code: int
     text: str = ""
-    extra_headers: Mapping[str, str] = field(default_factory=dict)
+    retry_after: int | None = None
     error: BaseException | None = None
     rest: "Callable[[], Answer | None] | None" = None
     """Work that reports by callback. The server does it once it has replied."""
@@ -59,7 +59,7 @@ class Answer:
     @property
     def headers(self) -> dict[str, str]:
         plain = {"Content-Type": "text/plain; charset=utf-8", "Content-Length": str(len(self.body))}
-        return {**plain, **self.extra_headers}
+        return plain | ({"Retry-After": str(self.retry_after)} if self.retry_after else {})
 
 
 def attempt(call: Callable[[], object], facts: Facts, wait: Wait) -> Answer:
@@ -68,7 +68,7 @@ def attempt(call: Callable[[], object], facts: Facts, wait: Wait) -> Answer:
         if inspect.isawaitable(result := call()):
             wait(result)
     except Retry as retry:
-        return Answer(503, str(retry) or "Retry", {"Retry-After": str(math.ceil(retry.after))})
+        return Answer(503, str(retry) or "Retry", math.ceil(retry.after))
     except Reject as reject:
         return Answer(_REJECTED, str(reject) or "Reject")
     except (Exception, SystemExit) as error:
@@ -91,7 +91,9 @@ def attempt_by_callback(call: Callable[[], object], facts: Facts, wait: Wait) ->
             if answer.status_code == 200:
                 callback.succeed()
             else:
-                callback.fail(answer.text, retry=answer.status_code != _REJECTED)
+                callback.fail(
+                    answer.text, retry=answer.status_code != _REJECTED, retry_after=answer.retry_after
+                )
     except DulyError as error:
         log.warning("cannot report on run %s of %s: %s", facts.run_id, facts.job_id, error)
     finally:

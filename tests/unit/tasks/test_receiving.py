@@ -135,6 +135,18 @@ def test_a_callback_task_reports_by_itself(box, served, is_async, error, outcome
     assert job["heartbeat_timeout"] == 60
 
 
+def test_a_callback_task_can_choose_its_wait_too(box, tasks):
+    @tasks.task(completion="callback")
+    def export():
+        if current_run().attempt == 1:
+            raise Retry(after="5m")
+
+    job = export.schedule()
+    first, second = box.advance("1h")
+    assert (second.sent_at - first.sent_at).total_seconds() == 300
+    assert attempts(box, job) == ("succeeded", ["Retry", None])
+
+
 def test_a_callback_task_is_accepted_at_once_and_sends_heartbeats_while_it_works(box, monkeypatch):
     tasks, beaten, heartbeat = Tasks(URL, client=box.client), threading.Event(), Callback.heartbeat
     monkeypatch.setattr(Callback, "heartbeat", lambda self: (heartbeat(self), beaten.set()))

@@ -50,11 +50,10 @@ def test_the_readmes_task_runs(box, monkeypatch):
 
 
 def test_invoices_go_out_on_weekdays(box, recipe):
+    box.advance("1h")
     app = recipe("Recurring tasks")
     box.advance_to("2030-01-13T23:00Z")
-    assert [text for _, text in app.sent_emails][-4:] == [
-        f"Invoices for 2030-01-{d:02}" for d in (8, 9, 10, 11)
-    ]
+    assert [text for _, text in app.sent_emails] == [f"Invoices for 2030-01-{d:02}" for d in (8, 9, 10, 11)]
 
 
 def test_a_hold_ends_unless_the_seat_is_bought(box, recipe):

@@ -4,13 +4,14 @@ from typing import Annotated, Final
 
 from duly.api import events
 from duly.api.inputs import limits, request_body
-from duly.api.inputs.fields import FLAG, STRING, Rule, Shape, number, text
+from duly.api.inputs.fields import FLAG, STRING, Rule, Shape, duration, number, text
 from duly.api.routing import CALL, OptionalHeader, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import BadToken, TooLarge
 from duly.core.model.run import Run
 from duly.engine.operations.callbacks import Callbacks
 from duly.formats import exact_json
+from duly.wire.fields import YEAR
 from duly.wire.replies import Lease
 
 routes = Routes("Callbacks")
@@ -46,6 +47,7 @@ class Success(Shape):
 
 class Failure(Success):
     retry: Annotated[bool, FLAG] = True
+    retry_after: Annotated[float | None, duration(0, YEAR)] = None
 
 
 @routes.add("POST", f"{_CALLBACKS}/start", Lease, role="callback")

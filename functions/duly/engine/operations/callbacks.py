@@ -47,9 +47,17 @@ class Callbacks:
         return self._report(token, lambda draft, run, _: attempts.end(draft, run, result))
 
     def fail(
-        self, token: str, *, exit_code: int | None = None, detail: str | None = None, retry: bool = True
+        self,
+        token: str,
+        *,
+        exit_code: int | None = None,
+        detail: str | None = None,
+        retry: bool = True,
+        retry_after: float | None = None,
     ) -> Run:
-        result = Result("error", detail=detail, exit_code=exit_code, rejected=not retry)
+        result = Result(
+            "error", detail=detail, exit_code=exit_code, rejected=not retry, retry_after=retry_after
+        )
         return self._report(token, lambda draft, run, _: attempts.end(draft, run, result))
 
     def _renew(self, draft: Draft, run: Run, lease: Lease) -> Run:
