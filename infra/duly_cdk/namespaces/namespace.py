@@ -161,12 +161,22 @@ class Namespace(Construct):
         return self._add_named(FLOW, name, rate=rate, concurrency=concurrency, paused=paused)
 
     def add_calendar(
-        self, name: str, dates: Sequence[str | date] | None = None, *, weekdays: Sequence[str] | None = None
+        self,
+        name: str,
+        dates: Sequence[str | date] | None = None,
+        *,
+        weekdays: Sequence[str] | None = None,
+        holidays: str | Sequence[str] | None = None,
+        open: Sequence[str | date] | None = None,
     ) -> CustomResource:
-        """Declares a calendar of closed dates, weekdays or both."""
-        if isinstance(dates, list | tuple):
-            dates = [each.isoformat() if isinstance(each, date) else each for each in dates]
-        return self._add_named(CALENDAR, name, dates=dates, weekdays=weekdays)
+        """Declares a calendar. `holidays` has codes such as US, and the `open` dates override the rest."""
+        dates, open = (
+            [each.isoformat() if isinstance(each, date) else each for each in days]
+            if isinstance(days, list | tuple)
+            else days
+            for days in (dates, open)
+        )
+        return self._add_named(CALENDAR, name, dates=dates, weekdays=weekdays, holidays=holidays, open=open)
 
     def _add_named(self, kind: NamedKind[Any], name: str, **fields: object) -> CustomResource:
         given = {field: value for field, value in fields.items() if value is not None}

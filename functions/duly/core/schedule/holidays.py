@@ -38,9 +38,8 @@ def holiday_code(text: str) -> str:
 @lru_cache(maxsize=2048)
 def holidays_in(codes: tuple[str, ...], year: int) -> Year:
     """A day is off if it is a holiday in any of the places, and worked if it is in all."""
-    if not codes:
+    if not (places := [_place(code, year) for code in codes if year <= last_year(code)]):
         return Year()
-    places = [_place(code, year) for code in codes]
     off = frozenset[date]().union(*places)
     worked = set.intersection(*(place.weekend_workdays for place in places))
     return Year(off, frozenset(day for day in worked - off if day.year == year))

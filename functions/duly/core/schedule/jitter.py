@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from duly.core.schedule.timeline import Timeline
+from duly.core.schedule.times import DAY, utc_offset, zone
 
 LONGEST_DEFAULT_WINDOW = 60
 # Time for dispatch, so that a run starts inside its window as well as fires inside it.
@@ -26,6 +27,13 @@ def fire_time(timeline: Timeline, due: int, jitter: float | None, identity: str)
     share = int.from_bytes(sha256(identity.encode(errors="replace")).digest()[:8])
     offset = share * (room + 1) >> 64
     # A clock change can bring the next occurrence closer than usual.
-    if (period := timeline.period(due)) is not None:
+    if _may_come_closer(timeline, due) and (period := timeline.period(due)) is not None:
         offset = min(offset, max(period - MARGIN, 0))
     return due + offset
+
+
+def _may_come_closer(timeline: Timeline, due: int) -> bool:
+    """A moved occurrence is costly to find, and its usual period already allows for any calendar."""
+    schedule = timeline.schedule
+    rules = zone(schedule.timezone)
+    return not schedule.step or utc_offset(rules, due - DAY) != utc_offset(rules, due + 2 * DAY)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import filterfalse, islice, takewhile
 from typing import Final
 from zoneinfo import ZoneInfo
 
@@ -23,6 +23,7 @@ from duly.core.schedule.times import DAY, EARLIEST, LATEST, date_of, day_of, ins
 
 _REMEMBERED_DAYS: Final = 400
 """How long a copy keeps past dates, for `why` and backfills."""
+_FIRST_WEEKDAY: Final = date_of(0).weekday()
 _NEVER: Final = LATEST // DAY + 3 * FURTHEST_MOVE
 """Where the originals of a month with too few open days land."""
 
@@ -45,6 +46,7 @@ class Moved:
         self._pins = dict[int, int](moves.pins)
         # Successive questions are mostly about the same few days.
         self._landings_on = lru_cache(maxsize=4)(self._find_landings)
+        self._is_closed = lru_cache(maxsize=128)(self._find_if_closed)
         self._landing_day = lru_cache(maxsize=128)(self._find_landing_day)
 
     def earliest(self, first: int, last: int) -> int | None:
@@ -161,8 +163,8 @@ class Moved:
 
     def _reach(self, day: int) -> list[int]:
         """The days that could land on this one without a pin, from the nearest to the furthest."""
-        behind = [day - distance * self._moves.step for distance in range(FURTHEST_MOVE + 1)]
-        return _in_month(behind)[-1:] if self._nth else [day, *takewhile(self._is_closed, behind[1:])]
+        behind = _days_from(day, -self._moves.step)
+        return [_in_month(behind)[-1]] if self._nth else [day, *takewhile(self._is_closed, behind[1:])]
 
     def _find_landing_day(self, day: int) -> int:
         if day in self._pins:
@@ -175,18 +177,18 @@ class Moved:
         return days[-1] if days and self._or_last else _NEVER
 
     def _open_days(self, day: int) -> Iterator[int]:
-        days = (day + distance * self._moves.step for distance in range(FURTHEST_MOVE + 1))
-        return (each for each in (_in_month(list(days)) if self._nth else days) if not self._is_closed(each))
+        days = _days_from(day, self._moves.step)
+        return filterfalse(self._is_closed, _in_month(days) if self._nth else days)
 
-    def _is_closed(self, day: int) -> bool:
+    def _find_if_closed(self, day: int) -> bool:
         if day in self._open or day in self._closed:
             return day not in self._open
-        moves, when = self._moves, date_of(day)
-        if moves.holidays and when.year not in moves.years:
+        moves = self._moves
+        if moves.holidays and (when := date_of(day)).year not in moves.years:
             year = holidays_in(moves.holidays, when.year)
             if when in year.off or when in year.worked:
                 return when in year.off
-        return WEEKDAYS[when.weekday()] in moves.weekdays
+        return WEEKDAYS[(day + _FIRST_WEEKDAY) % 7] in moves.weekdays
 
     def _originals_on(self, day: int) -> Iterator[int]:
         first, last = self._span(day)
@@ -219,7 +221,11 @@ def _span(day: int, rules: ZoneInfo) -> tuple[int, int]:
     return instant_of(day * DAY, rules), instant_of((day + 1) * DAY, rules) - 1
 
 
-def _in_month(days: list[int]) -> list[int]:
+def _days_from(day: int, step: int) -> range:
+    return range(day, day + step * (FURTHEST_MOVE + 1), step) if step else range(day, day + 1)
+
+
+def _in_month(days: range) -> range:
     """Those of a row of days that are in the month of the first."""
     month = date_of(days[0]).month
     return days[: bisect_left(days, True, key=lambda day: date_of(day).month != month)]

@@ -63,6 +63,14 @@ export const KINDS = {
     blank: { dates: [] },
     fields: () => [
       {
+        name: "holidays",
+        label: "Public holidays",
+        codec: LIST,
+        example: "US",
+        hint: "Countries, subdivisions or exchanges, such as US, DE-BY or XNYS.",
+        width: 6,
+      },
+      {
         name: "weekdays",
         label: "Excluded weekdays",
         codec: LIST,
@@ -80,12 +88,22 @@ export const KINDS = {
         width: 6,
         code: true,
       },
+      {
+        name: "open",
+        label: "Open dates",
+        codec: { ...LIST, show: (dates) => dates.join("\n") },
+        hint: "Working days despite the rest, one to a line.",
+        rows: 2,
+        width: 6,
+        code: true,
+      },
     ],
     columns: {
       Dates: ({ dates }) => [
         count(dates.length, "date"),
         dates.length > 0 && h("div.minor", [...new Set([dates[0], dates.at(-1)])].join(" to ")),
       ],
+      Holidays: ({ holidays }) => holidays.join(", "),
       Weekdays: ({ weekdays }) =>
         weekdays.map((/** @type {keyof WEEKDAYS} */ day) => WEEKDAYS[day]).join(", "),
     },

@@ -98,8 +98,9 @@ class RuleWall:
         rule = self.rule
         if self.real_time or (rule.positions and len(self._within_unit) > 1):
             return self
-        plain = replace(rule, hours=(0,), minutes=(0,), seconds=(0,))
-        plain = replace(plain, start=None, count=None, until=None, exceptions=())
+        plain = replace(
+            rule, hours=(0,), minutes=(0,), seconds=(0,), start=None, count=None, until=None, exceptions=()
+        )
         first = self.start // DAY
         if rule.interval == 1:
             first = day_of(date(_year_of(self.start), 1, 1))
