@@ -112,6 +112,8 @@ class ClientMethods:
         limit: int | None = None,
     ) -> AsyncIterator[t.Run]:
         """Every job's runs, newest first. `since` and `until` are due times, both included."""
+    def list_failing(self, *, limit: int | None = None) -> AsyncIterator[t.FailingJob]:
+        """The jobs whose last attempt failed, or that are overdue, by id."""
     def list_upcoming(
         self,
         within: t.Duration = "1h",

@@ -257,6 +257,10 @@ class Client:
         filters = given(since=since, until=until, state=states, prefix=prefix, owner=owner, tag=tag)
         return self._call.items(self._path("runs"), limit, filters)
 
+    def list_failing(self, *, limit: int | None = None) -> Iterator[t.FailingJob]:
+        """The jobs whose last attempt failed, or that are overdue, by id."""
+        return self._call.items(self._path("failing"), limit, {})
+
     def list_upcoming(
         self,
         within: t.Duration = "1h",

@@ -102,6 +102,15 @@ class JobSpec(TypedDict, total=False):
         Duration | None, Field("The longest silence of a callback's worker.", low=1, high=CALLBACK_TIMEOUT)
     ]
     start_required: Annotated[bool, Field("Offer a run again if no worker calls back to take it.")]
+    succeed_within: Annotated[
+        Duration | None,
+        Field(
+            "Report it as overdue if it has not succeeded so long after it is due.", low=1, high=90 * 86400
+        ),
+    ]
+    pause_after_failures: Annotated[
+        int | None, Field("Pause the job after this many failed runs in a row.", low=1, high=10_000)
+    ]
     paused: Annotated[
         bool,
         Field("Its state.", flag="--paused/--active", description="Left out, it keeps an operator's pause."),
@@ -168,6 +177,8 @@ class Job(TypedDict):
     completion: Completion
     heartbeat_timeout: float | None
     start_required: bool
+    succeed_within: float | None
+    pause_after_failures: int | None
     owner: str | None
     description: str | None
     tags: dict[str, str]

@@ -28,7 +28,7 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         --template --trace
         --max-backoff 2s --max-age 3s --on-unknown fail --jitter 4s --missed all --grace 5m --catch-up-limit 6
         --overlap queue --priority low --flow crm --completion callback --heartbeat-timeout 7m --paused
-        --start-required
+        --start-required --succeed-within 1h --pause-after-failures 3
         --owner me --description text --tag k=v=w --managed-by file""").json()
     wanted = {
         "schedule": {"cron": "0 9 * * *", "timezone": "Europe/Berlin", "start": "2027-06-30T22:00:00Z"}
@@ -50,6 +50,8 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         "completion": "callback",
         "heartbeat_timeout": 420,
         "start_required": True,
+        "succeed_within": 3600,
+        "pause_after_failures": 3,
         "owner": "me",
         "description": "text",
         "tags": {"k": "v=w"},

@@ -73,6 +73,7 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     world.answer = lambda delivery: Result("error", status=400, rejected=True)
     has_shape(client.backfill_job("a", "2027-06-01T08:01Z", "2027-06-01T08:01:05Z"), types.Backfill)
     world.advance(10)
+    has_shape(next(client.list_failing()), types.FailingJob)
     (run,) = client.list_failed_runs()
     has_shape(has_shape(client.get_run("a", run["id"]), types.Run)["attempts"][0], types.Attempt)
     has_shape(client.redrive_failed_runs(dry_run=True)[0], types.Redrive)

@@ -142,6 +142,12 @@ def test_what_an_outage_made_overdue_is_counted(world):
     assert told(world) == [("overdue", "job", 10)]
 
 
+def test_a_run_outlives_its_deadline_however_short_the_retention(world):
+    world.put(delay=0, succeed_within=40 * 86400)
+    world.advance(10)
+    assert world.history()[0].expires_at > START + 40 * 86400
+
+
 def test_the_auditor_replaces_a_deadlines_lost_timer(world):
     subscribe(world)
     world.put(every=30, succeed_within=10, paused=True)

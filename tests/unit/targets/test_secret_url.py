@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from duly.core.model.spec import Payload
 from tests.unit.targets.kit import delivery, reply
 
 TARGET = {"type": "http", "secret_url": "chat/webhook"}
@@ -23,6 +24,16 @@ def test_the_url_comes_from_the_secret_and_stays_out_of_headers_and_results(targ
     assert request.line == "POST /services/T0KEN-0F-THE-CHANNEL HTTP/1.1"
     assert "T0KEN" not in str(request.headers)
     assert (result.status, "T0KEN" in result.detail) == (404, False)
+
+
+def test_a_routing_key_goes_from_its_secret_into_the_body_and_nowhere_else(targets, serve, vault):
+    server = serve(lambda request: reply(400, f"no such key in {request.body}"))
+    vault["SecretString"] = "R0UTING"
+    target = {"type": "http", "url": server.url, "secret_routing_key": "pager/key"}
+    result = targets.deliver(delivery(target, payload=Payload('{"routing_key": null, "dedup_key": "a"}')))
+    (request,) = server.requests
+    assert json.loads(request.body) == {"routing_key": "R0UTING", "dedup_key": "a"}
+    assert "R0UTING" not in f"{request.headers} {result.detail}"
 
 
 def test_a_key_picks_the_url(targets, serve, vault):

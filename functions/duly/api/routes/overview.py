@@ -1,7 +1,8 @@
-"""Across a namespace's jobs: the runs that have been, and the occurrences to come."""
+"""Across a namespace's jobs: the runs that have been, the occurrences to come, and what is failing."""
 
 import math
 import re
+from functools import partial
 from typing import Annotated, Any, Final, get_args
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
@@ -17,6 +18,7 @@ from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY, format_time, parse_instant
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
+from duly.engine.operations.failing import FailingJob, failing_jobs
 from duly.engine.operations.upcoming import upcoming
 from duly.ports import Page
 from duly.wire import replies
@@ -89,6 +91,17 @@ def list_upcoming(namespace: Namespace, query: Annotated[UpcomingFilter, Query()
     items = [show(replies.Upcoming, each) for each in found.items]
     cursor = cursor_at(scope, found.next and f"{until}#{found.next[0]}#{found.next[1]}")
     return reply(show(replies.UpcomingPage, found, items=items, next_cursor=cursor))
+
+
+@routes.add("GET", f"{NAMESPACE}/failing", page_of(replies.FailingJob), role="read")
+def list_failing(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
+    """List the jobs whose last attempt failed, or that are overdue"""
+
+    def shown(job: FailingJob) -> replies.FailingJob:
+        return show(replies.FailingJob, job, since=format_time(job.since))
+
+    fetch = partial(failing_jobs, CALL.get().context, namespace)
+    return reply(paged(f"failing/{namespace}", query, fetch, shown, lambda job: job.job_id))
 
 
 def _second(name: str, time: str | None) -> int | None:

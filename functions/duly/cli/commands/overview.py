@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from duly.cli.filters import InWindow, OfJobs, time_or_ago
 from duly.cli.options import Commands, Common, Limit, at_most, option
 from duly.cli.output import views
-from duly.cli.output.terminal import Failure, progress, table
+from duly.cli.output.terminal import Failure, counted, progress, say, table
 from duly.client import Incomplete
-from duly.client.types import Run, Upcoming
+from duly.client.types import FailingJob, Run, Upcoming
 from duly.core.schedule.times import format_duration, parse_instant
 
 commands = Commands("Runs")
@@ -44,6 +44,29 @@ def upcoming(
             common.print(items, show)
         raise
     common.print(items, show)
+
+
+@commands.add("failing", "duly failing")
+def failing(common: Common, limit: Limit = 1000) -> None:
+    """List the jobs whose last attempt failed, or that are overdue, by destination."""
+    client = common.client
+    jobs = list(at_most(limit, lambda most: client.list_failing(limit=most)))
+    common.print(jobs, _by_destination if jobs else lambda _: f"No job in {client.namespace} is failing.")
+
+
+def _by_destination(jobs: Sequence[FailingJob]) -> None:
+    groups = defaultdict[str, list[FailingJob]](list)
+    for job in jobs:
+        groups[job["destination"]].append(job)
+    for number, (destination, group) in enumerate(sorted(groups.items(), key=lambda each: -len(each[1]))):
+        if number:
+            say("")
+        say(f"{destination or 'No destination'}: {counted(len(group), 'job')}")
+        rows = (
+            (job["job_id"], views.when(job["since"]), job["attempts"], views.shortened(job["detail"], 200))
+            for job in group
+        )
+        table(("JOB", "SINCE", "ATTEMPTS", "DETAIL"), rows)
 
 
 @dataclass

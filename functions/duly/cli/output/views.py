@@ -160,6 +160,8 @@ def job_details(job: Job) -> None:
             f"{format_duration(retry['max_backoff'])} apart; on an unknown outcome, {retry['on_unknown']}",
             "Missed": f"{job['missed']}, after a grace of {format_duration(job['grace'])}"
             + (f", up to {job['catch_up_limit']:,}" if job["missed"] == "all" else ""),
+            "Succeed within": job["succeed_within"] and format_duration(job["succeed_within"]),
+            "Pause after": job["pause_after_failures"] and counted(job["pause_after_failures"], "failed run"),
             "Overlap": job["overlap"],
             "Priority": job["priority"],
             "Flow": job["flow"],

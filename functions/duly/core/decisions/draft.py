@@ -64,7 +64,9 @@ class Draft:
     def history(self) -> int:
         """How long the job's finished runs are kept."""
         period = self.found_job.timeline.longest_period() if self.found_job else None
-        return max(self._retention, PERIODS_OF_HISTORY * (period or 0))
+        # A run must still be there when its deadline is checked.
+        within = self.found_job and self.found_job.spec.succeed_within
+        return max(self._retention, PERIODS_OF_HISTORY * (period or 0), int(within) + DAY if within else 0)
 
     def spread(self, low: float) -> float:
         """A factor from `low` to 1, so that waits which began together do not end together."""

@@ -225,21 +225,3 @@ class Receipt(Record):
     @property
     def key(self) -> Key:
         return self.key_of(self.job, self.digest)
-
-
-@dataclass(frozen=True, kw_only=True)
-class NoticeGate(Record):
-    """Lets one of a job's notices out per quiet period."""
-
-    job: JobRef
-    quiet_until: float = 0
-    next_run_id: str | None = None
-    """The run whose notice goes next."""
-    folded: int = 0
-    """Further runs that the next notice speaks for."""
-    stand_ins: tuple[str, ...] = ()
-    """The latest of them, in case the run that was to speak is redriven and succeeds."""
-
-    @property
-    def key(self) -> Key:
-        return Key(self.job.partition, "notice")

@@ -183,6 +183,8 @@ const policies = (namespace) => [
     label: "Overlap",
     choices: { allow: "Allow", skip: "Skip", queue: "Queue", replace: "Replace" },
   },
+  { name: "succeed_within", label: "Overdue if no success within", example: "Never", codec: DURATION },
+  { name: "pause_after_failures", label: "Pause after failed runs in a row", example: "Never", codec: NUMBER },
   { name: "priority", label: "Priority", choices: { normal: "Normal", high: "High", low: "Low" } },
   { name: "jitter", label: "Jitter", example: "Automatic", codec: DURATION },
   { name: "flow", label: "Flow (optional)", suggest: namesOf(namespace, "flows") },

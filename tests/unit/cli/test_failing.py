@@ -1,0 +1,39 @@
+from duly.core.model.delivery import Result
+
+
+def test_failing_groups_jobs_by_destination_and_pages_through_them_all(duly):
+    assert "No job in default is failing" in duly.ok("failing").out
+    duly.world.answer = lambda delivery: Result("error", 503, "busy\x1b[2J")
+    for id, host in (("a", "one"), ("b", "two"), ("c", "two")):
+        duly.ok(f"create {id} --delay 5s --to https://{host}.example.com/ --backoff 1h")
+    duly.ok("create late --every 10s --to https://three.example.com/ --paused --succeed-within 5s")
+    duly.world.advance(30)
+
+    jobs = list(duly.client.list_failing())
+    assert jobs[0] == {
+        "job_id": "a",
+        "since": "2027-06-01T08:00:05Z",
+        "destination": "one.example.com",
+        "attempts": 1,
+        "detail": "the target answered 503: busy\x1b[2J",
+    }
+    assert [(job["job_id"], job["attempts"]) for job in jobs[1:]] == [("b", 1), ("c", 1), ("late", 0)]
+    assert jobs[3]["detail"].startswith("overdue: No success within 5s.")
+    assert list(duly.client._call.items(duly.client._path("failing"), None, {"limit": 1})) == jobs
+
+    text = duly.ok("failing").out
+    assert [line for line in text.splitlines() if line.endswith(("job", "jobs"))] == [
+        "two.example.com: 2 jobs",
+        "one.example.com: 1 job",
+        "three.example.com: 1 job",
+    ]
+    assert "\x1b" not in text
+
+
+def test_a_pagerduty_subscription_needs_exactly_one_routing_key_and_no_other_takes_one(duly):
+    command = "subscription set page --to https://events.pagerduty.com/v2/enqueue"
+    assert "routing_key" in duly.run(f"{command} --format pagerduty").err
+    assert "only for" in duly.run(f"{command} --routing-key abc123").err
+    assert "abc123" not in duly.ok(f"{command} --format pagerduty --routing-key abc123").out
+    assert "either" in duly.run(f"{command} --secret-routing-key ops/key").err
+    assert duly.client.get_subscription("page")["routing_key"] == "abc123"
