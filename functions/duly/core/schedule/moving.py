@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
-from itertools import filterfalse, islice, takewhile
+from itertools import filterfalse, groupby, islice, takewhile
 from typing import Final
 from zoneinfo import ZoneInfo
 
@@ -153,7 +153,10 @@ class Moved:
             day += step
 
     def _find_landings(self, day: int) -> list[int]:
-        moved = [each for source in self._sources(day) - {day} for each in self._originals_on(source)]
+        # Days in a row are searched in one go.
+        in_a_row = groupby(enumerate(sorted(self._sources(day) - {day})), lambda pair: pair[1] - pair[0])
+        rows = ([source for _, source in row] for _, row in in_a_row)
+        moved = [each for row in rows for each in self._originals_on(row[0], row[-1])]
         own = self._originals_on(day) if self._landing_day(day) == day else ()
         return sorted({*own, *self._carried(moved, None, day)})
 
@@ -190,8 +193,8 @@ class Moved:
                 return when in year.off
         return WEEKDAYS[(day + _FIRST_WEEKDAY) % 7] in moves.weekdays
 
-    def _originals_on(self, day: int) -> Iterator[int]:
-        first, last = self._span(day)
+    def _originals_on(self, day: int, until: int | None = None) -> Iterator[int]:
+        first, last = self._span(day)[0], self._span(day if until is None else until)[1]
         while (due := self._originals.earliest(first, last)) is not None:
             yield due
             first = due + 1
