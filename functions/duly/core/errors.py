@@ -18,6 +18,10 @@ class TooLarge(Invalid):
     """Input beyond a size limit."""
 
 
+class BareSecret(Invalid):
+    """A target that would send a secret unencrypted. Its attempts send nothing."""
+
+
 class NotFound(Refusal):
     """No such job, run, flow or calendar."""
 

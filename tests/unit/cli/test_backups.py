@@ -12,9 +12,11 @@ from duly.core.model.delivery import Result
 from duly.core.schedule.times import format_time
 from duly.core.storage.rows import ANY, Delete
 from duly.formats import exact_json
+from duly.targets import TargetSettings, build_targets
 from duly.wire.named import NAMED_KINDS, SUBSCRIPTION
+from tests.support.api import Service
 from tests.support.served import HOOK, Served, job, serving
-from tests.support.world import START, SeededIds
+from tests.support.world import START, SeededIds, VirtualClock, World
 
 
 @pytest.fixture
@@ -413,6 +415,15 @@ def test_a_file_from_the_last_release_restores_whole(duly):
         "retry": [(1, 2)],
         "working": [(1, 2)],
     }
+
+
+def test_a_saved_job_that_could_no_longer_be_created_is_still_restored():
+    targets = build_targets(TargetSettings(namespace_roles={"default": "role"}), VirtualClock(0))
+    api = Service(World(targets=targets))
+    (entry,) = (json.loads(line) for line in RELEASED.read_text().splitlines() if '"plain-secret"' in line)
+    assert "never sent over http://" in api.put("jobs/new", entry["document"]).text
+    reply = api.post("/v1/admin/namespaces/default/backup/jobs/restore", {"entries": [entry]})
+    assert reply["items"] == [{"name": "plain-secret", "result": "created", "error": None}]
 
 
 def _holds(whole, part):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -9,7 +10,7 @@ from duly.core.decisions import edits, lifecycle, restoring
 from duly.core.decisions.conditions import Conditions
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.restoring import CarriedRun, Progress, Traces
-from duly.core.errors import WrongState
+from duly.core.errors import BareSecret, WrongState
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.origins import Origins
@@ -142,7 +143,8 @@ class Restore:
                 return result, None
             elif job and job.uid == progress.uid:
                 return result, job
-            self.jobs.check_target(ref, spec)
+            with suppress(BareSecret):  # Stored before that was refused. Once back, it can be edited.
+                self.jobs.check_target(ref, spec)
             if job and job.uid != progress.uid:
                 # In the same commit, so that a restore which fails has deleted nothing.
                 draft.found_job = job

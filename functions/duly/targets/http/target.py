@@ -6,7 +6,7 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Final
 
-from duly.core.errors import Invalid
+from duly.core.errors import BareSecret, Invalid
 from duly.core.model.credentials import credentials_among
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.failures import failure_outcome
@@ -76,8 +76,8 @@ class Http:
         bare_secret = has_secret and not url.secure
         refusals = [self.guard.refusal(address, bare_secret=bare_secret) for address in url.addresses]
         # Where a name could lead to a private address, it is judged when it is looked up.
-        if bare_secret and not refusals and self.guard.only_public:
-            raise Invalid(BARE_SECRET, field)
+        if bare_secret and ({*refusals} == {BARE_SECRET} if refusals else self.guard.only_public):
+            raise BareSecret(BARE_SECRET, field)
         if refusals and all(refusals):
             raise Invalid(str(refusals[0]), field)
 
