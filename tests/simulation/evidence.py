@@ -86,7 +86,6 @@ class Evidence:
         """By the same, the `Removal` of each run that TTL or a purge took."""
         self.restore = None
         self.timers, self.seen_late = {}, {}
-        self.waiters = set()
         self.damaged = set()
         """The jobs and other owners whose timer was set aside: it, or a row it needs, was unreadable."""
         self.calm = -math.inf
@@ -112,12 +111,12 @@ class Evidence:
         then, commits, notices = self._scheduler.now, len(self.commits), len(self.notices)
         heard_notices = len(self.heard)
         versions = {name: list(stored) for name, stored in self.versions.items()}
-        timers, waiters = dict(self.timers), set(self.waiters)
+        timers = dict(self.timers)
         heard = {arrival.label: list(arrival.heard) for arrival in self.arrivals}
 
         def rewind(cut_off):
             del self.commits[commits:], self.notices[notices:], self.heard[heard_notices:]
-            self.versions, self.timers, self.waiters = defaultdict(list, versions), timers, waiters
+            self.versions, self.timers = defaultdict(list, versions), timers
             arrivals, self.arrivals = self.arrivals, []
             self.restore = Restore(self._scheduler.now, cut_off, [])
             for arrival in arrivals:
@@ -132,7 +131,7 @@ class Evidence:
     def _note_version(self, run):
         stored = self.versions[run.job, run.id]
         # An attempt that is taken back never started. If it was sent all the same, it has no lease.
-        for position, (at, earlier) in enumerate(stored if run.parked else ()):
+        for position, (at, earlier) in enumerate(stored if run.held_by == "maintenance" else ()):
             if earlier.attempt_count > run.attempt_count:
                 stored[position] = at, run
         stored.append((self._scheduler.now, run))
@@ -151,10 +150,7 @@ class Evidence:
             if not isinstance(write, Put):
                 rows[key] = None
                 self.timers.pop(key, None)
-                self.waiters.discard(key)
                 self.note_removal(key, by_ttl=False)
-            elif key.partition.startswith("waiters#"):
-                self.waiters.add(key)
             elif key.partition.startswith("events#") and write.expect == ABSENT:
                 rows[key] = owners[key]
             elif key.sort.startswith("run#"):

@@ -24,7 +24,7 @@ from tests.simulation.weather import Weather
 from tests.simulation.workload import Users
 
 SHARED_ROWS = ("shards", "flows#", "slots#", "waiters#", "rate#", "namespaces", "keys#", "calendars#")
-SHARED_ROWS += ("backlogs", "executors")
+SHARED_ROWS += ("gates#", "executors")
 SETTLES_WITHIN = 2 * 3600
 """Seconds after the last fault and the last occurrence. It allows for what users' limits hold back."""
 
@@ -115,14 +115,10 @@ class Simulation:
     def _is_idle(self, tick):
         """Most of a long simulation is sweeps that find nothing. One in ten of those is enough."""
         now = self.scheduler.now
-        if (
-            now - self._swept.get(tick.shard, -math.inf) < 19
-            and not self.evidence.waiters
-            and not any(
-                timer["shard"] == tick.shard
-                and max(timer["wake"] - 60, timer.get("claimed_until", 0)) < now + 0.1
-                for timer in self.evidence.timers.values()
-            )
+        if now - self._swept.get(tick.shard, -math.inf) < 19 and not any(
+            timer["shard"] == tick.shard
+            and max(timer["wake"] - 60, timer.get("claimed_until", 0)) < now + 0.1
+            for timer in self.evidence.timers.values()
         ):
             return True
         self._swept[tick.shard] = now

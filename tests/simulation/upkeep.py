@@ -20,7 +20,6 @@ def remove_expired_rows(plan, cluster, evidence):
             if expired and key not in database.locked and weather.random.random() < chance:
                 weather.struck["ttl"] += 1
                 evidence.note_removal(key, by_ttl=True)
-                evidence.waiters.discard(key)
                 database.memory.apply(Delete(key, ANY))
 
 

@@ -66,8 +66,8 @@ class Viewer:
             job_deleted=job is None and run.job not in self._damaged,
             trace_id=trace_id(run.id) if job and job.spec.trace else None,
             next_attempt_at=run.starts_at,
-            reason=run.shown_reason,
-            held_by=run.hold,
+            reason=run.reason,
+            held_by=run.held_by,
             checkpoint=Verbatim(run.checkpoint) if run.checkpoint else None,
             attempts=[show(replies.Attempt, each, job_version=each.version) for each in run.attempts],
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from duly.core.model.deadline import Deadline
+from duly.core.model.gate import GATES, Gate
 from duly.core.model.namespace.subscription import Event, Outbox
 from duly.core.model.timer_owner import TimerOwner, kind_of
 from duly.core.storage.codec import NewerFormat
@@ -19,7 +20,7 @@ from duly.engine.store.woken import Woken
 
 class Kind(NamedTuple):
     record: type[TimerOwner]
-    step: Callable[[Woken], None]
+    step: Callable[[Woken], None] | None
     """After a repair it is called at a time that its owner did not ask for, so it goes by the row."""
 
 
@@ -27,6 +28,8 @@ OWNERS: Final = {
     "deadline": Kind(Deadline, check_deadline),
     "events": Kind(Event, collect_events),
     "outboxes": Kind(Outbox, send_notices),
+    # The sweep takes a gate's step itself, because an executor may not send dispatches.
+    GATES: Kind(Gate, None),
 }
 """By the start of the row's partition."""
 

@@ -7,16 +7,13 @@ from dataclasses import replace
 from typing import Final, cast
 
 from duly.core.metrics import Metric
-from duly.core.model.flow import BACKLOGS, Backlog
-from duly.core.model.messages import Dispatch, Notice, Tick
-from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.messages import Notice, Tick
 from duly.core.model.timer import SLOW_TICK_SECONDS, Shard, Timer, bucket_of, is_timer
 from duly.core.storage.rows import Key, Put, Write
 from duly.engine.firing.claiming import LOOK_AHEAD
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.sweeper import Sweeper
-from duly.engine.gates import parking
-from duly.engine.store.context import CACHE_SECONDS, Context, Settings
+from duly.engine.store.context import Context, Settings
 from duly.ports import Parallel, Queues, Targets
 from duly.testing.ports import InOrder, MemoryQueues, SeededIds, VirtualClock
 from duly.testing.store import MemoryStore
@@ -92,12 +89,7 @@ class Deployment:
         )
         self._sweeper, self._executor = Sweeper(self.context, queues), Executor(self.context, targets, log)
         self._last_tick = _tick_before(clock.time)
-        self._changed_at = self._swept_at = clock.time
         self._sweep(Tick(shard=0, at=self._last_tick))
-
-    def note_change(self) -> None:
-        """A request or a run may have let waiting runs go."""
-        self._changed_at = self._clock.time
 
     def run_until(self, end: float) -> None:
         clock, queues = self._clock, self._queues
@@ -106,8 +98,8 @@ class Deployment:
             if at == tick:
                 self._last_tick = int(tick)
                 self._sweep(Tick(shard=0, at=self._last_tick))
-            elif isinstance(queues.handle_next(self._sweep_if_useful, self._executor), Dispatch):
-                self.note_change()
+            else:
+                queues.handle_next(self._sweep_if_useful, self._executor)
         clock.time = max(clock.time, end)
 
     def _next_tick(self, end: float) -> float:
@@ -119,18 +111,7 @@ class Deployment:
 
     def _next_work(self) -> float:
         """When a sweep will first have something to do, unless something changes before then."""
-        backlogs = self.context.table.each(Backlog, BACKLOGS)
-        return min([self._store.first_claimable(), *map(self._next_release, backlogs)])
-
-    def _next_release(self, backlog: Backlog) -> float:
-        now = self._clock.time
-        # Time alone frees a rate's turns, and a cache can hide a change from the first sweeps after it.
-        if backlog.full or self._swept_at <= self._changed_at + CACHE_SECONDS:
-            return now
-        if not parking.is_for_maintenance(backlog):
-            return math.inf  # A full or paused flow waits for a change.
-        maintenance = self.context.table.refresh(Maintenance(namespace=backlog.namespace))
-        return (maintenance.until or math.inf) if maintenance.is_on(now) else now
+        return self._store.first_claimable()
 
     def _sweep_if_useful(self, tick: Tick) -> None:
         if self._next_work() <= self._clock.time:
@@ -142,7 +123,6 @@ class Deployment:
         oldest = bucket_of(min(self._store.first_wake(), self._clock.time)) - 1
         if (shard := table.get(Shard, Shard.key_of(0))) and shard.oldest_open_bucket < oldest:
             table.replace(replace(shard, oldest_open_bucket=oldest))
-        self._swept_at = self._clock.time
         self._sweeper.sweep(tick)
 
 

@@ -138,7 +138,6 @@ class Sandbox:
     ) -> tuple[int, Mapping[str, str], bytes]:
         parts, named = urlsplit(url), {name.lower(): value for name, value in headers.items()}
         with _engine_lock:
-            self._deployment.note_change()
             reply = self._gateway(Request(method, parts.path, parts.query, named, body))
         return reply.status, reply.headers, reply.body
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from duly.core.model.choices import Hold, Origin, Outcome, RunState, ShownReason
+from duly.core.model.choices import Hold, Origin, Outcome, Reason, RunState
 
 
 class Attempt(TypedDict):
@@ -26,7 +26,7 @@ class Run(TypedDict):
     job_deleted: bool
     origin: Origin
     state: RunState
-    reason: ShownReason | None
+    reason: Reason | None
     due_at: str
     fire_at: str
     dispatched_at: str | None

@@ -28,7 +28,7 @@ def endings_are_recorded_with_their_cause(plan, evidence):
     for commit in evidence.commits:
         expected, new = Counter(), set()
         for run in _rows(commit, Run):
-            kind = {"missed": "missed", "overlap": "skipped"}.get(
+            kind = {"missed": "missed", "maintenance": "missed", "overlap": "skipped"}.get(
                 run.reason, run.state in ("failed", "succeeded") and run.state
             )
             # A backfill cuts a missed span into parts, which keep the time of its end.

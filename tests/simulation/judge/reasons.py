@@ -60,7 +60,7 @@ def _is_true(job, run, at):
 
 def _follows_policy(job, spec, run, at):
     match run.reason:
-        case "missed":
+        case "missed" | "maintenance":
             return _was_missed(job, spec, run, at)
         case "overlap":
             return _others_unfinished(job, run, at) >= {"skip": 1, "queue": 100}.get(spec.overlap, 10**9)
@@ -153,7 +153,7 @@ def owners_are_told(job, notices):
 
 
 def _is_bad(run):
-    return run.state == "failed" or run.reason == "missed"
+    return run.state == "failed" or run.reason in ("missed", "maintenance")
 
 
 CHECKS = (every_run_is_explained, policies_are_kept)

@@ -49,9 +49,9 @@ def maintenance_is_blamed_for_what_it_did(job):
     for id, ((at, run), *_) in job.stored.items():
         possible = any(begin <= at and end + job.skew >= run.due_at for begin, end in job.stops.possibly)
         sure = any(begin < run.due_at and run.fire_at < end for begin, end in job.stops.surely)
-        if run.shown_reason == "maintenance" and not possible:
+        if run.reason == "maintenance" and not possible:
             yield f"{id} is skipped for maintenance, and there was none"
-        if run.shown_reason == "missed" and sure and no_other_cause:
+        if run.reason == "missed" and sure and no_other_cause:
             yield f"{id} was due in maintenance, and is shown as missed"
 
 
@@ -63,7 +63,7 @@ def retries_do_not_age_in_maintenance(job):
         for (at, run), (then, following) in pairwise(stored):
             if run.state == "pending":
                 stopped = 0
-            elif run.parked:
+            elif run.held_by == "maintenance":
                 stopped += sum(max(min(end, then) - max(begin, at), 0) for begin, end in job.stops.surely)
             if stopped and run.state == "retrying" and following.reason == "too_old":
                 age = then - run.attempts[run.spent_attempts - run.attempt_count].started_at - stopped

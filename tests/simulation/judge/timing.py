@@ -61,7 +61,7 @@ def on_time_when_sound(job):
         jitter = job.jitter_window(job.version_of(arrival).era, run.due_at, arrival.at)
         window = jitter if run.origin == "schedule" else 1 + ON_TIME
         deadline = max(run.due_at + max(window, ON_TIME), last_change(job, arrival.at) + ON_TIME)
-        if arrival.at > deadline and not any(stored.hold for _, stored in job.stored[run.id]):
+        if arrival.at > deadline and not any(stored.held_by for _, stored in job.stored[run.id]):
             yield f"{arrival.label} arrived {arrival.at - run.due_at:.1f} s after it was due"
 
 
@@ -92,7 +92,7 @@ def nothing_stalls(job, recovered, backlog):
         for (at, run), (then, _) in pairwise(stored):
             ready = max(at, run.wake_at or 0, run.lease.until if run.lease else 0)
             deadline = max(ready + PROMPT + 2 * job.skew, recovered) + held
-            if run.parked and not unread:
+            if run.held_by == "maintenance" and not unread:
                 deadline = job.stops.deadline(at, max(at, recovered) + WOKEN_WITHIN, recovered, WOKEN_WITHIN)
             if run.unfinished and then > deadline:
                 yield f"{id} was {run.state} and ready at {ready:.0f}, and was left until {then:.0f}"

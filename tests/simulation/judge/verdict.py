@@ -93,7 +93,7 @@ def _figures(jobs, evidence):
         figures["occurrences"] += sum(len(job.owed(era)) for era in job.eras)
         figures["runs"] += len(job.runs)
         figures["unresolved attempts"] += len(job.unresolved)
-        figures.update(f"run {run.shown_reason or run.state}" for run in job.runs.values())
+        figures.update(f"run {run.reason or run.state}" for run in job.runs.values())
     for requests in evidence.requests.values():
         figures.update(f"request {request.action}" for request in requests if request.acknowledged)
     return figures

@@ -31,7 +31,7 @@ def no_neighbour_makes_a_job_late(plan, jobs):
                 continue
             for at, run in stored:
                 if (
-                    run.hold == "room"
+                    run.held_by == "room"
                     and sum(begin - 1 <= at <= end + 1 for begin, end, _ in own) < SURE_SHARE
                 ):
                     yield f"{job.ref.id}: {id} had no room at {at:.1f}, though its namespace used little"

@@ -126,7 +126,7 @@ def test_an_attempt_does_not_start_unless_its_timeout_fits_in_the_invocation(wor
     world.put(delay=10, timeout=600)
     world.advance(10)
     world.executor.execute(world.sent[0], 300)
-    assert [(run.state, run.hold, run.attempts) for run in world.history()] == [("pending", "room", ())]
+    assert [(run.state, run.held_by, run.attempts) for run in world.history()] == [("pending", "room", ())]
     world.advance(60)
     assert world.delivered() == [10]
 

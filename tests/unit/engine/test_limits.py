@@ -1,8 +1,10 @@
 import pytest
 
+from duly.core.decisions.gate import AWAKE_FOR
 from duly.core.errors import WrongState
 from duly.core.metrics import Metric
-from duly.core.model.flow import Flow, Interval, Ledger
+from duly.core.model.flow import Flow, Interval
+from duly.core.model.gate import Ledger
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
@@ -86,6 +88,7 @@ def test_a_flow_never_has_more_in_flight_than_its_concurrency_and_wakes_the_next
         assert len(world.arrivals) == min(finished + 2, 12)
         world.callbacks.succeed(world.arrivals[finished].delivery.callback_token)
         world.advance(2)
+    world.advance(AWAKE_FOR + 10)
     assert world.timers() == []
 
 
@@ -206,9 +209,7 @@ def test_deleted_jobs_leave_no_turns_booked(world, rate, count):
     world.advance(25)
     assert len(world.delivered()) == 1
     world.advance(300)
-    assert [
-        key for key in world.store.rows if key.partition.startswith(("waiters", "backlogs", "timer"))
-    ] == []
+    assert [key for key in world.store.rows if key.partition.startswith(("waiters", "gates", "timer"))] == []
 
 
 def test_a_flow_that_opens_up_wakes_all_of_its_waiters(world):
@@ -262,7 +263,7 @@ def test_a_changed_slow_rate_counts_from_the_last_start(world, every, second_at)
     assert [arrival.at - START for arrival in world.arrivals] == [10, pytest.approx(second_at, abs=0.01)]
 
 
-def test_turns_that_the_first_release_booked_far_ahead_hold_up_nobody(world):
+def test_turns_of_a_slow_rate_that_are_booked_far_ahead_hold_up_nobody(world):
     world.named.put(Namespace(name="default", rate=1 / 60))
     booked = (Interval(START - 50, START - 50 + 20 * 60),)
     world.context.table.replace(Ledger(namespace="default", rate=1 / 60, taken=booked))

@@ -11,7 +11,7 @@ from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.storage.rows import ANY, Put, Row
-from duly.engine.gates.restart import RESTARTS_PER_SECOND
+from duly.engine.gates.kinds import RESTARTS_PER_SECOND
 from duly.engine.operations import maintenance
 from duly.engine.operations.runs import Runs
 from tests.support.world import START
@@ -66,7 +66,7 @@ def test_what_came_due_follows_the_missed_policy(world, missed, delivered, skipp
     start(world, until=START + 350)
     world.advance(405)
     assert world.delivered() == [*delivered, 400]
-    spans = [(run.shown_reason, run.count) for run in world.history() if run.state == "skipped"]
+    spans = [(run.reason, run.count) for run in world.history() if run.state == "skipped"]
     assert spans == [("maintenance", skipped)] * bool(skipped)
     if skipped:
         found = world.why(at=START + 100)
@@ -79,7 +79,7 @@ def test_a_later_outage_is_not_blamed_on_it(world):
     world.advance(60)
     world.outage(100)
     world.advance(20)
-    assert [run.shown_reason for run in world.history()] == ["missed"]
+    assert [run.reason for run in world.history()] == ["missed"]
 
 
 def test_a_retry_loses_no_attempts_and_no_age(world):
@@ -88,7 +88,7 @@ def test_a_retry_loses_no_attempts_and_no_age(world):
     world.advance(5)
     start(world)
     world.advance(60)
-    assert (world.history()[0].hold, world.history()[0].starts_at) == ("maintenance", None)
+    assert (world.history()[0].held_by, world.history()[0].starts_at) == ("maintenance", None)
     world.outage(3 * 3600)
     world.advance(90)
     end(world)
@@ -109,7 +109,7 @@ def test_a_waiting_job_costs_nothing_and_other_namespaces_go_on(world):
     world.advance(100)
     assert [(a.delivery.job_id, a.at) for a in world.arrivals] == [("neighbour", START + 500)]
     assert not any(world.telemetry.metrics[Metric.OVERDUE_TIMERS])
-    assert {row.format for row in world.store.rows.values()} == {1}
+    assert {row.format for key, row in world.store.rows.items() if key.partition.startswith("job#")} == {1}
 
 
 def test_the_restart_is_paced_and_leaves_nothing_behind(world):
@@ -121,7 +121,7 @@ def test_the_restart_is_paced_and_leaves_nothing_behind(world):
     world.advance(150)
     per_second = Counter(int(arrival.at) for arrival in world.arrivals)
     assert (per_second.total(), max(per_second.values())) == (3 * RESTARTS_PER_SECOND, RESTARTS_PER_SECOND)
-    assert not [key for key in world.store.rows if key.partition.startswith(("waiters", "backlogs", "timer"))]
+    assert not [key for key in world.store.rows if key.partition.startswith(("waiters", "gates", "timer"))]
 
 
 def test_the_restart_keeps_to_a_flows_rate(world):
@@ -147,7 +147,7 @@ def test_an_attempt_whose_commit_lands_after_the_acknowledgement_is_taken_back(w
     monkeypatch.setattr(world.store, "commit", slow)
     world.advance(60)
     (run,) = world.history()
-    assert (world.arrivals, run.state, run.hold, run.attempts) == ([], "pending", "maintenance", ())
+    assert (world.arrivals, run.state, run.held_by, run.attempts) == ([], "pending", "maintenance", ())
     end(world)
     world.advance(20)
     assert [arrival.delivery.attempt for arrival in world.arrivals] == [1]

@@ -47,6 +47,8 @@ class Draft:
         self.found_job: Job | None = None
         self.moved: dict[str, Run] = {}
         """Runs that changed state, to be reported after the commit."""
+        self.hurried: list[Key] = []
+        """Timers whose shards are to be swept without delay."""
         self._shards = shards
         self._retention = retention
         self._run_partitions = run_partitions
@@ -133,7 +135,7 @@ class Draft:
         """Saves the run with a new timer in place of the one it had."""
         self.release(run.timer)
         # Each lane has its own room, so a held run that left the low lane could go back and forth.
-        if run.paced or run.hold == "room" or (run.hold and run.timer and is_low(run.timer)):
+        if run.paced or run.held_by == "room" or (run.held_by and run.timer and is_low(run.timer)):
             timer_fields["priority"] = "low"
         starts = run.waiting and not run.blocked
         timer = self._file(wake, job=run.job, run_id=run.id, starts_attempt=starts, **timer_fields)
@@ -146,8 +148,11 @@ class Draft:
     def arm_row(self, row: Owner, wake: float) -> Owner:
         """Saves it with a new timer, under no limit, in place of the one it had."""
         self.release(row.timer)
-        timer = self._file(wake, owner=row.key, priority=row.lane, flow=None, starts_attempt=False)
+        timer = self._file(wake, row.home, owner=row.key, priority=row.lane, flow=None, starts_attempt=False)
         return self.put(replace(row, timer=timer.key))
+
+    def hurry(self, timer: Key | None) -> None:
+        self.hurried += [timer] if timer else []
 
     def report(self, run: Run) -> Run:
         self.moved[run.id] = run
@@ -192,13 +197,13 @@ class Draft:
         kept = {record.timer for record in self._records.values() if isinstance(record, Run)}
         return [key for key in dict.fromkeys(self._released) if key not in kept]
 
-    def _file(self, wake: float, **fields: Any) -> Timer:
+    def _file(self, wake: float, home: int | None = None, **fields: Any) -> Timer:
         if self.found_job:
             fields = {"priority": self.job.spec.priority, "flow": self.job.spec.flow} | fields
         self._timers += 1
         namespace = namespace_of(fields.get("owner") or fields["job"].key)
         suffix = f"{group_prefix(namespace, fields.get('flow'))}{self.revision}{self._timers}"
-        shard = self._shards[zlib.crc32(suffix.encode()) % len(self._shards)]
+        shard = self._shards[(zlib.crc32(suffix.encode()) if home is None else home) % len(self._shards)]
         # Never in the past: the sweep may have closed that bucket.
         return self.put(Timer(shard=shard, wake=round(max(wake, self.now), 3), suffix=suffix, **fields))
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any, Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.model.choices import Reason, RunState, TimedHold
+from duly.core.model.choices import Hold, Reason, RunState
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.timeline import Timeline
 
-HOLDS: Final[dict[TimedHold, tuple[float, float]]] = {
+HOLDS: Final[dict[Hold, tuple[float, float]]] = {
     "overlap": (4, 300),
     "flow": (4, 300),
-    # A sweep wakes it for its turn, so its timer is only a safeguard.
+    # Its gate wakes it for its turn, so its timer is only a safeguard.
     "rate": (3600, 3600),
     # Runs pile up behind a dead host without limit, and looking at them must not crowd out other work.
     "room": (4, 3600),
@@ -64,17 +64,15 @@ def take_first(draft: Draft, run: Run) -> Run:
     return ending_at(run, run.due_at, run.timeline)
 
 
-def hold(draft: Draft, run: Run, by: TimedHold, at_most: float = math.inf) -> Run:
+def hold(draft: Draft, run: Run, by: Hold, at_most: float = math.inf) -> Run:
     """Files the run for another look. The wait doubles each time, and whoever frees the way ends it early."""
     first, longest = HOLDS[by]
     if run.paced and by == "overlap":
         # Nobody wakes it, and it has to look often enough to find the gaps between the job's other runs.
         longest = min(longest, max(draft.job.spec.timeout / 8, first))
-    count = run.hold_count if run.hold == by else 0
+    count = run.hold_count if run.held_by == by else 0
     wait = min(min(first * 2 ** min(count, 12), longest) * draft.spread(0.5), at_most)
-    return draft.arm(
-        replace(run, held_by=None if by == "room" else by, hold_count=count + 1), draft.now + wait
-    )
+    return draft.arm(replace(run, held_by=by, hold_count=count + 1), draft.now + wait)
 
 
 def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None) -> Run:

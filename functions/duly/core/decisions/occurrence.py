@@ -7,7 +7,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Reason
 from duly.core.model.job import Job
 from duly.core.model.namespace.maintenance import Maintenance
-from duly.core.model.run import BY_MAINTENANCE, Blocker, Run
+from duly.core.model.run import Run
 from duly.core.schedule.calendars import ClosedDays, is_excluded
 from duly.core.schedule.times import local_time
 
@@ -41,7 +41,7 @@ def start(
         lifecycle.skip(draft, due, last, "restored")
     elif on_time_until < missed_before:
         last = _last_before(job, due, missed_before - offset)
-        run, last = _apply_missed(draft, due, last, excluded, BY_MAINTENANCE if stopped else None)
+        run, last = _apply_missed(draft, due, last, excluded, "maintenance" if stopped else "missed")
     elif is_excluded(due, job.spec.schedule.timezone, excluded):
         lifecycle.skip(draft, due, due, "excluded")
     else:
@@ -75,19 +75,19 @@ def skip_due(draft: Draft, reason: Reason, before: int | None = None) -> Run | N
 
 
 def _apply_missed(
-    draft: Draft, first: int, last: int, excluded: ClosedDays, blocker: Blocker | None
+    draft: Draft, first: int, last: int, excluded: ClosedDays, reason: Reason
 ) -> tuple[Run | None, int]:
     """Returns the run to attempt now, and the last occurrence dealt with."""
     job = draft.job
     wanted = _last_not_excluded(job, first, last, excluded)
     if wanted is None or job.spec.missed == "skip":
-        lifecycle.skip(draft, first, wanted or last, "missed" if wanted else "excluded", blocker=blocker)
+        lifecycle.skip(draft, first, wanted or last, reason if wanted else "excluded")
         return None, wanted or last
 
     limit = job.spec.catch_up_limit if job.spec.missed == "all" else 1
     oldest = max(first, job.timeline.nth_latest(wanted, limit) or first)
     if oldest > first:
-        lifecycle.skip(draft, first, _last_before(job, first, oldest), "missed", blocker=blocker)
+        lifecycle.skip(draft, first, _last_before(job, first, oldest), reason)
     if oldest == wanted:
         return lifecycle.open_run(draft, wanted, wanted), wanted
     # The catch-up has its own timer, so the job is free to go on with what is due now.

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.model.flow import Backlog, FlowRate, Interval, Ledger
+from duly.core.model.flow import FlowRate, Interval
+from duly.core.model.gate import QUOTA, GateId, Ledger
 
 HORIZON: Final = 20
 """No turn is booked more than this many seconds ahead, so that a changed rate soon applies to every run."""
@@ -14,15 +15,14 @@ TURN_TOLERANCE: Final = 1
 """A turn that is older is void, or runs that a slow queue has bunched up would break their flow's rate."""
 LONGEST_LEAD: Final = 50
 """Within the sweep's look-ahead."""
-BACKLOG_LIFE: Final = 120
 MAX_INTERVALS: Final = 64
 _SLACK: Final = 1e-5
 """Larger than the rounding of a stored time."""
 _KEPT_PAST: Final = 5
 """An executor books a moment that has just gone by, on a clock that may be behind."""
 
-Rates = dict[str | None, float]
-"""Runs per second by flow name, with the namespace's quota under None."""
+Rates = dict[GateId, float]
+"""Runs per second."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def is_slow(rate: float) -> bool:
 
 
 def turn_at(at: float, rates: Rates) -> Turn:
-    booked = (FlowRate(flow, rate) for flow, rate in rates.items() if flow and not is_slow(rate))
+    booked = (FlowRate(gate.name, rate) for gate, rate in rates.items() if gate.name and not is_slow(rate))
     return Turn(at, next(booked, None))
 
 
@@ -59,11 +59,16 @@ class Booking:
         if spans and is_slow(old):
             last = spans[-1].end - 1 / old
             if last > now + _KEPT_PAST:
-                # The first release booked ahead. Only its turns that are past were used.
+                # Turns that are still ahead are no starts.
                 last -= math.ceil((last - now + _KEPT_PAST) * old) / old
             self._taken = [Interval(last, last + 1 / self._rate)]
         elif old == self._rate:
             self._taken = []
+
+    def take_all_in_doubt(self, now: float) -> None:
+        """For a ledger that was lost. Any turn in reach may have been given out."""
+        reach = 1 / self._rate if is_slow(self._rate) else HORIZON + LONGEST_LEAD
+        self.changed, self._taken = True, [Interval(now, now + reach)]
 
     def first_free(self, time: float) -> float:
         for span in self._taken:
@@ -102,7 +107,7 @@ class Booking:
     def ledger(self) -> Ledger:
         spans = self._taken
         while len(spans) > MAX_INTERVALS:
-            if self._ledger.flow is None:
+            if self._ledger.gate == QUOTA:
                 # A quota errs toward letting work through: a slow flow's scattered turns must not fill it.
                 spans.pop()
             else:
@@ -125,21 +130,3 @@ def first_free(bookings: Sequence[Booking], time: float) -> float:
 def lead_after(lead: float, late: float) -> int:
     """Enough to be in time if the queue stays as slow. It grows by steps, as an executor waits it out."""
     return math.ceil(min(lead + late + 1, 2 * lead + 4, LONGEST_LEAD))
-
-
-def kept_open(backlog: Backlog, now: float, *, by_rate: bool, lead: float = 0) -> Backlog:
-    """The backlog with a run waiting in it now. It changes about once a minute, so it is seldom written."""
-    if backlog.until <= now:
-        backlog = replace(backlog, limited_since=None, full=False, lead=0)
-    if backlog.until < now + BACKLOG_LIFE / 2:
-        until = math.ceil(now + BACKLOG_LIFE)
-        # The lead shrinks by itself, because nothing shows that a queue has become quick again.
-        backlog = replace(backlog, until=until, lead=max(backlog.lead - 2, 0))
-    since = backlog.limited_since or (round(now, 3) if by_rate else None)
-    return replace(backlog, limited_since=since, lead=max(backlog.lead, lead))
-
-
-def rate_delay(backlog: Backlog | None, wake: float, now: float, start: float) -> float:
-    """How much of the wait from `wake` to `start` is a rate's doing, and not an outage's."""
-    since = backlog.limited_since if backlog and backlog.until > now else None
-    return round(max(start - max(wake, since or now), 0), 3)

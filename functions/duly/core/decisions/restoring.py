@@ -12,7 +12,7 @@ from duly.core.model.delivery import Result
 from duly.core.model.job import Change, Job, JobRef, Restoration
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.subscription import Streak
-from duly.core.model.run import BY_MAINTENANCE, Attempt, Run
+from duly.core.model.run import Attempt, Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.timeline import Timeline
@@ -127,7 +127,7 @@ def is_behind(job: Job, progress: Progress, maintenance: Maintenance, now: float
 def carried(run: Run, now: float) -> CarriedRun:
     own = {name: getattr(run, name) for name in _OF_A_RUN}
     own["attempts"] = tuple(replace(attempt, lease_id="") for attempt in run.attempts)
-    ages_until = (run.wake_at if run.parked else run.starts_at) or now
+    ages_until = (run.wake_at if run.held_by == "maintenance" else run.starts_at) or now
     age = None if run.round_started_at is None else round(ages_until - run.round_started_at, 3)
     return CarriedRun(**own, job_id=run.job.id, next_attempt_at=run.starts_at, age=age)
 
@@ -269,7 +269,7 @@ def _catch_up(draft: Draft) -> None:
     oldest = max(job.next_due, job.timeline.nth_latest(last, job.spec.catch_up_limit) or 0)
     if oldest > job.next_due:
         too_many = job.timeline.latest(oldest - 1) or job.next_due
-        lifecycle.skip(draft, job.next_due, too_many, "missed", blocker=BY_MAINTENANCE)
+        lifecycle.skip(draft, job.next_due, too_many, "maintenance")
     if run := lifecycle.open_run(draft, oldest, last, paced_until=last):
         draft.arm(run, draft.now)
     draft.update_job(next_due=job.timeline.after(last))

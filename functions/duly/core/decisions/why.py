@@ -9,6 +9,7 @@ from duly.core.decisions.attempts import delivery_timeout
 from duly.core.decisions.backfill import MAX_OCCURRENCES
 from duly.core.decisions.rate import Rates
 from duly.core.decisions.room import SHORT_TIMEOUT
+from duly.core.model.gate import limit_of
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Attempt, Run
@@ -192,7 +193,7 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
     if run.count > 1:
         due = f"{voice.clock(run.due_at)} to {voice.clock(run.last_due, run.due_at)} {voice.timezone}"
         subject = f"The {run.count:,} runs from {due}"
-    code: str = run.shown_reason or ("held" if run.hold in ("flow", "rate", "room") else run.state)
+    code: str = run.reason or ("held" if run.held_by in ("flow", "rate", "room") else run.state)
     uncertain = run.uncertain
     force = ("--force",) if uncertain else ()
     step = voice.command("redrive", run.id, *force)
@@ -209,7 +210,7 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
         summary = f"{subject} {verb} because {_cause(voice, run, job)}."
     elif run.state == "succeeded":
         summary, step = f"{subject} {_success(run)}.", voice.command("runs")
-    elif run.parked:
+    elif run.held_by == "maintenance":
         summary = f"{subject} {'wait' if run.count > 1 else 'waits'} for the restart after maintenance."
         code, step = "maintenance", voice.command("runs")
     elif (late := now - (run.lease.until if run.lease else run.wake_at or now)) > ON_TIME + _slack(run):
@@ -220,13 +221,13 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
             f"{subject} {_progress(voice, run, job, rates or {})}.",
             voice.command("cancel", run.id),
         )
-        if run.hold == "room":
+        if run.held_by == "room":
             step = voice.in_namespace("doctor")
         elif (
             code == "held"
             and job
             and job.spec.flow
-            and (run.hold == "flow" or job.spec.flow in (rates or {}))
+            and (run.held_by == "flow" or limit_of(job.spec.flow) in (rates or {}))
         ):
             step = voice.in_namespace("flow", "show", job.spec.flow)
     safe = not uncertain and not run.unfinished
@@ -249,9 +250,9 @@ def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
         return f"the {voice.clock(run.blocker.due_at)} run was still going{attempt}"
     if run.reason == "replaced" and run.blocker:
         return f"the {voice.clock(run.blocker.due_at)} run replaced it"
-    if run.reason == "missed":
+    if run.missed:
         late = format_duration(round(max(run.opened_at - run.fire_at, 1)))
-        if run.shown_reason == "maintenance":
+        if run.reason == "maintenance":
             return f"maintenance kept the job from starting until {late} later, past its grace"
         return f"the job could not start until {late} later, past its grace"
     if run.reason == "too_old" and run.attempts and run.attempts[-1].ended_at == run.ended_at:
@@ -321,7 +322,7 @@ def _progress(voice: _Voice, run: Run, job: Job | None, rates: Rates) -> str:
     turn = voice.clock(run.wake_at or run.fire_at)
     if run.held_by == "rate":
         return f"{wait} for a turn{f' at {turn}' if run.starts_at else ''} under {_limit(rates)}"
-    if run.hold == "room":
+    if run.held_by == "room":
         cause = "its namespace or its target has used up its share of the executors"
         if job and delivery_timeout(job.spec) > SHORT_TIMEOUT:
             cause = "no executor for long timeouts has room or time for it"
@@ -332,7 +333,9 @@ def _progress(voice: _Voice, run: Run, job: Job | None, rates: Rates) -> str:
 
 
 def _limit(rates: Rates) -> str:
-    names = " and of ".join(f"the flow {flow}" if flow else "its namespace" for flow in reversed(rates))
+    names = " and of ".join(
+        f"the flow {gate.name}" if gate.name else "its namespace" for gate in reversed(rates)
+    )
     return f"the rate of {names}" if names else "a rate that has just been lifted"
 
 
@@ -350,7 +353,10 @@ def _not_started(evidence: Evidence, voice: _Voice, job: Job, due: int) -> Expla
     if _waits_for_maintenance(evidence, fire):
         summary = f"{subject} waits for the restart after maintenance; its missed policy will then decide."
         return Explanation("maintenance", summary, voice.command("runs"), False)
-    limited, flow = evidence.rates and evidence.sweeping, next(filter(None, evidence.rates), None)
+    limited, flow = (
+        evidence.rates and evidence.sweeping,
+        next((gate.name for gate in evidence.rates if gate.name), None),
+    )
     if evidence.now > fire and timer and (timer.rate_delay or (limited and not timer.claims)):
         step = voice.in_namespace("flow", "show", flow) if flow else voice.command("show")
         return Explanation("held", f"{subject} waits for a turn under {_limit(evidence.rates)}.", step, False)

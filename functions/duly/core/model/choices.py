@@ -14,6 +14,7 @@ Origin = Literal["schedule", "trigger", "backfill"]
 Outcome = Literal["succeeded", "accepted", "unreachable", "error", "timeout", "lost"]
 Reason = Literal[
     "missed",
+    "maintenance",
     "overlap",
     "excluded",
     "paused",
@@ -27,10 +28,7 @@ Reason = Literal[
     "too_old",
     "outcome_unknown",
 ]
-ShownReason = Literal[Reason, "maintenance"]
-StoredHold = Literal["overlap", "flow", "rate"]
-TimedHold = Literal[StoredHold, "room"]
-Hold = Literal[TimedHold, "maintenance"]
+Hold = Literal["overlap", "flow", "rate", "room", "maintenance"]
 
 EventKind = Literal[
     "failing", "recovered", "failed", "missed", "skipped", "overdue", "paused", "deleted", "succeeded"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Final, Literal
 
-from duly.core.model.choices import Hold, Origin, Outcome, Reason, RunState, ShownReason, StoredHold
+from duly.core.model.choices import Hold, Origin, Outcome, Reason, RunState
 from duly.core.model.job import JobRef, time_stamp
 from duly.core.model.run_index import RunList, list_prefix, partition_for, position_of
 from duly.core.schedule.timeline import Timeline
@@ -75,10 +75,6 @@ class Blocker:
     attempt: Attempt | None = None
 
 
-BY_MAINTENANCE: Final = Blocker(0)
-"""Format 1 has no such hold or reason. This marks a run that waits for maintenance, or was missed for it."""
-
-
 def failed_index(namespace: str) -> str:
     return f"failed#{namespace}"
 
@@ -95,7 +91,7 @@ class Run(Record):
     paced_until: int | None = None
     """The last due time of the catch-up or backfill that the run is part of."""
     state: RunState = "pending"
-    reason: Reason | None = None
+    reason: Reason | None = stored(None, since=lambda reason: 3 if reason == "maintenance" else 1)
     due_at: int
     fire_at: int
     count: int = 1
@@ -113,8 +109,7 @@ class Run(Record):
     timer: Key | None = None
     wake_at: float | None = None
     """When a waiting run is next looked at."""
-    held_by: StoredHold | None = None
-    """See `hold`, which has more values."""
+    held_by: Hold | None = stored(None, since=lambda by: 1 if by in ("overlap", "flow", "rate") else 3)
     hold_count: int = stored(0, name="holds")
     """How often in a row it has been held for the same cause."""
     blocker: Blocker | None = None
@@ -187,23 +182,14 @@ class Run(Record):
         return self.waiting or (self.unfinished and bool(self.lease and self.lease.callback_deadline))
 
     @property
-    def hold(self) -> Hold | None:
-        """What it waits for. Format 1 has no value for room, which is stored as a count with no cause."""
-        return self.held_by or ("room" if self.hold_count else "maintenance" if self.parked else None)
-
-    @property
-    def parked(self) -> bool:
-        """Maintenance has set it aside, and it has not been woken yet."""
-        return self.waiting and self.blocker == BY_MAINTENANCE and not (self.held_by or self.hold_count)
-
-    @property
-    def shown_reason(self) -> ShownReason | None:
-        return "maintenance" if self.reason == "missed" and self.blocker == BY_MAINTENANCE else self.reason
+    def missed(self) -> bool:
+        """It could not start within its grace."""
+        return self.reason in ("missed", "maintenance")
 
     @property
     def blocked(self) -> bool:
         """It waits for other runs to end. Rates give it a turn only once they have."""
-        return self.hold in ("overlap", "flow", "room")
+        return self.held_by in ("overlap", "flow", "room")
 
     @property
     def among_waiters(self) -> bool:
@@ -213,7 +199,7 @@ class Run(Record):
     @property
     def starts_at(self) -> float | None:
         """When the next attempt will start. A held run's timer says only when it is next looked at."""
-        return self.wake_at if self.waiting and not (self.hold_count or self.blocked or self.parked) else None
+        return self.wake_at if self.waiting and not (self.hold_count or self.blocked) else None
 
     @property
     def paced(self) -> bool:

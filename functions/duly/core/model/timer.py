@@ -49,6 +49,10 @@ def wake_prefix(priority: Priority, wake: float) -> str:
     return f"{PRIORITIES.index(priority)}#{round(wake * 1000):015}"
 
 
+def is_high(timer: Key) -> bool:
+    return timer.sort.startswith(f"{PRIORITIES.index('high')}#")
+
+
 def is_low(timer: Key) -> bool:
     return timer.sort.startswith(f"{PRIORITIES.index('low')}#")
 
@@ -74,7 +78,7 @@ class Timer(NamesOwner, Record):
     starts_attempt: bool = True
     """False for a watchdog, a `TimerOwner` or a look at a blocked run, for which a sweep takes no turn."""
     granted: bool = False
-    """`wake` is a turn that is already booked. Only the first release filed such timers."""
+    """`wake` is a turn that is already booked."""
     granted_under: FlowRate | None = None
     lead: float = 0
     """Seconds by which the dispatch is sent ahead of its turn."""

@@ -18,6 +18,11 @@ class TimerOwner(Record):
     timer: Key | None = None
 
     @property
+    def home(self) -> int | None:
+        """Picks the shard for its timers, where that matters."""
+        return None
+
+    @property
     @abstractmethod
     def needs_timer(self) -> bool:
         """If so, and it has none that will wake, the auditor files one."""

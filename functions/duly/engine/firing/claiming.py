@@ -8,17 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
+from duly.core.decisions.gate import AWAKE_FOR
 from duly.core.model.choices import Priority
-from duly.core.model.flow import Backlog
+from duly.core.model.gate import is_for_a_gate
 from duly.core.model.spec import PRIORITIES
 from duly.core.model.timer import FIRST_CLAIM, LONGEST_CLAIM, Timer
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Key, Put, Row
 from duly.engine.firing.wakeup import TimerStep
-from duly.engine.gates import parking
+from duly.engine.gates import waiters
 from duly.engine.gates.pacing import Pacing
-from duly.engine.gates.restart import restart
-from duly.engine.gates.waiters import wake_waiters
 from duly.engine.store import dispatching
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
@@ -48,6 +47,8 @@ class Claiming:
         self.pacing = Pacing(context)
         self.earliest = math.inf
         """Of the wake times seen, claimed or not."""
+        self.gates: dict[Key, Timer] = {}
+        """The timers of the awake gates seen. They are never claimed, as a step may be repeated."""
         self.outrun = False
         """Another sweep is claiming the same timers."""
 
@@ -66,12 +67,21 @@ class Claiming:
                 if isinstance(error, Unreadable):
                     quarantine(self._context, row)
                 continue
+            if is_for_a_gate(timer):
+                self._note_gate(timer, now)
+                continue
             self.earliest = min(self.earliest, timer.wake)
             if timer.wake < now - OVERDUE_AFTER and (timer.claims == 0 or timer.claims >= STUCK_CLAIMS):
                 self._late[row.key] = now - timer.wake
             timers.append(timer)
         self._load.see(timers, now)
         return [each for each in timers if each.wake <= now + LOOK_AHEAD and (each.claimed_until or 0) <= now]
+
+    def find_gates(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            with suppress(Unreadable, NewerFormat):
+                if is_for_a_gate(timer := Timer.from_row(row)):
+                    self._note_gate(timer, self._context.clock.now())
 
     def serve(self, timers: Sequence[Timer], deadline: float) -> bool:
         """Claims and sends at least one chunk. False if it had to stop before the last."""
@@ -82,20 +92,21 @@ class Claiming:
             self._claim_and_send(self.pacing.admit(ordered[start : start + CHUNK]))
         return True
 
-    def wake_waiters(self, backlog: Backlog, deadline: float) -> None:
-        context, count = self._context, 0
+    def step_gate(self, timer: Timer, deadline: float) -> bool:
+        """False if it had to stop while more of its waiters could have gone."""
+        context, count = self._context, None
         try:
             while True:
-                parked = parking.is_for_maintenance(backlog)
-                woken = restart(context, backlog) if parked else wake_waiters(context, backlog, count)
-                self._send(woken.ready)
-                count += len(woken.ready)
-                if not woken.more or context.clock.monotonic() >= deadline:
-                    return
+                passed = waiters.step(context, timer, count)
+                self._send(passed.ready)
+                count = (count or 0) + len(passed.ready)
+                if not passed.more or context.clock.monotonic() >= deadline:
+                    return not passed.more
         except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, backlog.key)
+            report_unreadable(context.telemetry, error, getattr(error, "key", None) or timer.owner_key)
         except Unavailable:
-            return
+            return False
+        return True
 
     def hold_excess(self, deadline: float) -> None:
         """Moves runs that have long had no turn to their limit's waiters, so that their bucket can close."""
@@ -104,6 +115,12 @@ class Claiming:
             if self.outrun or (start and self._context.clock.monotonic() >= deadline):
                 return
             self._context.parallel.map(self._hold, excess[start : start + HELD_AT_ONCE])
+
+    def _note_gate(self, timer: Timer, now: float) -> None:
+        if timer.wake <= now:
+            self.gates[timer.key] = timer
+        if timer.wake < now - 2 * AWAKE_FOR:
+            self._late[timer.key] = now - timer.wake
 
     def _may_send(self, timer: Timer) -> bool:
         if timer.claims == 0:

@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 
 from duly.core.decisions import attempts
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.parking import without_last_attempt
+from duly.core.decisions.maintenance import QUICK_START, without_last_attempt
 from duly.core.metrics import Metric
 from duly.core.model.callback_token import CallbackToken
 from duly.core.model.delivery import Delivery, Result
@@ -19,7 +19,7 @@ from duly.core.model.timer import FIRST_CLAIM
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.firing.room import Room
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
-from duly.engine.gates import limits, parking
+from duly.engine.gates import entrance, slots, successors
 from duly.engine.owners import kind_for
 from duly.engine.signing import signing_keys
 from duly.engine.store import reads
@@ -103,7 +103,8 @@ class Executor:
 
         if dispatch.owner:
             woken = Woken(context, self._targets, self._topic, dispatch, caller.deadline, caller.room.idle)
-            kind_for(dispatch.owner).step(woken)
+            if step_of_owner := kind_for(dispatch.owner).step:
+                step_of_owner(woken)
             return
         with caller.room.starting():
             step = TimerStep(context, dispatch, caller).take(job)
@@ -128,7 +129,7 @@ class Executor:
         lease_id = attempt.lease_id
         if recorded is None or not (recorded.is_open_attempt(lease_id) or recorded.is_with_worker(lease_id)):
             release = partial(
-                limits.release_and_wake, context, leased.job, recorded or run, lease_id, lease.slot
+                successors.after_attempt, context, leased.job, recorded or run, lease_id, lease.slot
             )
             self._retry(room, min(lease_ends, context.clock.monotonic() + PATIENCE), release)
 
@@ -136,7 +137,7 @@ class Executor:
         """A slow commit may have landed after maintenance was acknowledged. In doubt, it has."""
         context, namespace = self._context, leased.job.namespace
         clock, started_at = context.clock, leased.run.attempts[-1].started_at
-        if max(clock.monotonic() - leased.began, abs(clock.now() - started_at)) < parking.QUICK_START:
+        if max(clock.monotonic() - leased.began, abs(clock.now() - started_at)) < QUICK_START:
             return None
 
         def read() -> Maintenance | None:
@@ -156,7 +157,7 @@ class Executor:
             run = context.table.get(Run, leased.run.key)
             if run is None or not run.is_open_attempt(leased.run.attempts[-1].lease_id):
                 return run
-            return parking.park_run(context, draft, maintenance, without_last_attempt(run))
+            return entrance.run_joins_maintenance(context, draft, maintenance, without_last_attempt(run))
 
         return transact(context, leased.job.namespace, decide)
 
@@ -240,7 +241,7 @@ class Executor:
             if run is None or not run.is_open_attempt(lease_id):
                 return run
             run = attempts.record_reply(draft, run, result)
-            limits.follow_lease(context, draft, run)
+            slots.follow_lease(context, draft, run)
             return run
 
         return transact(context, leased.job.namespace, decide)

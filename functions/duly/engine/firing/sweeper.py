@@ -16,12 +16,15 @@ from duly.core.model.timer import (
     bucket_and_shard,
     bucket_of,
     bucket_partition,
+    is_high,
     wake_prefix,
 )
 from duly.core.storage.rows import Key, Range, Row
 from duly.engine.firing.claiming import LOOK_AHEAD, Claiming
+from duly.engine.migration import format_3_gates
 from duly.engine.store import ticks
 from duly.engine.store.context import Context
+from duly.engine.store.rollout import has_settled
 from duly.engine.store.shards import open_shard
 from duly.ports import Page, Queues
 
@@ -35,12 +38,13 @@ SLOW_PASS_EVERY: Final = SLOW_TICK_SECONDS - 1
 CLOSE_AFTER: Final = 300
 """Seconds after a bucket's end in which a slow writer may still file a timer in it."""
 BUCKETS_AT_ONCE: Final = 16
-BACKLOGS_AT_ONCE: Final = 8
+GATES_AT_ONCE: Final = 8
 
 
 class Sweeper:
     def __init__(self, context: Context, queues: Queues) -> None:
         self._context, self._queues = context, queues
+        self._settled = False
 
     def sweep(self, tick: Tick) -> None:
         context = self._context
@@ -57,11 +61,17 @@ class Sweeper:
         if now - tick.at > STALE_TICK and not slow_pass_due:
             return
 
+        self._settled = self._settled or has_settled(context)
+        if not self._settled:
+            # What waits cannot be left until the migration pass, which comes an hour after a deploy.
+            format_3_gates.step(context, context.table.page(format_3_gates.BACKLOGS).items)
+
         sweep = _Sweep(context, Claiming(context, self._queues), shard, now)
         swept = replace(shard, near_position=sweep.near_pass())
         if slow_pass_due or shard.slow_position:
             oldest, position = sweep.slow_pass()
             swept = replace(swept, oldest_open_bucket=oldest, slow_position=position)
+        sweep.step_gates()
         sweep.claiming.hold_excess(sweep.deadline)
 
         if slow_pass_due:
@@ -73,11 +83,11 @@ class Sweeper:
             context.telemetry.measure(Metric.OLDEST_OVERDUE_AGE, max(overdue, default=0))
         if swept != shard:
             context.table.replace(swept)
-        self._pace(tick, swept, sweep.claiming, now)
+        self._pace(tick, swept, sweep, now)
 
-    def _pace(self, tick: Tick, shard: Shard, claiming: Claiming, now: float) -> None:
-        context = self._context
-        behind = shard.near_position or shard.slow_position or claiming.pacing.backlogs
+    def _pace(self, tick: Tick, shard: Shard, sweep: "_Sweep", now: float) -> None:
+        context, claiming = self._context, sweep.claiming
+        behind = shard.near_position or shard.slow_position or sweep.gates_behind or claiming.pacing.waiting
         if tick.at % SLOW_TICK_SECONDS:
             # Only a slow tick renews the quick ones, so that they can never keep themselves going.
             return
@@ -92,6 +102,8 @@ class _Sweep:
         self._first_near = bucket_of(now) - 1
         self.claiming = claiming
         self.deadline = context.clock.monotonic() + BUDGET
+        self.gates_behind = False
+        self._stepped: set[Key] = set()
 
     def near_pass(self) -> Key | None:
         """Serves the last, this and the next minute. Returns where to go on in those too full for a page."""
@@ -100,19 +112,21 @@ class _Sweep:
         pages = self._context.parallel.map(self._context.table.page, [self._whole(b) for b in buckets])
         crowded = [bucket for bucket, page in zip(buckets, pages, strict=True) if page.next is not None]
         timers = claiming.claimable([row for page in pages if page.next is None for row in page.items])
+        # A gate's timer is in the high lane, and so near the start even of a crowded bucket.
+        claiming.find_gates([row for page in pages if page.next for row in page.items if is_high(row.key)])
 
         claiming.serve([timer for timer in timers if timer.wake <= now + URGENT], self.deadline)
         # Half of the budget at most: a burst that is already claimed can fill this window with nothing to do.
-        for lane in sorted(self._lanes(crowded, now - URGENT, now + URGENT), key=lambda lane: lane.low or ""):
-            self._walk(lane, None, self.deadline - BUDGET / 2)
-        self._wake_waiters()
+        for part in sorted(self._parts(crowded, now - URGENT, now + URGENT), key=lambda part: part.low or ""):
+            self._walk(part, None, self.deadline - BUDGET / 2)
+        self.step_gates()
         claiming.serve([timer for timer in timers if timer.wake > now + URGENT], self.deadline)
 
         position = self._shard.near_position
-        for lane in self._lanes(crowded, 0, now + LOOK_AHEAD):
-            if position and Key(lane.partition, lane.high or "") <= position:
+        for part in self._parts(crowded, 0, now + LOOK_AHEAD):
+            if position and Key(part.partition, part.high or "") <= position:
                 continue
-            _, stopped = self._walk(lane, _resume_after(position, lane), self.deadline)
+            _, stopped = self._walk(part, _resume_after(position, part), self.deadline)
             if stopped:
                 return stopped
         return None
@@ -125,10 +139,10 @@ class _Sweep:
             if first > start and context.clock.monotonic() >= self.deadline:
                 return oldest, Key(self._whole(first).partition, "")
             buckets = range(first, min(first + BUCKETS_AT_ONCE, self._first_near))
-            lanes = [(lane, _resume_after(position, lane)) for lane in map(self._whole, buckets)]
-            pages = context.parallel.map(lambda lane: context.table.page(lane[0], after=lane[1]), lanes)
-            for bucket, (lane, after), page in zip(buckets, lanes, pages, strict=True):
-                empty, stopped = self._walk(lane, after, self.deadline, page)
+            parts = [(part, _resume_after(position, part)) for part in map(self._whole, buckets)]
+            pages = context.parallel.map(lambda part: context.table.page(part[0], after=part[1]), parts)
+            for bucket, (part, after), page in zip(buckets, parts, pages, strict=True):
+                empty, stopped = self._walk(part, after, self.deadline, page)
                 if stopped:
                     return oldest, stopped
                 settled = (bucket + 1) * BUCKET_SECONDS + CLOSE_AFTER <= self._now
@@ -140,44 +154,46 @@ class _Sweep:
                     return oldest, Key(self._whole(bucket + 1).partition, "")
         return oldest, None
 
-    def _wake_waiters(self) -> None:
-        """Each namespace's waiters belong to one shard, so that sweeps do not race for them."""
+    def step_gates(self) -> None:
+        """Those that this sweep has found, and not yet stepped."""
         context, claiming = self._context, self.claiming
-        ours = [
-            backlog
-            for backlog in claiming.pacing.backlogs.values()
-            if zlib.crc32(backlog.namespace.encode()) % context.settings.shards == self._shard.number
-        ]
         # In another order each time, and for half of what time is left, so that none can starve the rest.
-        ours.sort(key=lambda backlog: zlib.crc32(f"{self._now}{backlog.key}".encode()))
+        found = sorted(
+            claiming.gates.keys() - self._stepped, key=lambda key: zlib.crc32(f"{self._now}{key}".encode())
+        )
+        self._stepped.update(found)
         until = (context.clock.monotonic() + self.deadline) / 2
-        for start in range(0, len(ours), BACKLOGS_AT_ONCE):
-            if not start or context.clock.monotonic() < until:
-                some = ours[start : start + BACKLOGS_AT_ONCE]
-                context.parallel.map(lambda backlog: claiming.wake_waiters(backlog, until), some)
+        for start in range(0, len(found), GATES_AT_ONCE):
+            if start and context.clock.monotonic() >= until:
+                self.gates_behind = True
+                return
+            some = [claiming.gates[key] for key in found[start : start + GATES_AT_ONCE]]
+            self.gates_behind |= not all(
+                context.parallel.map(lambda timer: claiming.step_gate(timer, until), some)
+            )
 
     def _walk(
-        self, lane: Range, after: str | None, deadline: float, page: Page[Row, str] | None = None
+        self, part: Range, after: str | None, deadline: float, page: Page[Row, str] | None = None
     ) -> tuple[bool, Key | None]:
         """Serves at least one page of a range. Returns whether it was empty, and where it stopped short."""
         empty = True
         while True:
-            page = page or self._context.table.page(lane, after=after)
+            page = page or self._context.table.page(part, after=after)
             empty = empty and not page.items
             if not self.claiming.serve(self.claiming.claimable(page.items), deadline):
-                return False, Key(lane.partition, after or lane.low or "")
+                return False, Key(part.partition, after or part.low or "")
             skip_to = self.claiming.pacing.end_of_group(page.items[-1]) if page.items and page.next else None
             after, page = skip_to or page.next, None
             if after is None:
                 return empty, None
             # Empty pages are no progress worth storing: a bucket closes only on a read from its start.
             if not empty and self._context.clock.monotonic() >= deadline:
-                return False, Key(lane.partition, after)
+                return False, Key(part.partition, after)
 
     def _whole(self, bucket: int) -> Range:
         return Range(bucket_partition(bucket, self._shard.number))
 
-    def _lanes(self, buckets: Sequence[int], first: float, last: float) -> list[Range]:
+    def _parts(self, buckets: Sequence[int], first: float, last: float) -> list[Range]:
         """A range for each bucket and priority, in key order."""
         return [
             Range(
@@ -189,8 +205,8 @@ class _Sweep:
         ]
 
 
-def _resume_after(position: Key | None, lane: Range) -> str | None:
+def _resume_after(position: Key | None, part: Range) -> str | None:
     inside = (
-        position is not None and position.partition == lane.partition and position.sort > (lane.low or "")
+        position is not None and position.partition == part.partition and position.sort > (part.low or "")
     )
     return position.sort if position and inside else None

@@ -10,6 +10,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import TURN_TOLERANCE, Rates, Turn, is_slow, lead_after
 from duly.core.errors import Invalid
 from duly.core.model.flow import Flow, FlowRate
+from duly.core.model.gate import QUOTA, limit_of
 from duly.core.model.job import Job
 from duly.core.model.messages import Dispatch
 from duly.core.model.run import Run
@@ -18,7 +19,7 @@ from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import is_excluded
 from duly.engine import named_targets
 from duly.engine.firing.room import Room
-from duly.engine.gates import limits, parking, rates
+from duly.engine.gates import entrance, rates, slots, successors
 from duly.engine.notices.owed import raise_owed_notice
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -86,6 +87,8 @@ class TimerStep:
             draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.owner_key)
             if outcome := self._decide(draft):
                 drafted.append(outcome := replace(outcome, began=began))
+            elif ended := draft.moved.get(self.dispatch.run_id):
+                successors.wake_next(self.context, draft, ended)
             following.extend(self._claim_next(draft))
             return outcome
 
@@ -161,7 +164,7 @@ class TimerStep:
         context, dispatch = self.context, self.dispatch
         maintenance = reads.maintenance(context, draft.job.namespace)
         if maintenance.is_on(draft.now):
-            parking.park_job(context, draft, maintenance, dispatch.rate_delay)
+            entrance.job_joins_maintenance(context, draft, maintenance, dispatch.rate_delay)
             return None
         excluded = reads.closed_days(context, draft.job.namespace, draft.job.spec.schedule)
         run = occurrence.start(
@@ -184,7 +187,7 @@ class TimerStep:
             return None
         maintenance = reads.maintenance(context, run.job.namespace)
         if maintenance.is_on(draft.now):
-            parking.park_run(context, draft, maintenance, run)
+            entrance.run_joins_maintenance(context, draft, maintenance, run)
             return None
         spec = draft.job.spec
         if run.state == "retrying" and (reason := attempts.reason_to_give_up(spec.retry, run, draft.now)):
@@ -212,7 +215,7 @@ class TimerStep:
             lifecycle.hold(draft, replace(run, blocker=blocker), "overlap")
             return None
         if self.caller is None:
-            limits.join_waiters(context, draft, run, "rate")
+            entrance.join_limit(context, draft, run, "rate")
             return None
 
         flow = (
@@ -221,10 +224,10 @@ class TimerStep:
             else None
         )
         slot = (
-            limits.free_slot(context, draft, flow) if flow and flow.concurrency and not flow.paused else None
+            slots.free_slot(context, draft, flow) if flow and flow.concurrency and not flow.paused else None
         )
         if flow and (flow.paused or (flow.concurrency and not slot)):
-            limits.join_waiters(context, draft, run, "flow")
+            entrance.join_limit(context, draft, run, "flow", closed=flow.paused)
             return None
         spec, unresolved = reads.whole_spec(context, job), None
         try:
@@ -243,7 +246,7 @@ class TimerStep:
             draft, run, self.caller.lease_id, self.dispatch.sent_at, slot.key if slot else None
         )
         if slot:
-            limits.occupy(draft, slot, run)
+            slots.occupy(draft, slot, run)
         return Leased(draft.job, spec, run, unresolved)
 
     def _take_room(self, draft: Draft, run: Run, spec: JobSpec, caller: Caller) -> bool:
@@ -269,16 +272,16 @@ class TimerStep:
         if flow and flow.rate:
             booked = dispatch.granted_under == FlowRate(flow.name, flow.rate)
             if not booked or late > TURN_TOLERANCE:
-                needed[flow.name] = flow.rate
+                needed[limit_of(flow.name)] = flow.rate
                 # Without a lead, a queue that is always a little late would void every turn for ever.
                 lead = lead_after(lead, late) if booked else lead
         quota = reads.namespace(context, run.job.namespace).rate
         if quota and (run.blocked or unswept or is_slow(quota)):
-            needed[None] = quota
+            needed[QUOTA] = quota
 
         ledgers = rates.Ledgers(context, draft, run.job.namespace)
         if ledgers.book_start(needed, dispatch.wake):
             ledgers.save()
             return True
-        limits.join_waiters(context, draft, run, "rate", lead)
+        entrance.join_limit(context, draft, run, "rate", lead=lead)
         return False

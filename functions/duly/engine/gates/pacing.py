@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Final
 
-from duly.core.decisions.rate import HORIZON, Rates, Turn, is_slow, kept_open, rate_delay, turn_at
-from duly.core.model.flow import BACKLOGS, Backlog, Flow
+from duly.core.decisions.draft import Draft
+from duly.core.decisions.gate import keep_awake, rate_delay, stays_awake
+from duly.core.decisions.rate import HORIZON, Rates, Turn, is_slow, turn_at
+from duly.core.model.flow import Flow
+from duly.core.model.gate import Gate, limit_of
 from duly.core.model.namespace.settings import Namespace
-from duly.core.model.timer import TICK_SECONDS, Timer, group_prefix
+from duly.core.model.timer import SLOW_TICK_SECONDS, TICK_SECONDS, Timer, group_prefix
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Key, Row
 from duly.engine.gates import rates
+from duly.engine.gates.entrance import mended, read_gate
+from duly.engine.gates.kinds import rates_for
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.table import PAGE
+from duly.engine.store.transactions import transact
 from duly.ports import Conflict, Unavailable
 
 HOLD_AFTER: Final = 60
@@ -29,22 +34,19 @@ class Pacing:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.backlogs: dict[Key, Backlog] = {}
+        self._gates: dict[Key, Gate] = {}
+        self._noted: set[Key] = set()
         self._no_turn_from: dict[str, float] = {}
         self._to_hold: dict[Key, Timer] = {}
         self.waiting: set[Key] = set()
         """Timers that a rate has kept back, and that are therefore not overdue."""
-        for row in context.table.each_row(BACKLOGS):
-            try:
-                self.backlogs[row.key] = Backlog.from_row(row)
-            except (Unreadable, NewerFormat) as error:
-                report_unreadable(context.telemetry, error, row.key)
 
     def admit(self, timers: Sequence[Timer]) -> list[Ready]:
         context, now = self._context, self._context.clock.now()
         blanks = [Namespace(name=timer.namespace) for timer in timers]
         flows = [Flow(namespace=timer.namespace, name=timer.flow) for timer in timers if timer.flow]
         reads.cache_together(context, [*blanks, *flows])
+        self._read_gates([timer for timer in timers if timer.starts_attempt and not timer.claims], now)
 
         ready: list[Ready] = []
         limited = defaultdict(list)
@@ -57,9 +59,9 @@ class Pacing:
                 ready.append(self._after_limit(timer, now))
             elif timer.wake >= self._no_turn_from.get(_group(timer), float("inf")):
                 self._keep_back(timer, applying, now)
-            elif timer.wake > now + HORIZON + self._backlog(timer).lead:
+            elif timer.wake > now + HORIZON + self._gate(timer).lead:
                 self._no_turn_from[_group(timer)] = timer.wake
-            elif self._backlog(timer).full:
+            elif self._gate(timer).full:
                 self._refuse(timer, applying, now)
             else:
                 limited[timer.namespace].append((timer, applying))
@@ -89,12 +91,12 @@ class Pacing:
         """Timers whose runs should now be put on record as waiting."""
         now = self._context.clock.now()
         return [
-            Ready(timer, Turn(timer.wake), rate_delay(self._backlog(timer), timer.wake, now, now))
+            Ready(timer, Turn(timer.wake), rate_delay(self._gate(timer), timer.wake, now, now))
             for timer in self._to_hold.values()
         ]
 
     def _book(self, namespace: str, waiting: Sequence[tuple[Timer, Rates]], now: float) -> list[Ready]:
-        leads = [self._backlog(timer).lead for timer, _ in waiting]
+        leads = [self._gate(timer).lead for timer, _ in waiting]
         wanted = [
             (applying, max(timer.wake, now + lead), now + HORIZON + lead)
             for (timer, applying), lead in zip(waiting, leads, strict=True)
@@ -102,14 +104,14 @@ class Pacing:
         try:
             times = rates.book_turns(self._context, namespace, wanted)
         except _TROUBLE:
-            # One namespace's contended or damaged ledger must not hold up the others.
+            # One namespace's contended ledger must not hold up the others.
             return []
         ready = []
         for (timer, applying), lead, at in zip(waiting, leads, times, strict=True):
             if at is None:
                 self._refuse(timer, applying, now)
             else:
-                delay = rate_delay(self._backlog(timer), timer.wake, now, at)
+                delay = rate_delay(self._gate(timer), timer.wake, now, at)
                 ready.append(Ready(timer, turn_at(at, applying), delay, lead, applying))
                 self._to_hold.pop(timer.key, None)
                 if delay:
@@ -118,10 +120,10 @@ class Pacing:
 
     def _after_limit(self, timer: Timer, now: float) -> Ready:
         """No rate applies, but one may have kept the timer back until it was lifted."""
-        delay = rate_delay(self._backlog(timer), timer.wake, now, now)
+        delay = rate_delay(self._gate(timer), timer.wake, now, now)
         if delay > 2 * TICK_SECONDS:
             self.waiting.add(timer.key)
-            self._keep_open(timer, now)
+            self._note_limited(timer, now)
         return Ready(timer, Turn(now if delay else timer.wake), delay)
 
     def _refuse(self, timer: Timer, applying: Rates, now: float) -> None:
@@ -130,26 +132,40 @@ class Pacing:
 
     def _keep_back(self, timer: Timer, applying: Rates, now: float) -> None:
         self.waiting.add(timer.key)
-        if timer.wake <= now + TICK_SECONDS:
-            self._keep_open(timer, now)
-        long_wait = self._backlog(timer).full or any(map(is_slow, applying.values()))
+        if timer.wake <= now + SLOW_TICK_SECONDS:
+            self._note_limited(timer, now)
+        long_wait = self._gate(timer).full or any(map(is_slow, applying.values()))
         if timer.wake <= now - (0 if long_wait else HOLD_AFTER) and len(self._to_hold) < PAGE:
             self._to_hold[timer.key] = timer
 
-    def _keep_open(self, timer: Timer, now: float) -> None:
-        backlog = self._backlog(timer)
-        if (kept := kept_open(backlog, now, by_rate=True)) != backlog:
-            self.backlogs[kept.key] = kept
-            with suppress(Unavailable):
-                self._context.table.replace(kept)
+    def _note_limited(self, timer: Timer, now: float) -> None:
+        context, gate = self._context, self._gate(timer)
 
-    def _backlog(self, timer: Timer) -> Backlog:
-        blank = Backlog(namespace=timer.namespace, flow=timer.flow)
-        return self.backlogs.get(blank.key, blank)
+        def decide(draft: Draft) -> Gate:
+            return keep_awake(draft, read_gate(context, gate.namespace, gate.id), by_rate=True)
+
+        if gate.key not in self._noted and not (gate.limited_since and stays_awake(gate, now)):
+            self._noted.add(gate.key)
+            with suppress(*_TROUBLE):
+                self._gates[gate.key] = transact(context, gate.namespace, decide)
+
+    def _read_gates(self, timers: Sequence[Timer], now: float) -> None:
+        """A gate says nothing about a timer that is on time and under no rate."""
+        gates = (self._gate(timer) for timer in timers if timer.wake < now or self._rates_for(timer))
+        blanks = {gate.key: gate for gate in gates if gate.key not in self._gates}
+        rows = self._context.table.rows(blanks)
+        self._gates |= blanks
+        for key, row in rows.items():
+            with suppress(NewerFormat):
+                self._gates[key] = mended(self._context, blanks[key], row)
+
+    def _gate(self, timer: Timer) -> Gate:
+        blank = Gate(namespace=timer.namespace, id=limit_of(timer.flow))
+        return self._gates.get(blank.key, blank)
 
     def _rates_for(self, timer: Timer) -> Rates:
         try:
-            return rates.rates_for(self._context, timer.namespace, timer.flow)
+            return rates_for(self._context, timer.namespace, timer.flow)
         except (Unreadable, NewerFormat):
             # The executor meets the same row, and reports it for this timer alone.
             return {}

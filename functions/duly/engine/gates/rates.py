@@ -1,28 +1,20 @@
-"""Booking turns in the ledgers of a namespace's quota and of its flows."""
+"""Booking turns in the ledgers of a namespace's gates."""
 
-import math
 from collections.abc import Sequence
 from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import TURN_TOLERANCE, Booking, Rates, first_free, is_slow
-from duly.core.model.flow import Flow, Ledger
+from duly.core.model.flow import Flow
+from duly.core.model.gate import GateId, Ledger
 from duly.core.model.namespace.settings import Namespace
-from duly.engine.store import reads
+from duly.engine.gates.entrance import mended
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import commit, new_draft, transact
 from duly.ports import Unavailable
 
 OFFER_LIFE: Final = 2
 """Seconds after its moment by which an offered turn has been booked by its executor, or is free again."""
-
-
-def rates_for(context: Context, namespace: str, flow: str | None) -> Rates:
-    rates: dict[str | None, float | None] = {None: reads.namespace(context, namespace).rate}
-    if flow is not None:
-        found = reads.cached(context, Flow(namespace=namespace, name=flow))
-        rates[flow] = None if found.paused else found.rate
-    return {name: rate for name, rate in rates.items() if rate}
 
 
 class Ledgers:
@@ -33,10 +25,14 @@ class Ledgers:
 
     def __init__(self, context: Context, draft: Draft, namespace: str) -> None:
         self._context, self._draft, self._namespace = context, draft, namespace
-        self._bookings: dict[str | None, Booking] = {}
+        self._bookings: dict[tuple[GateId, bool], Booking] = {}
 
     def first_free(self, rates: Rates, wake: float) -> float:
         return first_free([*self._booked(rates), *self._ahead(rates)], wake)
+
+    def first_unused(self, rates: Rates, wake: float) -> float:
+        """If no turn that has been offered is taken up."""
+        return first_free(self._booked(rates), wake)
 
     def book(self, rates: Rates, wake: float, horizon: float) -> float | None:
         """The first free moment from `wake` on, unless it lies beyond `horizon`."""
@@ -67,38 +63,41 @@ class Ledgers:
                 self._draft.put(booking.ledger())
 
     def _booked(self, rates: Rates) -> list[Booking]:
-        return [self._booking(name, rate) for name, rate in rates.items()]
+        return [self._booking(gate, rate, offers=False) for gate, rate in rates.items()]
 
     def _ahead(self, rates: Rates) -> list[Booking]:
-        return [
-            self._offers(name, rate) if is_slow(rate) else self._booking(name, rate)
-            for name, rate in rates.items()
-        ]
+        return [self._booking(gate, rate, offers=_is_offered(gate, rate)) for gate, rate in rates.items()]
 
-    def _offers(self, name: str | None, rate: float) -> Booking:
-        # No flow's name has a slash.
-        offers = self._booking(f"{name or ''}/offers", rate)
-        offers.forget_before(self._draft.now - OFFER_LIFE)
-        return offers
+    def _booking(self, gate: GateId, rate: float, *, offers: bool) -> Booking:
+        if (gate, offers) not in self._bookings:
+            blank, now = (
+                Ledger(namespace=self._namespace, kind=gate.kind, name=gate.name or None, offers=offers),
+                self._draft.now,
+            )
+            ledger = mended(self._context, blank, self._context.table.row(blank.key))
+            if ledger.rate not in (0, rate) and gate.kind == "limit" and not offers:
+                self._confirm(gate.name, rate)
+            booking = self._bookings[gate, offers] = Booking(ledger, rate, now)
+            if offers:
+                booking.forget_before(now - OFFER_LIFE)
+            elif ledger.revision and not ledger.rate and gate.kind == "limit":
+                booking.take_all_in_doubt(now)
+            elif _is_offered(gate, rate):
+                booking.keep_last_start(now)
+        return self._bookings[gate, offers]
 
-    def _booking(self, name: str | None, rate: float) -> Booking:
-        if name not in self._bookings:
-            ledger = self._context.table.refresh(Ledger(namespace=self._namespace, flow=name))
-            of_a_limit = "/" not in (name or "")
-            if ledger.rate not in (0, rate) and of_a_limit:
-                self._confirm(name, rate)
-            self._bookings[name] = Booking(ledger, rate, self._draft.now)
-            if is_slow(rate) and of_a_limit:
-                self._bookings[name].keep_last_start(self._draft.now)
-        return self._bookings[name]
-
-    def _confirm(self, name: str | None, rate: float) -> None:
+    def _confirm(self, name: str, rate: float) -> None:
         """Another rate starts the ledger afresh, and one from a stale cache would wipe out the true one."""
         blank = Flow(namespace=self._namespace, name=name) if name else Namespace(name=self._namespace)
         found: Flow | Namespace = self._context.table.refresh(blank)
         if found.rate != rate:
             self._context.cache.forget(blank.key)
             raise Unavailable("the rate has just changed")
+
+
+def _is_offered(gate: GateId, rate: float) -> bool:
+    """Only a limit's turns can be booked as an attempt starts."""
+    return gate.kind == "limit" and is_slow(rate)
 
 
 def book_turns(
@@ -123,10 +122,3 @@ def give_back(context: Context, namespace: str, unused: Sequence[tuple[Rates, fl
         ledgers.give_back(rates, time)
     ledgers.save()
     commit(context, draft)
-
-
-def pace(context: Context, namespace: str, count: int, rate: float) -> list[float]:
-    """Delays for that many redrives, behind those that the namespace has already asked for."""
-    now = context.clock.now()
-    times = book_turns(context, namespace, [({"/redrive": rate}, now, math.inf)] * count)
-    return [time - now for time in times if time]

@@ -1,113 +1,178 @@
-"""Wakes the runs that wait for a flow or a quota, the earliest due first, as far as the limits now allow."""
+"""A gate's step: it lets its waiters go, the earliest due first, as far as its terms allow."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Final
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, TypeVar
 
 from duly.core.decisions import lifecycle
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.rate import HORIZON, kept_open, turn_at
-from duly.core.model.flow import Backlog, Flow, Waiter
+from duly.core.decisions.gate import Terms, keep_awake, rest
+from duly.core.decisions.rate import HORIZON, turn_at
+from duly.core.model.gate import Gate, Waiter, limit_of
 from duly.core.model.job import Job
 from duly.core.model.run import Run
-from duly.core.model.timer import is_low
+from duly.core.model.timer import TICK_SECONDS, Timer, is_low
 from duly.core.storage.codec import NewerFormat, Unreadable
-from duly.core.storage.rows import ANY, Row
-from duly.engine.gates import limits, rates
-from duly.engine.store import reads
+from duly.core.storage.rows import ANY, Key, Row
+from duly.engine.gates import slots
+from duly.engine.gates.entrance import read_gate
+from duly.engine.gates.kinds import KINDS
+from duly.engine.gates.rates import Ledgers
+from duly.engine.store import ticks
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
+from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.transactions import transact
+from duly.engine.store.woken import drop_stray
 
-BATCH: Final = 16
-"""Each takes up to five of a transaction's 100 writes."""
+Waiting = TypeVar("Waiting", Job, Run)
+
+BATCH: Final = 15
+"""Each takes up to six of a transaction's 100 writes."""
 
 
-@dataclass(frozen=True)
-class Woken:
-    ready: list[Ready]
+@dataclass
+class Passed:
+    ready: list[Ready] = field(default_factory=list)
     """Their timers are filed already claimed."""
-    more: bool
+    more: bool = False
     """The next waiters may be able to go too."""
 
 
-def wake_waiters(context: Context, backlog: Backlog, already: int = 0) -> Woken:
-    """One batch, in one commit. `already` were woken by this sweep, and have not taken their slots yet."""
-    return transact(
-        context,
-        backlog.namespace,
-        lambda draft: _decide(context, draft, context.table.refresh(backlog), already),
-    )
+def step(context: Context, timer: Timer, already: int | None) -> Passed:
+    """One batch, in one commit. `already` passed in this sweep's earlier batches, and have no slots yet."""
 
-
-def _decide(context: Context, draft: Draft, backlog: Backlog, already: int) -> Woken:
-    namespace, name, now = backlog.namespace, backlog.flow, draft.now
-    flow = reads.cached(context, Flow(namespace=namespace, name=name)) if name else None
-    slots: float = math.inf
-    if flow and (flow.paused or flow.concurrency):
-        slots = 0 if flow.paused else len(limits.free_slots(context, flow, now)) - already
-    applying, ledgers = rates.rates_for(context, namespace, name), rates.Ledgers(context, draft, namespace)
-    lead = backlog.lead if applying else 0
-    earliest, horizon = now + lead, now + lead + HORIZON
-    full = slots > 0 and ledgers.first_free(applying, earliest) > horizon
-
-    page = context.table.page(Waiter.all_in(namespace, name or ""), 1 if full or slots <= 0 else BATCH)
-    if not page.items and page.next is None and backlog.until <= now:
-        # Whoever adds a waiter first makes sure that `until` is a minute or more away.
-        draft.delete(backlog.key, backlog.revision)
-        return Woken([], False)
-
-    ready: list[Ready] = []
-    for waiter, job, run, row in _runs_of(context, [] if full or slots <= 0 else page.items):
-        draft.found_job = job
-        if run is None or not run.among_waiters:
-            # These reads may have seen half of the commit that held the run.
-            draft.check(Run.key_of(waiter.job, waiter.run_id), row)
-        elif lifecycle.stop_if_overtaken(draft, run, job, context.settings.restored_at):
-            draft.check(run.job.key, job)
-        elif draft.job.spec.flow != name:
-            draft.arm(run, now)
-        elif len(ready) >= slots:
-            break
-        elif (at := ledgers.book(applying, earliest, horizon)) is None:
-            full = True
-            break
+    def decide(draft: Draft) -> Passed:
+        gate = read_gate(context, timer.namespace, Gate.at(timer.owner_key).id)
+        if gate.revision and gate.timer is None:
+            keep_awake(draft, gate)  # It was damaged.
+        elif gate.timer == timer.key or (gate.timer and already is not None):
+            return _Batch(context, draft, gate).take(already or 0)
         else:
-            woken = _wake(draft, run, at, by_rate=bool(applying))
-            ready.append(Ready(draft.claim(draft.timer_of(woken)), turn_at(at, applying), lead=lead))
-        draft.delete(waiter.key, waiter.revision)
-    ledgers.save()
+            drop_stray(context, draft, timer.key, {gate.key: gate})
+        return Passed()
 
-    kept = kept_open(backlog, now, by_rate=full) if page.items else backlog
-    if (kept := replace(kept, full=full and bool(page.items))) != backlog:
-        draft.put(kept)
-    return Woken(ready, page.next is not None and not full and len(ready) < slots)
+    return transact(context, timer.namespace, decide)
 
 
-def _wake(draft: Draft, run: Run, at: float, *, by_rate: bool) -> Run:
-    lane = {"priority": "low"} if run.timer and is_low(run.timer) else {}
-    if run.timer:
-        # In the same commit, because a batch of separate deletes would cost the sweep more than the rest.
-        draft.delete(run.timer, ANY)
-    woken = replace(run, timer=None, held_by="rate" if by_rate else run.held_by, hold_count=0)
-    return draft.arm(woken, at, **lane)
+class _Batch:
+    def __init__(self, context: Context, draft: Draft, gate: Gate) -> None:
+        self._context, self._draft, self._gate = context, draft, gate
+        self._kind = KINDS[gate.id.kind]
+        self._terms: Terms = self._kind.terms(context, gate.namespace, gate.id)
+        self._ledgers = Ledgers(context, draft, gate.namespace)
+        self._lead = gate.lead if self._terms.rates else 0
+        # A limit is a run's last gate, so the dispatch goes at once. After any other, a sweep applies limits.
+        self._is_last = gate.id.kind == "limit"
+        self._earliest = draft.now + (self._lead if self._is_last else TICK_SECONDS)
+        self._ready: list[Ready] = []
 
+    def take(self, already: int) -> Passed:
+        draft, gate, terms, horizon = self._draft, self._gate, self._terms, self._earliest + HORIZON
+        places, next_chance = self._places(already)
+        full = places > 0 and self._ledgers.first_free(terms.rates, self._earliest) > horizon
+        shut = full or places <= 0
+        page = self._context.table.page(Waiter.all_at(gate.namespace, gate.id), 1 if shut else BATCH)
+        if not page.items and page.next is None and gate.until <= draft.now:
+            draft.delete(gate.key, gate.revision)
+            draft.release(gate.timer)
+            return Passed()
 
-def _runs_of(
-    context: Context, rows: Sequence[Row]
-) -> list[tuple[Waiter, Job | None, Run | None, Row | None]]:
-    """Each with its job, its run and that run's row.
+        if full:
+            next_chance = self._ledgers.first_unused(terms.rates, self._earliest) - HORIZON - self._lead
+        gone = 0
+        for waiter, rows in self._read([] if shut else page.items):
+            if len(self._ready) >= places:
+                break
+            if full := not self._let_go(waiter, rows):
+                break
+            draft.delete(waiter.key, waiter.revision)
+            gone += 1
+        self._ledgers.save()
 
-    One whose job or run cannot be read has none here, which leaves the run to its timer.
-    """
-    waiters = [Waiter.from_row(row) for row in rows]
-    found = context.table.rows(key for w in waiters for key in (w.job.key, Run.key_of(w.job, w.run_id)))
-    runs: list[tuple[Waiter, Job | None, Run | None, Row | None]] = []
-    for waiter in waiters:
-        job, run = found.get(waiter.job.key), found.get(Run.key_of(waiter.job, waiter.run_id))
+        waits = bool(page.items or page.next)
+        kept = rest(draft, gate, next_chance, by_rate=full) if waits else gate
+        if kept.full != (full and waits):
+            draft.put(replace(kept, full=full and waits))
+        if waits and not terms.open and terms.opens_at < draft.now + ticks.TOO_NEAR:
+            draft.hurry(kept.timer)
+        more = page.next is not None and not full and len(self._ready) < places
+        return Passed(self._ready, more and bool(gone or not page.items))
+
+    def _places(self, already: int) -> tuple[float, float]:
+        """How many may pass, rates apart, and when the next one may."""
+        gate, terms, now = self._gate, self._terms, self._draft.now
+        if not terms.open:
+            return 0, terms.opens_at
+        if terms.concurrency is None:
+            return math.inf, now
+        busy = slots.in_use(self._context, gate.namespace, gate.id.name, now)
+        free = terms.concurrency - len(busy)
+        return free - already, now if free > 0 else min(slot.until for slot in busy)
+
+    def _read(self, listed: Sequence[Row]) -> Iterator[tuple[Waiter, dict[Key, Row]]]:
+        waiters = []
+        for row in listed:
+            try:
+                waiters.append(Waiter.from_row(row))
+            except (Unreadable, NewerFormat) as error:
+                report_unreadable(self._context.telemetry, error, row.key)
+        rows = self._context.table.rows(key for waiter in waiters for key in _keys(waiter))
+        return ((waiter, rows) for waiter in waiters)
+
+    def _let_go(self, waiter: Waiter, rows: dict[Key, Row]) -> bool:
+        """False if it has to stay, for want of a turn."""
+        draft, (job_key, run_key) = self._draft, _keys(waiter)
         try:
-            runs.append((waiter, Job.from_row(job) if job else None, Run.from_row(run) if run else None, run))
+            job = draft.found_job = Job.from_row(rows[job_key]) if job_key in rows else None
+            run = Run.from_row(rows[run_key]) if run_key in rows else None
         except (Unreadable, NewerFormat):
-            runs.append((waiter, None, None, run))
-    return runs
+            job = run = None  # It is left to its own timer, so that it holds up no other.
+        if run and not (run.held_by in self._kind.holds and run.hold_count):
+            run = None
+        if run is None or not self._is_last:
+            # These reads may have seen half of the commit that brought it here.
+            draft.check(run_key, rows.get(run_key))
+            draft.check(job_key, rows.get(job_key))
+        if run and lifecycle.stop_if_overtaken(draft, run, job, self._context.settings.restored_at):
+            draft.check(job_key, job)
+            run = None
+        elif run and self._is_last and limit_of(draft.job.spec.flow) != self._gate.id:
+            draft.arm(run, draft.now)
+            run = None
+
+        job_waits = self._gate.id.kind == "maintenance" and job and _is_next_run(job, waiter.run_id)
+        if not (run or job_waits):
+            return True
+        if (at := self._ledgers.book(self._terms.rates, self._earliest, self._earliest + HORIZON)) is None:
+            return False
+        if job and job_waits:
+            draft.found_job = self._without_timer(job)
+            draft.arm_job(not_before=at)
+        if run:
+            self._wake(run, at)
+        return True
+
+    def _wake(self, run: Run, at: float) -> None:
+        draft = self._draft
+        lane = {"priority": "low"} if self._is_last and run.timer and is_low(run.timer) else {}
+        run = replace(self._kind.let_go(self._without_timer(run), self._terms, at), hold_count=0)
+        run = draft.arm(run, at, **lane)
+        if self._is_last:
+            turn = turn_at(at, self._terms.rates)
+            self._ready.append(Ready(draft.claim(draft.timer_of(run)), turn, lead=self._lead))
+
+    def _without_timer(self, owner: Waiting) -> Waiting:
+        # In the same commit, because a batch of separate deletes would cost the sweep more than the rest.
+        if owner.timer:
+            self._draft.delete(owner.timer, ANY)
+        return replace(owner, timer=None)
+
+
+def _keys(waiter: Waiter) -> tuple[Key, Key]:
+    return waiter.job.key, Run.key_of(waiter.job, waiter.run_id)
+
+
+def _is_next_run(job: Job, run_id: str) -> bool:
+    return bool(job.timer) and job.next_due is not None and job.run_id(job.next_due) == run_id

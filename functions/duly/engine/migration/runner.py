@@ -63,4 +63,5 @@ def _run(step: Step, context: Context, rows: Sequence[Row]) -> bool:
 def _save(context: Context, state: Migration) -> Migration:
     """Gives what is stored, which is another auditor's if two are at work."""
     context.table.replace(state)
+    context.cache.forget(state.key)
     return context.table.refresh(state)

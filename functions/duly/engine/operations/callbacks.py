@@ -11,7 +11,7 @@ from duly.core.model.callback_token import FORGED, CallbackToken
 from duly.core.model.delivery import Result
 from duly.core.model.job import Job
 from duly.core.model.run import Lease, Run
-from duly.engine.gates import limits
+from duly.engine.gates import slots, successors
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 
@@ -64,7 +64,7 @@ class Callbacks:
         lease = attempts.taken_by_worker(run, lease, draft.now)
         renewed = attempts.renewed(lease, draft.now)
         run = replace(run, lease=renewed)
-        if draft.now >= (lease.callback_deadline or 0) or not limits.follow_lease(self._context, draft, run):
+        if draft.now >= (lease.callback_deadline or 0) or not slots.follow_lease(self._context, draft, run):
             raise WrongState("This attempt has run out of time. Stop work on it.")
         # A report that beats the target's reply can shorten the lease, so the watchdog must wake sooner.
         return draft.arm(run, renewed.until) if renewed.until < lease.until else draft.save(run)
@@ -87,10 +87,10 @@ class Callbacks:
         is_copy = worker and before.lease and before.lease.worker not in (None, worker)
         if before.lease and before.attempts[-1].lease_id == token.lease_id:
             if not (run.is_open_attempt(token.lease_id) or is_copy):
-                limits.release_and_wake(context, job, run, token.lease_id, before.lease.slot)
-        elif not worker and (slot := limits.slot_held_by(context, job, token.lease_id)):
+                successors.after_attempt(context, job, run, token.lease_id, before.lease.slot)
+        elif not worker and (slot := slots.held_by(context, job, token.lease_id)):
             # The run was cancelled and redriven while this worker was still at it.
-            limits.release_and_wake(context, job, run, token.lease_id, slot)
+            successors.after_attempt(context, job, run, token.lease_id, slot)
         if after is None:
             raise WrongState(f"Attempt {token.attempt} is over, and the run is {run.state}. Stop work on it.")
         return after

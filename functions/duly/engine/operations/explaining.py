@@ -9,7 +9,7 @@ from duly.core.model.job import Change, JobRef
 from duly.core.model.run import Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN
-from duly.engine.gates import rates
+from duly.engine.gates.kinds import rates_for
 from duly.engine.operations import maintenance
 from duly.engine.operations.health import health
 from duly.engine.operations.listing import page_of
@@ -40,7 +40,7 @@ def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int =
 
     run = _run_at(context, ref, at)
     run = settled(context, [run])[0] if run else None
-    applying = rates.rates_for(context, ref.namespace, job.spec.flow) if job else {}
+    applying = rates_for(context, ref.namespace, job.spec.flow) if job else {}
     evidence = why.Evidence(
         ref=ref,
         job=job,

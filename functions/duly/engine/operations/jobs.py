@@ -9,12 +9,13 @@ from duly.core.decisions import edits, lifecycle, rescheduling
 from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.gate import rate_delay
 from duly.core.decisions.periods import warnings_about_period
-from duly.core.decisions.rate import rate_delay
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid, WrongState
 from duly.core.model import credentials
-from duly.core.model.flow import Backlog, Flow
+from duly.core.model.flow import Flow
+from duly.core.model.gate import limit_of
 from duly.core.model.job import Change, Job, JobRef
 from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
@@ -29,7 +30,7 @@ from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
-from duly.engine.gates import limits
+from duly.engine.gates import entrance
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
@@ -184,7 +185,7 @@ class Jobs:
         if "flow" in saved.fields and not dry_run:
             # The edit has been stored, so nothing that goes wrong here may fail the request.
             with suppress(Unavailable, Unreadable, NewerFormat):
-                limits.wake_after_move(context, saved.job)
+                entrance.leave_old_flow(context, saved.job)
         return saved
 
     def set_paused(self, ref: JobRef, paused: bool, *, by: str, note: str | None = None) -> Job:
@@ -303,8 +304,8 @@ class Jobs:
         job = draft.job
         if job.timer and job.next_due is not None and job.next_due < draft.now:
             timer = self._context.table.get(Timer, job.timer)
-            backlog = self._context.table.refresh(Backlog(namespace=job.namespace, flow=job.spec.flow))
-            if timer and (delay := timer.rate_delay or rate_delay(backlog, timer.wake, draft.now, draft.now)):
+            gate = entrance.read_gate(self._context, job.namespace, limit_of(job.spec.flow))
+            if timer and (delay := timer.rate_delay or rate_delay(gate, timer.wake, draft.now, draft.now)):
                 since = max(job.fire_at(job.next_due), job.excused_until or 0)
                 draft.update_job(excused_until=min(since + delay, draft.now))
 

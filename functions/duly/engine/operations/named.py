@@ -9,6 +9,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound
 from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
+from duly.core.model.gate import limit_of
 from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.named_target import NamedTarget
@@ -16,6 +17,7 @@ from duly.core.model.namespace.settings import NAMESPACES, Namespace
 from duly.core.model.namespace.subscription import Subscription
 from duly.core.model.run_index import RunIndex
 from duly.core.storage.rows import Put
+from duly.engine.gates.entrance import wake_gate, wake_gates
 from duly.engine.operations.listing import page_of
 from duly.engine.operations.usage import refuse_if_in_use
 from duly.engine.store import copies, reads
@@ -56,6 +58,8 @@ class NamedThings:
             kept = {name: getattr(old, name) for name in ("revision", *keep)}
             if isinstance(record, NamedTarget) and isinstance(old, NamedTarget):
                 kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
+            if not dry_run:
+                self._wake_waiters(draft, record)
             return draft.put(replace(record, **kept)), not old.revision
 
         namespace = record.name if isinstance(record, Namespace) else record.namespace
@@ -81,11 +85,18 @@ class NamedThings:
         def decide(draft: Draft) -> None:
             # Guarded, because a try that got no answer can land after the name has been taken again.
             if row := self._context.table.row(record.key):
+                self._wake_waiters(draft, record)
                 draft.delete(row.key, row.revision)
 
         transact(self._context, namespace, decide)
         self._context.cache.forget(record.key)
         return record
+
+    def _wake_waiters(self, draft: Draft, changed: Settable) -> None:
+        if isinstance(changed, Flow):
+            wake_gate(self._context, draft, changed.namespace, limit_of(changed.name))
+        elif isinstance(changed, Namespace):
+            wake_gates(self._context, changed.name, "limit")
 
     def list(
         self, kind: type[Named], namespace: str, *, limit: int, after: str | None = None

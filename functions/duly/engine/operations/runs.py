@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
@@ -10,11 +11,12 @@ from duly.core.decisions import backfill, lifecycle, occurrence, overlap
 from duly.core.decisions.backfill import Plan, Stretch
 from duly.core.decisions.draft import Draft
 from duly.core.errors import Invalid, NotFound, Refusal, WrongState
+from duly.core.model.gate import BULK_REDRIVES
 from duly.core.model.job import Job, JobRef, Receipt, time_stamp
 from duly.core.model.run import Run, failed_index
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ABSENT, Range
-from duly.engine.gates import limits, rates
+from duly.engine.gates import rates, successors
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.overtaken import settled
 from duly.engine.store import reads
@@ -112,7 +114,7 @@ class Runs:
 
         job, run = transact(context, ref.namespace, decide)
         with suppress(Unavailable):
-            limits.wake_next_in_queue(context, job, run)
+            successors.after_run(context, job, run)
         return run
 
     def _waiting_after(self, run: Run) -> list[Run]:
@@ -202,11 +204,10 @@ class Runs:
     ) -> Page[Redriven, str]:
         """Redrives one page of failed runs, at a pace that holds across pages and callers."""
         page = self.failed(namespace, prefix=prefix, since=since, limit=limit, after=after)
-        delays = (
-            [0.0] * len(page.items)
-            if dry_run
-            else rates.pace(self._context, namespace, len(page.items), REDRIVES_PER_SECOND)
-        )
+        now = self._context.clock.now()
+        wanted = [({BULK_REDRIVES: float(REDRIVES_PER_SECOND)}, now, math.inf)] * len(page.items)
+        turns = [None] * len(wanted) if dry_run else rates.book_turns(self._context, namespace, wanted)
+        delays = [(at or now) - now for at in turns]
 
         def redrive(item: tuple[Run, float]) -> Redriven:
             run, delay = item

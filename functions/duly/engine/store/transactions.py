@@ -6,7 +6,8 @@ from typing import Final, TypeVar
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import Turn
 from duly.core.errors import Refusal
-from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer
+from duly.core.model.gate import is_for_a_gate
+from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer, bucket_and_shard
 from duly.core.storage.rows import ABSENT, Key, Put, Range
 from duly.engine.store import copies, dispatching, reads, ticks
 from duly.engine.store.context import Context
@@ -68,8 +69,7 @@ def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> 
 def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
     record_events(context, draft, contended=contended)
     near = [draft.claim(timer) for timer in draft.timers() if _can_dispatch(context, timer, draft.now)]
-    if not (writes := copies.with_copies(context, draft.writes())):
-        return
+    writes = copies.with_copies(context, draft.writes())
     first = draft.timer_to_write_first()
     # If the second part fails, the first is a stray timer, which is cleared away after it wakes.
     for part in filter(None, ([w for w in writes if w.key == first], [w for w in writes if w.key != first])):
@@ -77,12 +77,13 @@ def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
             raise Conflict({})
         context.table.commit(part)
 
-    unsent = [timer for timer in draft.timers() if not timer.claims]
+    unsent = [timer for timer in draft.timers() if not (timer.claims or is_for_a_gate(timer))]
     if near and context.queues:
         unsent += dispatching.send(
             context, context.queues, [Ready(timer, Turn(timer.wake)) for timer in near]
         )
-    for shard in sorted({timer.shard for timer in unsent if timer.wake < draft.now + ticks.TOO_NEAR}):
+    soon = [timer.key for timer in unsent if timer.wake < draft.now + ticks.TOO_NEAR] + draft.hurried
+    for shard in sorted({bucket_and_shard(timer)[1] for timer in soon}):
         ticks.keep_quick(context, shard, ticks.TOO_NEAR)
     for run in draft.moved.values():
         report_run(context.telemetry, run)
@@ -93,4 +94,4 @@ def _can_dispatch(context: Context, timer: Timer, now: float) -> bool:
     """Under a rate it is left to the sweep, which books the turns of many runs in one write."""
     if not context.dispatches_near or timer.claims or timer.flow or timer.wake > now + TICK_SECONDS + 1:
         return False
-    return not reads.namespace(context, timer.namespace).rate
+    return not is_for_a_gate(timer) and not reads.namespace(context, timer.namespace).rate

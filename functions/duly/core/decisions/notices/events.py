@@ -17,7 +17,7 @@ from duly.core.storage.rows import Key
 def ending_of(run: Run) -> EventKind | None:
     if run.state == "failed" or run.state == "succeeded":
         return run.state
-    return "missed" if run.reason == "missed" else "skipped" if run.reason == "overlap" else None
+    return "missed" if run.missed else "skipped" if run.reason == "overlap" else None
 
 
 def is_for_topic(run: Run) -> bool:

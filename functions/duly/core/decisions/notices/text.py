@@ -89,7 +89,7 @@ def message_for_topic(namespace: str, report: Report) -> Notice:
         due_at=format_time(report.ending.due_at),
         owner=report.owner,
         state=report.ending.state,
-        reason=report.ending.reason,
+        reason="missed" if report.ending.reason == "maintenance" else report.ending.reason,
         summary=report.summary,
         next_step=report.next_step,
         others=report.count - report.ending.count,
