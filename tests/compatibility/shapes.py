@@ -84,3 +84,7 @@ def values(value):
     if isinstance(value, dict):
         return {name: values(each) for name, each in value.items()}
     return [values(each) for each in value] if isinstance(value, tuple | list) else value
+
+
+if __name__ == "__main__":
+    print(json.dumps(shape()))

@@ -22,11 +22,15 @@ from duly.cli.app import root_command
 from duly.client import ApiError, Callback, Client
 from duly.local import resources
 from duly_cdk import Namespace, Scheduler
-from duly_cdk.standalone.settings import PREFIX, Settings
 from tests.infra import stacks
 from tests.support.api import Service
 
-MODULES = ("duly", "duly.client", "duly.client.types", "duly_cdk")
+try:
+    from duly_cdk.standalone.settings import PREFIX, Settings
+except ModuleNotFoundError:  # This file also runs on the release's code.
+    from duly_cdk.settings import PREFIX, Settings
+
+MODULES = ("duly", "duly.client", "duly.client.types", "duly.testing", "duly_cdk")
 STATEFUL = (
     "AWS::ApiGatewayV2::Api",
     "AWS::DynamoDB::Table",

@@ -1,9 +1,14 @@
-"""The pinned sample of each released format. A sample never changes."""
+"""The stored classes of each released format, and a sample of the first two. None of them ever changes."""
 
 import json
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+SAMPLED = (1, 2)
+
+
+def shape_of(format):
+    return json.loads((FOLDER / f"format-{format}.meaning.json").read_text(encoding="utf-8"))["shape"]
 
 
 def load(format):

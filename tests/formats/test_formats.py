@@ -13,11 +13,12 @@ from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import ANY, Put
 from tests.compatibility import release, shapes
-from tests.formats.sample import load
+from tests.formats.sample import SAMPLED, load, shape_of
 from tests.support.scenes import JOB
 from tests.support.world import World
 
 each_format = pytest.mark.parametrize("format", range(1, release.FORMAT + 1))
+each_sample = pytest.mark.parametrize("format", SAMPLED)
 HOW = "See docs/compatibility.md."
 
 
@@ -30,11 +31,11 @@ def restored(stored):
 
 def still_stored(format):
     """Name, shape then and shape today. The rows of a class that is gone are the migration pass's to move."""
-    today, then = shapes.shape(), load(format)["meaning"]["shape"]
+    today, then = shapes.shape(), shape_of(format)
     return [(name, then[name], today[name]) for name in then if name in today]
 
 
-@each_format
+@each_sample
 def test_each_row_and_message_of_a_sample_means_what_it_meant_and_can_be_written_back(format):
     stored, classes = load(format), shapes.classes()
     texts = [(row.data, row.format) for row in map(to_row, stored["items"])]
@@ -89,7 +90,7 @@ def test_each_step_is_for_a_stored_class_and_a_known_format():
         assert steps.keys() <= shapes.classes().keys()
 
 
-@each_format
+@each_sample
 def test_queued_messages_of_a_sample_are_acted_on(format):
     stored = load(format)
     world = restored(stored)
@@ -101,7 +102,7 @@ def test_queued_messages_of_a_sample_are_acted_on(format):
     assert stored["notice"].keys() <= {field.name for field in dataclasses.fields(Notice)}
 
 
-@each_format
+@each_sample
 def test_everything_unfinished_in_a_sample_is_carried_through(format):
     stored = load(format)
     world = restored(stored)
