@@ -5,11 +5,12 @@
 
 import json
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from duly.adapters.items import to_item
+from duly.adapters.items import to_item, to_row
 from tests.support.api import Service, job
-from tests.support.world import Result
+from tests.support.world import Put, Result, World
 
 THERE = "us-east-1:123456789012"
 TARGETS = {
@@ -214,8 +215,29 @@ def carry_on(service, frees, meanwhile=lambda: None):
     return {"deliveries": deliveries, "notices": notices, "runs": runs}
 
 
-if __name__ == "__main__":
-    format = json.load(sys.stdin)
+def take_back(now, items, seconds):
+    """What the release does with a table that today's code has used, as after a deploy that failed."""
+    from duly.core.storage.codec import NewerFormat  # The first release has it elsewhere.
+
+    world = World(now, shards=2)
+    world.ids = type(world.ids)(2)
+    world.deploy(shards=2)
+    for item in items:
+        world.store.commit([Put(to_row(item), "*")])
+    while world.now < now + seconds:
+        with suppress(NewerFormat):
+            world.advance(now + seconds - world.now)
+    world.auditor.audit(20)
+    return {
+        "now": world.now,
+        "items": [to_item(row) for row in world.store.rows.values()],
+        "queued": [],
+        "deliveries": [[each.delivery.job_id, each.delivery.due_at] for each in world.arrivals],
+        "warnings": sorted({event for event, _ in world.telemetry.warnings}),
+    }
+
+
+def hand_over(format):
     service, frees = build(format)
     world = service.world
     handed_over = {
@@ -225,4 +247,9 @@ if __name__ == "__main__":
         "queued": [[type(m).__name__, m.to_body(), max(at - world.now, 0)] for at, _, m in world._queue],
         "frees": frees,
     }
-    print(json.dumps(handed_over | {"outcome": carry_on(service, frees)}))
+    return handed_over | {"outcome": carry_on(service, frees)}
+
+
+if __name__ == "__main__":
+    name, *arguments = json.load(sys.stdin)
+    print(json.dumps({"hand_over": hand_over, "take_back": take_back}[name](*arguments)))

@@ -7,12 +7,13 @@ from functools import cache
 
 import pytest
 
-from duly.adapters.items import to_row
+from duly.adapters.items import to_item, to_row
 from duly.core.model.messages import Dispatch, Tick
+from duly.core.model.run import UNFINISHED
 from duly.core.storage.rows import ANY, Put
 from tests.compatibility import busy_table, release
 from tests.compatibility.busy_table import HELD_FOR
-from tests.support.api import Service
+from tests.support.api import Service, job
 from tests.support.upgrades import settle
 from tests.support.world import World
 
@@ -27,14 +28,13 @@ CHANGED_ON_PURPOSE = [
 
 @cache
 def left_by(format):
-    return release.run("busy_table.py", format, release.COMMITS[format])
+    return release.run("busy_table.py", ["hand_over", format], release.COMMITS[format])
 
 
-def taken_over(format):
-    left = left_by(format)
+def taken_over(left, seed=1):
     world = World(left["now"], shards=2)
     # The release drew its ids from the same seed.
-    world.ids = type(world.ids)(1)
+    world.ids = type(world.ids)(seed)
     world.deploy(shards=2)
     for item in left["items"]:
         world.store.commit([Put(to_row(item), ANY)])
@@ -45,7 +45,7 @@ def taken_over(format):
 
 @cache
 def carried_on(format, settles):
-    service = taken_over(format)
+    service = taken_over(left_by(format))
     world = service.world
     if settles == "first":
         settle(world)
@@ -83,7 +83,7 @@ def test_the_table_of_format_2_has_every_kind_of_wait_and_notice_under_way():
 @each_release
 @pytest.mark.parametrize("settled", [False, True])
 def test_every_job_run_and_setting_is_shown_as_the_release_showed_it(format, settled):
-    service = taken_over(format)
+    service = taken_over(left_by(format))
     if settled:
         settle(service.world)
     today, then = facts(busy_table.shown(service, format)), facts(left_by(format)["shown"])
@@ -133,3 +133,29 @@ def test_subscriptions_are_told_all_that_they_had_yet_to_hear(settles):
     assert ["up", "failed", "just-failed"] in expected
     assert ["down", "failed", "dead"] in expected
     assert [notice for notice in expected if notice not in outcome["notices"]] == []
+
+
+def test_a_deploy_that_fails_keeps_ordinary_jobs_firing_and_loses_nothing():
+    left = left_by(2)
+    service, start = taken_over(left), left["now"]
+    world = service.world
+    assert service.put("jobs/ordinary", job(schedule={"cron": "* * * * *"})).status == 201
+    assert service.patch("jobs/large", {"owner": "someone"})["owner"] == "someone"
+    callbacks = [request for request in left["frees"] if "callbacks" in request[1]]
+    assert service.request(*callbacks[0]).status == 200
+    world.advance(100)
+    world.auditor.audit(20)
+    before = [[each.delivery.job_id, each.delivery.due_at] for each in world.arrivals]
+
+    items = [to_item(row) for row in world.store.rows.values()]
+    back = release.run("busy_table.py", ["take_back", world.now, items, 400], release.COMMITS[2])
+    assert {*back["warnings"]} <= {"newer_format"}
+    minutes = [due for id, due in before + back["deliveries"] if id == "ordinary"]
+    assert minutes == list(range(int(start) // 60 * 60 + 60, int(back["now"]) + 1, 60))
+    assert "large" in [id for id, _ in back["deliveries"]]
+
+    frees = [request for request in left["frees"] if request not in callbacks]
+    after = busy_table.carry_on(taken_over(back, seed=3), frees)
+    delivered = {id for id, _ in before + back["deliveries"]} | {sent[1] for sent in after["deliveries"]}
+    assert {sent[1] for sent in left["outcome"]["deliveries"]} <= delivered
+    assert [path for path, runs in after["runs"].items() if any(run[1] in UNFINISHED for run in runs)] == []

@@ -115,7 +115,7 @@ class Common:
 
     def unknown_namespace(self) -> str | None:
         """What to say if the namespace was never used."""
-        if self.client.get_maintenance().get("namespace_known", True):
+        if self.client.get_maintenance()["namespace_known"]:
             return None
         return f"the namespace {self.client.namespace} is unknown, as it has never been used; check its name"
 

@@ -10,7 +10,7 @@ from duly.cli.apply.differences import Difference, differences
 from duly.cli.apply.plan import Plan, PlannedChange
 from duly.cli.output.terminal import progress
 from duly.cli.sources import Stated
-from duly.client import Client, InvalidRequest, NotFound
+from duly.client import Client, NotFound
 from duly.client.types import Job
 from duly.core.model.credentials import hidden
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
@@ -22,7 +22,6 @@ from duly.wire.fields import Duration, fields_of
 _MOST_LINES: Final = 50
 _NONE: Final = "none"
 _PAUSED: Final = "paused"
-_UNKNOWN: Final = "unknown"
 
 
 class NextRun(NamedTuple):
@@ -139,16 +138,13 @@ class Reviewer:
     def _as_stored(self, job: Job) -> NextRun:
         if job["paused"]:
             return NextRun(state=_PAUSED)
-        if job.get("next_excluded"):
+        if job["next_excluded"]:
             return self._previewed(job["id"], job["schedule"], None)
         return NextRun(job["next_due_at"], timezone=job["schedule"]["timezone"])
 
     def _previewed(self, id: str, schedule: Any, calendar: Any) -> NextRun:
         """Asks the deployment, which alone knows the job's phase, its count and its past moves."""
-        try:
-            times = self._client.preview(schedule, count=1, job=id, calendar=calendar)["times"]
-        except InvalidRequest:  # An older deployment, which can still apply the file.
-            return NextRun(state=_UNKNOWN)
+        times = self._client.preview(schedule, count=1, job=id, calendar=calendar)["times"]
         return NextRun(times[0] if times else None, timezone=schedule["timezone"])
 
     def _planned_calendar(self, name: str | None) -> Any:

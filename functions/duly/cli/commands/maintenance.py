@@ -26,7 +26,7 @@ def describe(namespace: str, found: Maintenance) -> str:
 
 
 def while_on(client: Client) -> str | None:
-    """None as well where it cannot be read: an older deployment, or an older grant, has no such route."""
+    """None as well where it cannot be read, since this only adds a remark to another command."""
     with suppress(DulyError):
         if (found := client.get_maintenance())["on"]:
             return describe(client.namespace, found)

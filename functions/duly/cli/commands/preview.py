@@ -70,7 +70,7 @@ def preview(
         ]
         say()
         table(("DAY", f"LOCAL ({result['timezone']})", "UTC", "FROM NOW"), rows)
-    if last := result.get("last_due_at"):
+    if last := result["last_due_at"]:
         say()
         say(f"The last is due {format_local(parse_time(last), result['timezone'])}.")
     for warning in result["warnings"]:

@@ -199,7 +199,7 @@ def _redrive_failed(filters: FailedFilters, common: Common, force: bool, dry_run
             **vars(filters), force=force, dry_run=dry_run, progress=advance
         )
     # Nothing can ever redrive a deleted job's run, so leaving one is no failure.
-    live = [item for item in items if not item.get("job_deleted")]
+    live = [item for item in items if not item["job_deleted"]]
     left = sum(not item["redriven"] for item in live)
     if common.as_json:
         print_json(items)

@@ -51,7 +51,7 @@ def _backlog(health: Health) -> Finding:
 
 
 def _executors(health: Health) -> Finding:
-    busy = [lane for lane in health.get("lanes", []) if lane["executors"]]
+    busy = [lane for lane in health["lanes"] if lane["executors"]]
     if not busy:
         return "ok", "none has been busy for long"
     facts = "; ".join(
