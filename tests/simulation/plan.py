@@ -33,7 +33,7 @@ MAX_SKEW = 1.9
 """Just inside what the engine takes for a healthy clock."""
 POLICIES = (
     *(("retry",), ("missed", "catch_up_limit"), ("grace",), ("overlap",), ("jitter",)),
-    ("timeout", "completion", "heartbeat_timeout"),
+    ("timeout", "completion", "heartbeat_timeout", "start_required"),
 )
 """The fields that an edit changes together."""
 RESTORE_TAKES = 60
@@ -238,6 +238,7 @@ class Plan:
             flow="a" if self._all_in_flow else choice((None, None, None, "a", "a", "b")),
             completion="callback" if by_callback else "response",
             heartbeat_timeout=choice((None, 15)) if by_callback else None,
+            start_required=by_callback and timeout == 60,
         )
         work_time = choice((0.2, 0.2, 3, 8, 40 if timeout >= 200 else 14))
         return JobPlan(spec, work_time, choice((0, 0, 0.2, 1)), choice((0, 12, 30)))

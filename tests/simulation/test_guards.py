@@ -277,11 +277,19 @@ def test_a_retry_must_follow_the_policy_as_it_is_now(wrap, fails):
     assert fails("attempts_are_limited", target_error=0.9)
 
 
+def test_an_attempt_that_a_worker_took_must_not_count_as_untaken(wrap, fails):
+    @wrap(attempts, "taken_by_worker")
+    def still_on_offer(taken, run, lease, now):
+        return lease
+
+    assert fails("results_are_the_attempts_own", worker_dies=0.5)
+
+
 @pytest.mark.parametrize(
     ("fields", "check", "faults"),
     [
         (("timeout",), "attempts_use_the_job_as_it_is", {}),
-        (("completion", "heartbeat_timeout"), "attempts_use_the_job_as_it_is", {}),
+        (("completion", "heartbeat_timeout", "start_required"), "attempts_use_the_job_as_it_is", {}),
         (("overlap",), "every_run_is_explained", {"target_error": 0.7}),
         (("missed",), "every_run_is_explained", {"outage": 1}),
         (("grace",), "every_run_is_explained", {"outage": 1}),

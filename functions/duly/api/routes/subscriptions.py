@@ -23,6 +23,7 @@ from duly.api.routes.named import DryRun
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import Invalid, TooLarge
+from duly.core.model.credentials import changed
 from duly.core.model.namespace.subscription import EVENT_KINDS, Subscription
 from duly.core.schedule.times import format_time
 from duly.engine.operations.subscriptions import Subscriptions
@@ -78,12 +79,13 @@ def _subscriptions() -> Subscriptions:
     return Subscriptions(CALL.get().context, CALL.get().targets)
 
 
-def _shown(subscription: Subscription) -> wire.Subscription:
+def _shown(subscription: Subscription, new: tuple[str, ...] = ()) -> wire.Subscription:
     outbox, parameters = _subscriptions().outbox(subscription), subscription.parameters
     down_since = None if outbox.down_since is None else format_time(outbox.down_since)
     return show(
         wire.Subscription,
         subscription,
+        target=CALL.get().shown(subscription.target, new),
         parameters=parameters and exact_json.Verbatim(parameters),
         status=show(wire.SubscriptionStatus, outbox, down_since=down_since),
     )
@@ -98,7 +100,9 @@ def put_subscription(
     given["target"] = stored_target(body.target)
     wanted = Subscription(namespace=namespace, name=name, **given)
     stored, created = _subscriptions().put(wanted, dry_run=query.dry_run)
-    return reply(_shown(stored), 201 if created else 200)
+    old = CALL.get().context.table.refresh_or_reset(stored) if query.dry_run else stored
+    new = changed(old.target, stored.target)
+    return reply(_shown(stored, new), 201 if created else 200)
 
 
 @routes.add("GET", _ONE, wire.Subscription, role="manage")

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-HIDDEN: Final = "[hidden]"
+from duly.core.model.credentials import HIDDEN, credentials_among
 
 _NAME: Final = r"auth(?!or(?!i[sz]))|token|secret|pass(?:w|phrase|code|\b)|pwd|cookie|session|credential|jwt"
 _NAME_OR_KEY: Final = rf"{_NAME}|key|sig(?:nature|\b)|dsn|webhook"
@@ -52,6 +52,8 @@ def _is_secret(key: str, holder: dict[str, Any], place: tuple[str, ...]) -> bool
     if place and place[-1] == "headers":
         # A credential can have any name, so only well-known headers are shown.
         return not _PLAIN_HEADER.fullmatch(key)
+    if place[-2:] == ("auth", "parameters"):
+        return bool(credentials_among({key: str(holder[key])})) or is_secret_name(key)
     if not place or place[0] not in _FREE_FORM:
         return not place and key == "routing_key"
     # AWS's calls list their variables as {"name": "DB_PASSWORD", "value": ...}.

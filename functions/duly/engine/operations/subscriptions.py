@@ -8,6 +8,7 @@ from duly.core.decisions.notices import outbox as outboxes
 from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, with_routing_key
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid
+from duly.core.model.credentials import with_kept
 from duly.core.model.namespace.named_target import NamedTarget, name_in
 from duly.core.model.namespace.subscription import (
     MOST_SUBSCRIPTIONS,
@@ -43,7 +44,10 @@ class Subscriptions:
                     "or send to a topic that has many subscribers",
                     "name",
                 )
-            stored = draft.put(replace(wanted, revision=old.revision, created_at=old.created_at))
+            target = with_kept(wanted.target, old.target if old.revision else None)
+            stored = draft.put(
+                replace(wanted, target=target, revision=old.revision, created_at=old.created_at)
+            )
             return stored, not old.revision
 
         if not dry_run:
