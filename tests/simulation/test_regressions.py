@@ -16,6 +16,8 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.model.timer import Shard, Timer, bucket_of
 from duly.core.storage.rows import ABSENT, ANY, Put
+from duly.engine.operations import failed_runs
+from duly.engine.operations.backfills import start_backfill
 from duly.engine.store.clock_guard import ClockOff
 from duly.ports import Conflict
 from tests.support.world import START, Crash, World
@@ -187,10 +189,10 @@ def test_a_span_is_found_behind_a_run_of_an_earlier_schedule_that_it_encloses():
     world.put(every=25, start=START)
     world.advance(30)
     world.put(every=10, start=START)
-    world.runs.backfill(JOB, START + 10, START + 30, force=True)
+    start_backfill(world.context, JOB, START + 10, START + 30, force=True)
     (span,) = (run for run in world.history() if run.count == 3)
     world.runs.cancel(JOB, span.id)
-    assert world.runs.backfill(JOB, START + 30, START + 30, force=True).count == 0
+    assert start_backfill(world.context, JOB, START + 30, START + 30, force=True).count == 0
     assert world.why(at=START + 30).run.id == span.id
 
 
@@ -311,7 +313,7 @@ def test_a_redrive_of_failed_runs_leaves_one_that_has_succeeded_since_it_was_lis
         world.advance(10)
 
     after(world.runs, "failed", colleague)
-    (item,) = world.runs.redrive_failed("default", force=True, limit=10).items
+    (item,) = failed_runs.redrive_failed(world.context, "default", force=True, limit=10).items
     world.advance(10)
     assert (len(world.arrivals), item.refusal) == (2, "The run is no longer failed, so it was left as it is.")
 
@@ -410,7 +412,7 @@ def test_a_forced_backfill_does_not_take_half_of_another_s_split_for_a_gap(hidde
     world = World()
     world.put(every=10, paused=True)
     world.advance(105)
-    world.runs.backfill(JOB, START + 20, START + 30)
+    start_backfill(world.context, JOB, START + 20, START + 30)
     tail, query, reads = world.history()[-1], world.store.query, []
 
     def without_the_tail(*arguments):
@@ -421,7 +423,7 @@ def test_a_forced_backfill_does_not_take_half_of_another_s_split_for_a_gap(hidde
         return page
 
     world.store.query = without_the_tail
-    world.runs.backfill(JOB, START + 90, START + 100, force=True)
+    start_backfill(world.context, JOB, START + 90, START + 100, force=True)
     assert [(run.due_at - START, run.last_due - START, run.state) for run in world.history()] == [
         (10, 10, "skipped"),
         (20, 30, "pending"),
@@ -437,4 +439,4 @@ def test_a_backfill_finds_its_skipped_run_behind_hundreds_of_triggered_ones():
     for _ in range(301):
         world.runs.trigger(JOB)
     world.advance(20)
-    assert world.runs.backfill(JOB, START + 30, START + 30).count == 1
+    assert start_backfill(world.context, JOB, START + 30, START + 30).count == 1

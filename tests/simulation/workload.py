@@ -11,7 +11,8 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import PRIORITIES, Payload
 from duly.core.storage.rows import ABSENT, Put
-from duly.engine.operations import maintenance
+from duly.engine.operations import failed_runs, maintenance
+from duly.engine.operations.backfills import start_backfill
 from duly.engine.operations.explaining import explain
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
@@ -179,7 +180,7 @@ class Users:
 
     def _redrive_page(self, **asked):
         def call(context):
-            page = Runs(context).redrive_failed(NAMESPACES[0], **asked)
+            page = failed_runs.redrive_failed(context, NAMESPACES[0], **asked)
             return replace(page, items=[replace(i, run=self._evidence.named(i.run)) for i in page.items])
 
         request = self.ask(("failed", NAMESPACES[0]), "bulk_redrive", call, force=asked["force"])
@@ -321,7 +322,7 @@ class _Operator:
         end, force = start + random.randrange(10, 60), random.random() < 0.3
         self._ask(
             "backfill",
-            lambda context: Runs(context).backfill(self._ref, start, end, force=force),
+            lambda context: start_backfill(context, self._ref, start, end, force=force),
             start=start,
             end=end,
             force=force,

@@ -11,6 +11,7 @@ from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
+from duly.engine.operations.backfills import start_backfill
 from tests.bench.units import row_bytes
 from tests.support.upgrades import as_upgraded, settle
 from tests.support.world import START, World
@@ -106,7 +107,7 @@ def test_a_span_is_in_each_window_that_holds_one_of_its_occurrences(world, since
 def test_a_span_that_a_backfill_cuts_is_listed_in_its_parts(world):
     world.put(every=100, paused=True)
     world.outage(950)
-    world.runs.backfill(JobRef("default", "job"), START + 400, START + 500)
+    start_backfill(world.context, JobRef("default", "job"), START + 400, START + 500)
     assert seen(world) == [("job", 600, "skipped"), ("job", 400, "pending"), ("job", 100, "skipped")]
     world.advance(30)
     assert seen(world, since=START + 300, until=START + 500) == [

@@ -12,6 +12,7 @@ from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import Timer
 from duly.core.schedule.times import DAY, local_time, parse_time
+from duly.engine.operations.backfills import start_backfill
 from duly.engine.store.dispatching import Ready
 from tests import reference
 from tests.support.world import START, World
@@ -294,7 +295,7 @@ def test_a_missed_move_is_backfilled_once_from_either_date(world, day):
     run_until(world, world.now + 60)
     assert [(run.count, run.reason) for run in world.history()] == [(3, "missed")]
     for expected in (1, 0):
-        assert world.runs.backfill(JOB, at(f"{day} 00:00"), at(f"{day} 23:59")).count == expected
+        assert start_backfill(world.context, JOB, at(f"{day} 00:00"), at(f"{day} 23:59")).count == expected
         run_until(world, world.now + 60)
     assert world.delivered() == [at("07-30 09:00") - START]
 
@@ -314,7 +315,7 @@ def test_a_backfill_of_too_many_moved_occurrences_is_refused(world):
     close(world)
     world.put(cron="0 * * * *", exclude="closed", on_excluded="next")
     with pytest.raises(Invalid, match="backfill it in parts"):
-        world.runs.backfill(JOB, 0, START)
+        start_backfill(world.context, JOB, 0, START)
 
 
 def test_min_interval_allows_for_moves(world):

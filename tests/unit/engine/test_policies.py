@@ -11,6 +11,7 @@ from duly.core.model.spec import Retry
 from duly.core.model.timer import Shard, bucket_and_shard
 from duly.core.schedule.times import DAY, parse_time
 from duly.core.storage.rows import ANY, Delete
+from duly.engine.operations.backfills import start_backfill
 from tests import reference
 from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story
 from tests.support.world import START, Crash, World
@@ -159,7 +160,7 @@ def after_outage(world):
 
 def test_a_backfill_runs_part_of_a_skipped_span_and_keeps_the_rest_on_record(after_outage):
     world = after_outage
-    assert world.runs.backfill(JOB, START + 400, START + 500).count == 2
+    assert start_backfill(world.context, JOB, START + 400, START + 500).count == 2
     world.advance(8)
     assert story(world)[1:] == [
         (200, "missed", 2),
@@ -173,10 +174,10 @@ def test_a_backfill_runs_part_of_a_skipped_span_and_keeps_the_rest_on_record(aft
 @pytest.mark.parametrize("force", [False, True])
 def test_a_repeated_backfill_runs_nothing_twice(after_outage, force):
     world = after_outage
-    assert world.runs.backfill(JOB, START + 100, START + 1000, dry_run=True).count == 9
+    assert start_backfill(world.context, JOB, START + 100, START + 1000, dry_run=True).count == 9
     counts = []
     for first, last in [(400, 600), (100, 1000), (100, 1000), (100, 1000)]:
-        counts.append(world.runs.backfill(JOB, START + first, START + last, force=force).count)
+        counts.append(start_backfill(world.context, JOB, START + first, START + last, force=force).count)
         world.advance(3)
     world.advance(30)
     assert (counts, sorted(world.delivered())) == ([3, 6, 0, 0], list(range(100, 1101, 100)))
@@ -185,9 +186,9 @@ def test_a_repeated_backfill_runs_nothing_twice(after_outage, force):
 def test_times_that_history_cannot_vouch_for_need_force(world):
     world.put(cron="0 * * * *")
     with pytest.raises(WrongState, match="force"):
-        world.runs.backfill(JOB, START - 3 * HOUR, START - HOUR)
+        start_backfill(world.context, JOB, START - 3 * HOUR, START - HOUR)
     assert world.history() == []
-    world.runs.backfill(JOB, START - 3 * HOUR, START - HOUR, force=True)
+    start_backfill(world.context, JOB, START - 3 * HOUR, START - HOUR, force=True)
     world.advance(30)
     assert world.delivered() == [-3 * HOUR, -2 * HOUR, -HOUR]
 
@@ -195,7 +196,7 @@ def test_times_that_history_cannot_vouch_for_need_force(world):
 def test_a_backfill_during_a_pause_is_not_recorded_again_by_the_resume(world):
     world.put(every=100, paused=True)
     world.advance(350)
-    assert world.runs.backfill(JOB, START + 200, START + DAY).count == 2
+    assert start_backfill(world.context, JOB, START + 200, START + DAY).count == 2
     world.advance(100)
     world.jobs.set_paused(JOB, False, by="tester")
     assert story(world) == [
@@ -209,7 +210,7 @@ def test_a_backfill_during_a_pause_is_not_recorded_again_by_the_resume(world):
 def test_a_backfill_names_its_limit(world):
     world.put(cron="* * * * *")
     with pytest.raises(Invalid, match="1,000"):
-        world.runs.backfill(JOB, START - DAY, START, force=True)
+        start_backfill(world.context, JOB, START - DAY, START, force=True)
 
 
 @pytest.mark.parametrize("missed", ["skip", "once", "all"])
@@ -289,7 +290,7 @@ def test_a_catch_up_keeps_clear_of_the_runs_that_are_due_meanwhile(world, overla
 
 def test_a_run_that_is_due_waits_for_a_backfilled_one_and_is_not_skipped(world):
     world.put(cron="*/10 * * * * *", overlap="skip", completion="callback", timeout=60)
-    world.runs.backfill(JOB, START - 200, START - 10, force=True)
+    start_backfill(world.context, JOB, START - 200, START - 10, force=True)
     finish_after(world, 3, 300)
     assert {ending for due, ending, _ in story(world) if due < 300} == {"succeeded"}
     assert (
@@ -299,7 +300,7 @@ def test_a_run_that_is_due_waits_for_a_backfilled_one_and_is_not_skipped(world):
 
 def test_cancelling_any_run_of_a_backfill_stops_the_rest(world):
     world.put(cron="0 * * * *")
-    world.runs.backfill(JOB, START - 200 * HOUR, START - HOUR, force=True)
+    start_backfill(world.context, JOB, START - 200 * HOUR, START - HOUR, force=True)
     first = world.history()[0].id
     world.advance(9)
     assert world.runs.cancel(JOB, first).count == 195
@@ -312,7 +313,7 @@ def test_a_longer_retention_does_not_vouch_for_runs_that_have_expired(world):
     world.advance(210)
     world.store.commit([Delete(world.history()[0].key, ANY)])
     with pytest.raises(WrongState, match="force"):
-        world.runs.backfill(JOB, START + 100, START + 100)
+        start_backfill(world.context, JOB, START + 100, START + 100)
     assert world.why(at=START + 100).code == "expired"
 
 
@@ -323,7 +324,7 @@ def test_a_backfill_runs_held_runs_that_a_pause_has_overtaken(world):
     for paused in (True, False):
         world.jobs.set_paused(JOB, paused, by="tester")
     assert world.why(at=START + 50).code == "paused"
-    assert world.runs.backfill(JOB, START, START + 200).count == 20
+    assert start_backfill(world.context, JOB, START, START + 200).count == 20
     world.named.put(Flow(namespace="default", name="mail"))
     world.advance(400)
     assert sorted(world.delivered()) == list(range(10, 301, 10))

@@ -6,6 +6,7 @@ from duly.core.errors import WrongState
 from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
 from duly.core.model.spec import Retry
+from duly.engine.operations import failed_runs
 from duly.ports import Unavailable
 from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story
 from tests.support.world import START, Crash
@@ -135,13 +136,16 @@ def test_a_redrive_has_fresh_attempts_and_the_same_id_and_due_time(world):
     world.answer = answers(BUSY, BUSY, BUSY)
     world.put(delay=0, retry=Retry(max_attempts=2))
     world.advance(60)
-    (dead,) = world.runs.failed("default", limit=10).items
+    (dead,) = failed_runs.failed(world.context, "default", limit=10).items
     world.runs.redrive(JOB, dead.id)
     world.advance(60)
     assert {(arrival.delivery.run_id, arrival.delivery.due_at) for arrival in world.arrivals} == {
         (dead.id, START)
     }
-    assert (outcomes(world)[-1], world.runs.failed("default", limit=10).items) == ("succeeded", [])
+    assert (outcomes(world)[-1], failed_runs.failed(world.context, "default", limit=10).items) == (
+        "succeeded",
+        [],
+    )
 
 
 @pytest.mark.parametrize("result", [OK, Result("accepted"), Result("timeout")])
@@ -162,11 +166,11 @@ def test_dead_letters_are_redriven_by_prefix_at_a_pace_across_pages(world):
         world.put(id, delay=0, retry=ONCE)
     world.advance(10)
     world.arrivals.clear()
-    assert len(world.runs.redrive_failed("default", limit=100, dry_run=True).items) == 61
-    assert world.runs.failed("default", since=START + 5, limit=100).items == []
+    assert len(failed_runs.redrive_failed(world.context, "default", limit=100, dry_run=True).items) == 61
+    assert failed_runs.failed(world.context, "default", since=START + 5, limit=100).items == []
 
-    first = world.runs.redrive_failed("default", prefix="mail", limit=30)
-    world.runs.redrive_failed("default", prefix="mail", limit=30, after=first.next)
+    first = failed_runs.redrive_failed(world.context, "default", prefix="mail", limit=30)
+    failed_runs.redrive_failed(world.context, "default", prefix="mail", limit=30, after=first.next)
     world.advance(30)
     assert len({arrival.delivery.job_id for arrival in world.arrivals}) == len(world.arrivals) == 60
     assert world.arrivals[-1].at == pytest.approx(START + 10 + 5.9)

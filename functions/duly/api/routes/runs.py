@@ -27,6 +27,8 @@ from duly.core.errors import Invalid
 from duly.core.model.job import JobRef
 from duly.core.model.run import Run
 from duly.core.schedule.times import parse_instant, parse_time, seconds_named
+from duly.engine.operations import failed_runs
+from duly.engine.operations.backfills import start_backfill
 from duly.engine.operations.explaining import explain, explain_run
 from duly.engine.store.reads import live_job, require_job
 from duly.ports import Page
@@ -100,7 +102,7 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
     start = inside("start", parse_time, body.start, timezone)
     # A start rounds up and an end down, but one time given as both means the due time that it rounds up to.
     end = start if body.end == body.start else math.floor(inside("end", parse_instant, body.end, timezone))
-    plan = call.runs.backfill(ref, start, end, force=body.force, dry_run=body.dry_run)
+    plan = start_backfill(call.context, ref, start, end, force=body.force, dry_run=body.dry_run)
     first = min((stretch.first for stretch in plan.stretches), default=None)
     last = max((stretch.last for stretch in plan.stretches), default=None)
     return reply(show(Backfill, plan, first_due_at=first, last_due_at=last, dry_run=body.dry_run))
@@ -141,7 +143,9 @@ def list_failed_runs(namespace: Namespace, query: Annotated[FailedFilter, Query(
     viewer = Viewer(call.context)
 
     def fetch(*, limit: int, after: str | None) -> Page[Run, str]:
-        page = call.runs.failed(namespace, prefix=query.prefix, since=since, limit=limit, after=after)
+        page = failed_runs.failed(
+            call.context, namespace, prefix=query.prefix, since=since, limit=limit, after=after
+        )
         viewer.read_jobs_of(page.items)
         return page
 
@@ -152,7 +156,8 @@ def list_failed_runs(namespace: Namespace, query: Annotated[FailedFilter, Query(
 def redrive_failed_runs(namespace: Namespace, body: FailedSelection) -> Reply:
     """Redrive a page of failed runs, at a steady pace"""
     scope = f"failed-runs/{namespace}"
-    page = CALL.get().runs.redrive_failed(
+    page = failed_runs.redrive_failed(
+        CALL.get().context,
         namespace,
         prefix=body.prefix,
         since=_since(body.since),
