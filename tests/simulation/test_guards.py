@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from duly.core.decisions import attempts, backfill, edits, lifecycle, occurrence, overlap, parking
+from duly.core.decisions import attempts, backfill, edits, lifecycle, occurrence, overlap
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import events, outbox
 from duly.core.decisions.room import ROOM
@@ -22,7 +22,7 @@ from duly.engine import named_targets
 from duly.engine.audit.auditor import Auditor
 from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
-from duly.engine.gates import limits, pacing, rates, waiters
+from duly.engine.gates import entrance, pacing, rates, slots, waiters
 from duly.engine.operations import maintenance
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
@@ -181,7 +181,7 @@ def test_a_run_must_wait_for_those_ahead_of_it(monkeypatch, fails):
 
 
 def test_an_attempt_must_hold_a_slot(monkeypatch, fails):
-    monkeypatch.setattr(limits, "occupy", lambda draft, slot, run: None)
+    monkeypatch.setattr(slots, "occupy", lambda draft, slot, run: None)
     assert fails("flows_are_kept")
 
 
@@ -208,8 +208,13 @@ def test_turns_must_not_be_booked_far_ahead(monkeypatch, fails):
 
 
 def test_waiting_runs_must_be_woken_when_their_limit_has_room(monkeypatch, fails):
-    monkeypatch.setattr(sweeper._Sweep, "_wake_waiters", lambda sweep: None)
+    monkeypatch.setattr(sweeper._Sweep, "step_gates", lambda sweep: None)
     assert fails("runs_wait_only_while_a_limit_is_used_up")
+
+
+def test_the_write_that_opens_a_gate_must_wake_it(monkeypatch, fails):
+    monkeypatch.setattr(entrance, "wake_gate", lambda *arguments: None)
+    assert fails("nothing_stalls", maintenance=1)
 
 
 def test_a_gateways_failure_must_count_as_an_unknown_outcome(monkeypatch, fails):
@@ -358,8 +363,8 @@ def test_a_slow_start_must_look_at_maintenance_again(monkeypatch, fails):
     assert fails("no_attempt_starts_in_maintenance", maintenance=1, pause=0.01)
 
 
-def test_a_parked_retry_must_keep_its_age(monkeypatch, fails):
-    monkeypatch.setattr(parking, "_postpone", lambda draft, run, to: draft.arm(run, to))
+def test_a_retry_must_keep_its_age_in_maintenance(monkeypatch, fails):
+    monkeypatch.setattr("duly.core.decisions.maintenance._postponed", lambda run, to: run)
     assert fails("retries_do_not_age_in_maintenance", maintenance=1, target_error=0.7)
 
 
