@@ -91,7 +91,7 @@ class Moved:
     def _is_put_off(self, original: int, t: int) -> bool:
         return self._landing_day(self._day(original)) == _NEVER or self.landing(original) > t
 
-    def revised(self, closed: ClosedDays, step: int, settled: int) -> Moves:
+    def revised(self, closed: ClosedDays, step: int, settled: int, *, is_new: bool = False) -> Moves:
         """The copy to use after an edit. Every original still lands once, and on its side of `settled`."""
         today, old = self._day(settled), self._moves
         # Only the days in between can land on either side of today.
@@ -115,8 +115,8 @@ class Moved:
             if was == wanted:
                 continue
             if self._first_on(day, was) <= settled:
-                # A job that has only now begun to move its occurrences has no past moves to remember.
-                if old.step or self._first_on(day, wanted) > settled:
+                # A new job has no past to remember.
+                if not is_new or self._first_on(day, wanted) > settled:
                     pins.append(Pin(day, was))
             elif self._first_on(day, wanted) <= settled:
                 later = (each for each in new._open_days(day) if self._first_on(day, each) > settled)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 from duly.core.errors import Invalid
-from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, MOST_MOVED_TIMES, ClosedDays, Moves, Weekday
+from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, Moves, Weekday
 from duly.core.schedule.cron.expression import Cron
 from duly.core.schedule.cron.parse import or_last_day, parse
 from duly.core.schedule.cron.wall import CronWall
@@ -134,9 +134,8 @@ class Timeline:
             Timeline.set_at(schedule, now, closed if schedule.business_day else ALL_OPEN),
         )
         anchor = self.anchor if _rhythm(old) == _rhythm(schedule) else fresh.anchor
-        new = replace(
-            fresh, anchor=anchor, moves=self.moves if old.business_day == schedule.business_day else None
-        )
+        new = replace(fresh, anchor=anchor)
+        new = replace(new, moves=self._moves_left_to(new, now))
         if not (old.total and schedule.total) or _has_new_start(old, schedule):
             return new.under(closed, now)
         if _series(old) == _series(schedule):
@@ -154,12 +153,24 @@ class Timeline:
         """With its moves worked out from this calendar. What was due up to `settled` stays as it was."""
         if step := self.schedule.step:
             closed = closed._replace(weekdays=_closed_weekdays(self.schedule, self.anchor, closed.weekdays))
-            return replace(self, moves=_moved(self).revised(closed, step, _floor(settled)))
-        if self.moves is None or not self.schedule.recurring or len(self.times_of_day()) > MOST_MOVED_TIMES:
-            return self.unmoved if self.moves else self
-        # It has stopped moving occurrences, but one that was put off or ran early keeps its day.
-        pins = _moved(self).revised(ALL_OPEN, 0, _floor(settled)).pins
-        return replace(self, moves=Moves(0, pins=pins) if pins else None)
+            moves = _moved(self).revised(closed, step, _floor(settled), is_new=self.moves is None)
+            return replace(self, moves=moves)
+        return self
+
+    def _moves_left_to(self, new: "Timeline", now: float) -> Moves | None:
+        if not self.schedule.recurring or self.schedule.business_day != new.schedule.business_day:
+            return None
+        if new.schedule.step:
+            # If it has moved nothing so far, its past stays where it was.
+            return self.moves or Moves(0)
+        if self.moves is None:
+            return None
+        # It stops moving occurrences, but one that was put off or ran early keeps its day. A pin moves
+        # a whole day, so it would take occurrences from a schedule that has more of them in a day.
+        if not new.schedule.recurring or len(new.times_of_day()) > len(self.times_of_day()):
+            return None
+        pins = _moved(self).revised(ALL_OPEN, 0, _floor(now)).pins
+        return Moves(0, pins=pins) if pins else None
 
     def _still_to_come(self, now: float) -> int:
         """The time, before any move, from which occurrences are due after `now`."""

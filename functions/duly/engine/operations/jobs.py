@@ -155,6 +155,9 @@ class Jobs:
                 drafted[uid] = Saved(replace(draft.job, spec=spec), created=True, warnings=warnings)
                 return drafted[uid]
 
+            if job.moves and not job.paused and spec.schedule != job.spec.schedule:
+                # Its copy of the calendar may be behind, and the edit keeps what that copy says is past.
+                job = job.under(reads.closed_days(context, ref.namespace, job.spec.schedule))
             draft.found_job = job
             edits.mark(draft, marks)
             fields = edits.changed_fields(current.spec, spec)
