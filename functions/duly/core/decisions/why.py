@@ -127,7 +127,7 @@ def explain(evidence: Evidence, at: int | None, asked: int | None = None) -> Exp
     if job is None or not _moves(job):
         return found
     voice, name = _Voice(evidence.ref, job, evidence.now), job.spec.schedule.exclude
-    calendar = f"the calendar {name}" if name and job.moves.step else "the job's earlier calendar"
+    calendar = f"the calendar {name}" if job.spec.schedule.step else "the job's earlier calendar"
     due = at or (found.run.last_due if found.run else job.next_due) or 0
     if asked is not None and asked != due:
         merged = job.timeline.unmoved.latest(due) == due or len(job.timeline.moved_to(due)) > 1
@@ -140,7 +140,7 @@ def explain(evidence: Evidence, at: int | None, asked: int | None = None) -> Exp
         dates = ", ".join(voice.clock(each) for each in originals)
         verb = "also stands for" if job.timeline.unmoved.latest(due) == due else "was moved here from"
         return replace(found, summary=f"{found.summary} It {verb} {dates}, which {calendar} excluded.")
-    if found.code == "excluded" and job.moves.step:
+    if found.code == "excluded" and job.spec.schedule.step:
         cause = f"It was too late to move it, or no open day is within {FURTHEST_MOVE} days."
         return replace(found, summary=f"{found.summary} {cause}")
     return found
