@@ -139,3 +139,16 @@ def test_a_queued_run_starts_within_five_seconds_of_the_watchdog_ending_the_one_
     world.put(every=60, overlap="queue", timeout=800, retry=Retry(max_attempts=1))
     world.advance(1300)
     assert 0 <= world.arrivals[1].at - world.history()[0].ended_at <= 5
+
+
+def test_a_flow_that_is_in_use_keeps_no_gate_once_nothing_waits(world):
+    flow(world, concurrency=1)
+    fill(world, 2, flow="mail", completion="callback")
+    world.put(every=50, start=START + 30, flow="mail")
+    world.advance(15)
+    for waiting in range(2):
+        world.callbacks.succeed(world.arrivals[waiting].delivery.callback_token)
+        world.advance(5)
+    world.advance(300)
+    assert len(world.delivered()) == 6
+    assert not [key for key in world.store.rows if key.partition.startswith("gates#")]

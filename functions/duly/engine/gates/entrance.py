@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from duly.core.decisions import lifecycle, maintenance
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.gate import keep_awake, keep_closed
+from duly.core.decisions.gate import keep_awake, keep_closed, stays_awake
 from duly.core.model.choices import Hold
 from duly.core.model.gate import Gate, GateId, GateKind, Ledger, Waiter, limit_of
 from duly.core.model.job import Job, JobRef
@@ -70,7 +70,14 @@ def job_joins_maintenance(context: Context, draft: Draft, found: Maintenance, ra
 
 def wake_gate(context: Context, draft: Draft, namespace: str, id: GateId) -> None:
     """For a draft that may let its waiters pass."""
-    if (gate := read_gate(context, namespace, id)).revision:
+    if not (gate := read_gate(context, namespace, id)).revision:
+        return
+    # Without the look for waiters, each attempt that ends would keep an empty gate for another minute.
+    if (
+        gate.asleep_until
+        or stays_awake(gate, draft.now)
+        or any(context.table.each_row(Waiter.all_at(namespace, id), 1))
+    ):
         draft.hurry(keep_awake(draft, gate).timer)
 
 
