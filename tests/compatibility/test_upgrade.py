@@ -21,6 +21,8 @@ each_release = pytest.mark.parametrize("format", release.COMMITS)
 each_moment = pytest.mark.parametrize("settles", ["first", "meanwhile", "later"])
 CHANGED_ON_PURPOSE = [
     r"detail: \[Retry-After: \w+\] slow down is slow down$",
+    # A subscription to every kind of event also gets the kinds that have been added.
+    r"subscriptions items \d on length: 5 is",
     # A run that waits for its turn has no start time yet.
     r"held-by-rate/runs .* next_attempt_at: .* is None$",
 ]

@@ -55,17 +55,14 @@ class JobPlan:
 
 
 class Plan:
-    def __init__(self, random, faults=None, noisy=None, released_only=False):
-        """`faults` maps each fault to its chance, and by default is drawn too, as is `noisy`.
-
-        `released_only` keeps to the features of the last release.
-        """
+    def __init__(self, random, faults=None, noisy=None):
+        """`faults` maps each fault to its chance, and by default is drawn too, as is `noisy`."""
         self._random = random
         self.start = random.choice(MOMENTS) - random.randrange(20, 150)
         self.rates = self._draw_faults() if faults is None else dict(faults)
         self.skew = MAX_SKEW if self.rates.pop("skew", 0) else 0.0
         # From a stream of their own, so that the other seeds stay as they are.
-        chance = Random(sum(random.getstate()[1])).random() if faults is None and not released_only else 1
+        chance = Random(sum(random.getstate()[1])).random() if faults is None else 1
         self._recurrence = self.rates.pop("recurrence", 0) or chance < 0.25
         has_movers = self.rates.pop("moves", 0) or 0.25 <= chance < 0.28
         has_maintenance = self.rates.pop("maintenance", 0) or 0.2 <= chance < 0.25 or 0.28 <= chance < 0.4
@@ -76,7 +73,6 @@ class Plan:
         self.subscriptions = [
             each for name in NAMESPACES * bool(subscribes) for each in subscriptions_of(name)
         ]
-        self.reads_copies = self.rates.pop("copies", 0) or 0.9 <= chance < 1
         names_targets = self.rates.pop("named_targets", 0) or (chance * 100 % 1 > 0.9 and not has_movers)
         self.naming = (*NAMESPACES, STEADY) if names_targets else ()
         """The namespaces whose jobs name their target."""

@@ -23,7 +23,7 @@ from tests.simulation.upkeep import remove_expired_rows, restore_from_backup
 from tests.simulation.weather import Weather
 from tests.simulation.workload import Users
 
-SHARED_ROWS = ("shards", "flows#", "slots#", "waiters#", "rate#", "namespaces", "keys#", "calendars#")
+SHARED_ROWS = ("shards", "flows#", "slots#", "waiters#", "rate#", "namespace#", "keys#", "calendars#")
 SHARED_ROWS += ("gates#", "executors")
 SETTLES_WITHIN = 2 * 3600
 """Seconds after the last fault and the last occurrence. It allows for what users' limits hold back."""
@@ -37,9 +37,9 @@ class Outcome:
     trace: list[str] | None = None
 
 
-def simulate(seed, faults=None, *, noisy=None, released_only=False, trace=False):
+def simulate(seed, faults=None, *, noisy=None, trace=False):
     """`faults` and `noisy` replace what the seed would draw."""
-    simulation = Simulation(seed, faults, noisy, released_only)
+    simulation = Simulation(seed, faults, noisy)
     periods = 1 if simulation.plan.short_retention else draft.PERIODS_OF_HISTORY
     try:
         with (
@@ -56,9 +56,9 @@ def simulate(seed, faults=None, *, noisy=None, released_only=False, trace=False)
 
 
 class Simulation:
-    def __init__(self, seed, faults, noisy=None, released_only=False):
+    def __init__(self, seed, faults, noisy=None):
         chance = random.Random(seed)
-        plan = self.plan = Plan(chance, faults, noisy, released_only)
+        plan = self.plan = Plan(chance, faults, noisy)
         self.scheduler = Scheduler(plan.start)
         self.weather = Weather(chance, plan.rates, plan.skew)
         self.evidence = Evidence(self.scheduler)
@@ -68,8 +68,6 @@ class Simulation:
         settings = Settings(
             shards=plan.shards, retention=plan.retention, callback_url="https://duly.example.com/v1/callbacks"
         )
-        if plan.reads_copies:
-            settings = replace(settings, copies_from_shards=1)
         self.cluster = target.cluster = Cluster(
             self.scheduler, self.weather, self.database, target.port, settings
         )
@@ -142,7 +140,7 @@ class Simulation:
             if weather.strikes("damaged_timer"):
                 self._damage("timer#", mended=False)
             if weather.strikes("damaged_row"):
-                own = ("maintenance#",) if plan.maintained else ()
+                own = ("namespace#",) if plan.maintained else ()
                 own += ("targets#",) if plan.naming else ()
                 kind = weather.random.choice(("job#", "job#", "timer#", *SHARED_ROWS, *own))
                 self._damage(kind, mended=True)

@@ -51,7 +51,7 @@ def test_with_no_faults_each_run_is_delivered_once_and_on_time():
     assert figures["run succeeded"] > 100
 
 
-@pytest.mark.parametrize(("feature", "seeds"), [("recurrence", 8), ("moves", 3), ("copies", 4)])
+@pytest.mark.parametrize(("feature", "seeds"), [("recurrence", 8), ("moves", 3)])
 def test_the_promises_hold_for_rules_counts_moves_and_copied_quotas(feature, seeds):
     faults = {name: top / 4 for name, top in AWS_FAULTS.items()}
     assert run_clean(range(seeds), faults | {feature: 1})["deliveries"] > 15

@@ -6,7 +6,7 @@ import pytest
 from duly.core.model.delivery import Result
 from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.run_index import RunIndex
+from duly.core.model.run_index import Spread
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
@@ -182,7 +182,7 @@ def test_a_burst_spreads_its_namespace_before_it_starts_and_leaves_a_quiet_one_a
     world.advance(110)
     partitions = Counter(run.listed_in for run in listed(world))
     assert (len(partitions), partitions.total()) == (10, 180)
-    assert RunIndex(namespace="quiet").key not in world.store.rows
+    assert world.named.namespace("quiet").spread == Spread()
     assert len(listed(world, namespace="quiet")) == 1
 
 

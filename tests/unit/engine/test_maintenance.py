@@ -7,7 +7,6 @@ from duly.core.metrics import Metric
 from duly.core.model.delivery import Result
 from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
-from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.storage.rows import ANY, Put, Row
@@ -50,7 +49,7 @@ def test_it_is_one_write_and_a_paused_job_stays_paused(world):
     world.put(every=10)
     world.store.write_units.clear()
     start(world)
-    assert world.store.write_units == {"maintenance": 1}
+    assert world.store.write_units == {"namespace": 1}
     world.advance(30)
     end(world)
     world.advance(30)
@@ -170,12 +169,13 @@ def test_starting_it_again_keeps_its_start_and_an_end_in_the_past_is_refused(wor
         start(world, until=START)
 
 
-def test_a_damaged_row_stops_the_namespace_until_maintenance_is_ended(world):
+def test_a_damaged_row_stops_the_namespace_until_it_is_repaired(world):
     world.put(at=START + 10)
-    world.store.commit([Put(Row(Maintenance(namespace="default").key, "r", "{"), ANY)])
+    whole = world.store.rows[Namespace(name="default").key]
+    world.store.commit([Put(Row(whole.key, "r", "{"), ANY)])
     with pytest.raises(Exception, match="cannot be read"):
         world.advance(20)
     assert world.arrivals == []
-    end(world)
+    world.store.commit([Put(whole, ANY)])
     world.advance(60)
     assert world.delivered() == [10]

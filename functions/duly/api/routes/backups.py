@@ -45,7 +45,7 @@ class RestoreResult(TypedDict):
 def get_backup_contents(namespace: Namespace) -> Reply:
     """Name the sections of a namespace's backup"""
     found = maintenance.read(CALL.get().context, namespace)
-    return reply(BackupContents(sections=list(SECTIONS), maintenance=shown(found)))
+    return reply(BackupContents(sections=list(SECTIONS), maintenance=shown(namespace, found)))
 
 
 @routes.add("GET", f"{_ADMIN}/backup/<section>", page_of(BackupEntry), role="admin")

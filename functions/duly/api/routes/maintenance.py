@@ -27,27 +27,29 @@ def start_maintenance(namespace: Namespace, body: MaintenanceDocument) -> Reply:
     """Start maintenance, in which no attempt starts"""
     call = CALL.get()
     until = None if body.until is None else inside("until", parse_time, body.until)
-    return reply(shown(maintenance.start(call.context, namespace, by=call.by, note=body.note, until=until)))
+    return reply(
+        shown(namespace, maintenance.start(call.context, namespace, by=call.by, note=body.note, until=until))
+    )
 
 
 @routes.add("GET", _PATH, Maintenance, role="read")
 def get_maintenance(namespace: Namespace) -> Reply:
     """Say whether maintenance is on, and who started it"""
-    return reply(shown(maintenance.read(CALL.get().context, namespace)))
+    return reply(shown(namespace, maintenance.read(CALL.get().context, namespace)))
 
 
 @routes.add("DELETE", _PATH, Maintenance, role="manage")
 def end_maintenance(namespace: Namespace) -> Reply:
     """End maintenance"""
-    return reply(shown(maintenance.end(CALL.get().context, namespace)))
+    return reply(shown(namespace, maintenance.end(CALL.get().context, namespace)))
 
 
-def shown(found: stored.Maintenance) -> Maintenance:
+def shown(namespace: str, found: stored.Maintenance) -> Maintenance:
     return show(
         Maintenance,
         found,
         on=found.is_on(CALL.get().context.clock.now()),
-        namespace_known=bool(CALL.get().named.namespace(found.namespace).revision),
+        namespace_known=bool(CALL.get().named.namespace(namespace).revision),
         started_at=found.since,
         started_by=found.by,
         until=found.until and format_time(found.until),

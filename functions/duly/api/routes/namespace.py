@@ -69,13 +69,14 @@ def get_quotas(namespace: Namespace) -> Reply:
 @routes.add("PUT", f"{_ADMIN}/<namespace>/index", JobIndex, role="admin")
 def put_job_index(namespace: Namespace, body: JobIndexDocument) -> Reply:
     """Spread the list of a namespace's new jobs over several partitions"""
-    return reply(show(JobIndex, CALL.get().named.spread_job_index(namespace, dict(body)["partitions"])))
+    spread = CALL.get().named.spread_job_index(namespace, dict(body)["partitions"])
+    return reply(JobIndex(partitions=spread.job_partitions))
 
 
 @routes.add("GET", f"{_ADMIN}/<namespace>/index", JobIndex, role="admin")
 def get_job_index(namespace: Namespace) -> Reply:
     """Read over how many partitions a namespace's new jobs are spread"""
-    return reply(show(JobIndex, CALL.get().named.job_index(namespace)))
+    return reply(JobIndex(partitions=CALL.get().named.namespace(namespace).job_partitions))
 
 
 @routes.add("GET", _ADMIN, page_of(Quotas), role="admin")

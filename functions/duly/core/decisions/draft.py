@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Final, TypeVar
 
 from duly.core.model.job import Job
-from duly.core.model.run import Run, failed_index
+from duly.core.model.run import Run
 from duly.core.model.run_index import FailureEntry
 from duly.core.model.timer import FIRST_CLAIM, Timer, group_prefix, is_low
 from duly.core.model.timer_owner import TimerOwner, namespace_of
@@ -127,7 +127,7 @@ class Draft:
         if self.found_job and self.job.next_due is None and self.job.uid == run.job_uid:
             busy_until = max(run.wake_at or 0, run.lease.until if run.lease else 0, self.now)
             self._keep_job_until(busy_until + self.history)
-        if run.state == "failed" and run.listed_in != failed_index(run.job.namespace):
+        if run.state == "failed" and not run.is_in("failures"):
             self.put(FailureEntry.of(run.job, run.id, self._run_partitions, self._expiry(run)))
         return self.put(run.listed(self._run_partitions))
 

@@ -1,9 +1,11 @@
 """The rows that the auditor works from: how far its round has got, and which shards it may retire."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key
+
+Occupied = dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,8 @@ class AuditRound(Record):
     rows: int = 0
     occupied_shards: tuple[int, ...] = ()
     """Those in which the round has seen a timer."""
+    occupied_lists: Occupied = field(default_factory=dict, metadata={"since": 3})
+    """For each namespace whose lists are spread: by list, the partitions in which it has seen runs."""
 
     @property
     def key(self) -> Key:
@@ -28,7 +32,7 @@ class ShardCount(Record):
     """The number of shards that every run of the ticker has been set to since some moment.
 
     It is written with the ticker's progress, and holds only while the two have the same revision. A ticker
-    that has no shard to retire, or is from an earlier release, voids it by writing its progress alone.
+    that has no shard to retire voids it by writing its progress alone.
     """
 
     count: int = 0

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from duly.core.model.choices import JobState
-from duly.core.model.job_index import jobs_index
 from duly.core.model.spec import JobSpec, Payload
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.jitter import fire_time
@@ -33,6 +32,10 @@ class JobRef(NamedTuple):
     @classmethod
     def of(cls, key: Key) -> "JobRef":
         return cls(*key.partition.split("#")[1:])
+
+
+def jobs_index(namespace: str, number: int = 0) -> str:
+    return f"jobs#{namespace}#{number}" if number else f"jobs#{namespace}"
 
 
 def time_stamp(due: int) -> str:

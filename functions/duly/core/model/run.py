@@ -5,7 +5,7 @@ from typing import Any, Final, Literal
 
 from duly.core.model.choices import Hold, Origin, Outcome, Reason, RunState
 from duly.core.model.job import JobRef, time_stamp
-from duly.core.model.run_index import RunList, list_prefix, partition_for, position_of
+from duly.core.model.run_index import RunList, list_partition, list_prefix, partition_for, position_of
 from duly.core.schedule.timeline import Timeline
 from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
@@ -75,10 +75,6 @@ class Blocker:
     attempt: Attempt | None = None
 
 
-def failed_index(namespace: str) -> str:
-    return f"failed#{namespace}"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Run(Record):
     """One occurrence, or a span of `count` of them that are skipped together or wait to be caught up."""
@@ -139,11 +135,9 @@ class Run(Record):
 
     @property
     def index(self) -> Key | None:
-        if self.state != "failed":
-            return Key(self.listed_in, self.position) if self.listed_in else None
-        return Key(
-            failed_index(self.job.namespace), f"{time_stamp(int(self.ended_at or 0))}#{self.job.id}#{self.id}"
-        )
+        if self.listed_in and self.state == "failed":
+            return Key(self.listed_in, f"{time_stamp(int(self.ended_at or 0))}#{self.job.id}#{self.id}")
+        return Key(self.listed_in, self.position) if self.listed_in else None
 
     @property
     def position(self) -> str:
@@ -153,20 +147,23 @@ class Run(Record):
     def listed(self, partitions: int) -> "Run":
         """In the list that its state calls for. A move costs two writes, so it stays put if it can."""
         namespace = self.job.namespace
-        if self.state == "failed":
-            return replace(self, listed_in=failed_index(namespace))
-        has_waited = self.attempt_count > 1 or self._is_in("waiting") or self._is_in("waiting-spans")
+        has_waited = self.attempt_count > 1 or self.is_in("waiting") or self.is_in("waiting-spans")
         name: RunList
-        if self.lingers or (self.unfinished and has_waited):
+        if self.state == "failed":
+            name = "failures"
+        elif self.lingers or (self.unfinished and has_waited):
             name = "waiting" if self.last_due_at is None else "waiting-spans"
         else:
             name = "main" if self.last_due_at is None else "spans"
-        if self._is_in(name):
+        if self.is_in(name):
             return self
         return replace(self, listed_in=partition_for(namespace, name, self.id, partitions))
 
-    def _is_in(self, name: RunList) -> bool:
-        return self.listed_in is not None and self.listed_in.startswith(list_prefix(self.job.namespace, name))
+    def is_in(self, name: RunList) -> bool:
+        namespace, listed_in = self.job.namespace, self.listed_in or ""
+        return listed_in == list_partition(namespace, name, 0) or listed_in.startswith(
+            list_prefix(namespace, name)
+        )
 
     @property
     def unfinished(self) -> bool:

@@ -5,22 +5,33 @@ A run that succeeds at its first attempt stays in `main` from its start, which c
 """
 
 import zlib
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Final, Literal, get_args
 
 from duly.core.model.job import JobRef, time_stamp
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, Key
 
-RunList = Literal["main", "waiting", "failed", "spans", "waiting-spans"]
+RunList = Literal["main", "waiting", "failed", "spans", "waiting-spans", "failures"]
+"""`failures` is by the time of failure, and the others by due time."""
+SPREAD_MARGIN: Final = 300
+"""Seconds for which a slow writer may go on using a spread that has ended."""
 
 
 def list_prefix(namespace: str, name: RunList) -> str:
     return f"runs#{namespace}#{name}#"
 
 
+def list_partition(namespace: str, name: RunList, number: int) -> str:
+    return (
+        f"failed#{namespace}"
+        if (name, number) == ("failures", 0)
+        else f"{list_prefix(namespace, name)}{number}"
+    )
+
+
 def partition_for(namespace: str, name: RunList, run_id: str, partitions: int) -> str:
-    return f"{list_prefix(namespace, name)}{zlib.crc32(run_id.encode()) % partitions}"
+    return list_partition(namespace, name, zlib.crc32(run_id.encode()) % partitions)
 
 
 def position_of(run_id: str, last_due_at: int | None) -> str:
@@ -33,18 +44,21 @@ def run_id_at(position: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunIndex(Record):
-    """How many partitions each list is spread over. It only grows, since a run stays where it was listed."""
+class Spread:
+    """How a peak of load has spread a namespace's lists of runs."""
 
-    namespace: str
-    run_partitions: int = 1
+    partitions: int = 1
+    until: float = 0
+    """Writers choose among `partitions` until then."""
+    occupied: dict[str, int] = field(default_factory=dict)
+    """By list, how many partitions may hold runs. A run stays where it was listed."""
 
-    @property
-    def key(self) -> Key:
-        return Key(f"namespace#{self.namespace}", "run-index")
-
-    def all_partitions(self, name: RunList) -> list[str]:
-        return [f"{list_prefix(self.namespace, name)}{number}" for number in range(self.run_partitions)]
+    def widened(self, partitions: int, until: float) -> "Spread":
+        if partitions == 1:
+            return self
+        most = max(self.partitions, partitions)
+        occupied = {name: max(self.occupied.get(name, 1), most) for name in get_args(RunList)}
+        return Spread(partitions=most, until=max(self.until, until), occupied=occupied)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -135,14 +135,3 @@ class TickerProgress(Record):
     @property
     def key(self) -> Key:
         return Key("ticker", "progress")
-
-
-@dataclass(frozen=True, kw_only=True)
-class AuditorProgress(Record):
-    """Only the first release writes it. See `AuditRound`."""
-
-    position: Key | None = None
-
-    @property
-    def key(self) -> Key:
-        return Key("auditor", "progress")

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Final
 
 from duly.core.model.audit import AuditRound
+from duly.engine.audit.narrowing import narrow_lists, occupied_lists
 from duly.engine.audit.repairs import Repairs
 from duly.engine.audit.retirement import empty_surplus_shards, occupied_shards, retire_shards
 from duly.engine.migration.runner import migrate
@@ -48,6 +49,7 @@ class Auditor:
                     return
             finished, current = current, _round_after(current)
             retire_shards(context, finished)
+            narrow_lists(context, finished)
         finally:
             # Even after a failure, or a table that often throttles would never be got round.
             if current != stored:
@@ -63,6 +65,7 @@ class Auditor:
             position=page.next,
             rows=current.rows + len(page.items),
             occupied_shards=tuple(sorted({*current.occupied_shards, *occupied_shards(page.items)})),
+            occupied_lists=occupied_lists(self._context, current.occupied_lists, page.items),
         )
 
 

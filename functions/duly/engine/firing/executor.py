@@ -147,7 +147,7 @@ class Executor:
         try:
             return self._retry(room, clock.monotonic() + RECORDING_TIME, read)
         except (Unavailable, Unreadable, NewerFormat):
-            return Maintenance(namespace=namespace)
+            return Maintenance()
 
     def _take_back(self, leased: Leased, maintenance: Maintenance) -> Run | None:
         context = self._context

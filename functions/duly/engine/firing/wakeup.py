@@ -93,7 +93,6 @@ class TimerStep:
             return outcome
 
         def commit() -> Leased | None:
-            reads.cache_for_a_start(self.context, self.dispatch.namespace)
             return transact(self.context, self.dispatch.namespace, decide)
 
         if self.caller is None:

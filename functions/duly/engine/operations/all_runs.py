@@ -1,19 +1,19 @@
 """A namespace's runs across its jobs, newest first. A position is a run's `position`."""
 
-import heapq
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Final, Literal
 
 from duly.core.decisions import lifecycle
 from duly.core.model.choices import RunState
 from duly.core.model.job import Job, JobRef, time_stamp
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
-from duly.core.model.run_index import RunIndex, RunList, run_id_at
+from duly.core.model.run_index import RunList, run_id_at
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Range
+from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import MAX_EXAMINED, live_records
 from duly.engine.operations.overtaken import settled
 from duly.engine.store.context import Context
@@ -65,7 +65,7 @@ def runs_across_jobs(
     context: Context, namespace: str, selection: RunSelection, *, limit: int, after: str | None = None
 ) -> Page[Run, str]:
     items, examined, looked_at = list[Run](), 0, 0
-    rounds = _merged(context, _ranges(context, namespace, selection, after), limit + 1, after)
+    rounds = merged(context, _ranges(context, namespace, selection), max(limit + 2, 25), after)
     for number, (entries, reached) in enumerate(rounds, 1):
         candidates = filter(selection.may_want, entries)
         while part := list(itertools.islice(candidates, max(limit + 1 - len(items), 25))):
@@ -81,8 +81,8 @@ def runs_across_jobs(
     return Page(items, None)
 
 
-def _ranges(context: Context, namespace: str, selection: RunSelection, after: str | None) -> list[Range]:
-    index, states = context.table.refresh_or_reset(RunIndex(namespace=namespace)), selection.states
+def _ranges(context: Context, namespace: str, selection: RunSelection) -> list[Range]:
+    found, states = context.table.refresh(Namespace(name=namespace)), selection.states
     ranges = []
     for name in dict.fromkeys(name for state in states or LISTS_OF for name in LISTS_OF[state]):
         since, until = selection.since, selection.until
@@ -91,47 +91,8 @@ def _ranges(context: Context, namespace: str, selection: RunSelection, after: st
         low = None if since is None else time_stamp(since)
         # A span that ends after the window may begin in it, or before it.
         high = "~" if until is None or name in _SPANS else f"{time_stamp(until)}~"
-        ranges += [Range(each, low, min(high, after or high), True) for each in index.all_partitions(name)]
+        ranges += found.run_ranges(name, low, high)
     return ranges
-
-
-@dataclass
-class _Reader:
-    range: Range
-    unused: Sequence[IndexEntry] = ()
-    next: IndexEntry | None = None
-    ended: bool = False
-
-
-def _merged(
-    context: Context, ranges: Sequence[Range], wanted: int, after: str | None
-) -> Iterator[tuple[list[IndexEntry], str | None]]:
-    """Rounds of entries in order, each with the position that it reaches, or None for the last.
-
-    After the first round, only the partitions that are running out are asked again.
-    """
-    table, readers = context.table, [_Reader(range) for range in ranges]
-
-    def read(size: int, reader: _Reader) -> None:
-        page = table.with_retries(partial(table.store.query_index, reader.range, size, reader.next))
-        reader.unused = [*reader.unused, *(entry for entry in page.items if entry.sort != after)]
-        reader.next, reader.ended = page.next, page.next is None
-
-    size = max(wanted + 1, 25)
-    while True:
-        low = [reader for reader in readers if not reader.ended and len(reader.unused) < size / 2]
-        context.parallel.map(partial(read, size), low)
-        # Only as far as every partition has been read, or one of its entries could come out of order.
-        reached = max((reader.next.sort for reader in readers if reader.next), default=None)
-        ready = [[entry for entry in reader.unused if entry.sort >= (reached or "")] for reader in readers]
-        for reader, taken in zip(readers, ready, strict=True):
-            reader.unused = reader.unused[len(taken) :]
-        in_order = heapq.merge(*ready, key=lambda entry: entry.sort, reverse=True)
-        # A run that was redriven after it failed is in two lists, at the same position.
-        yield list({entry.sort: entry for entry in in_order}.values()), reached
-        if reached is None:
-            return
-        size = min(size * 2, MAX_EXAMINED)
 
 
 def _load(context: Context, entries: Sequence[IndexEntry], selection: RunSelection) -> list[Run]:

@@ -12,7 +12,6 @@ from duly.core.decisions.draft import Draft
 from duly.core.decisions.restoring import CarriedRun, Progress, Traces
 from duly.core.errors import BareSecret, WrongState
 from duly.core.model.job import Change, Job, JobRef
-from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.origins import Origins
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.namespace.subscription import Streak
@@ -170,8 +169,7 @@ class Restore:
         restoring.restore_job(
             draft, ref, spec, progress, traces, paused=paused, excluded=closed, cut_off=self.cut_off
         )
-        index = reads.cached(context, JobIndex(namespace=ref.namespace))
-        draft.update_job(listed_in=index.partition_for(ref.id))
+        draft.update_job(listed_in=reads.namespace(context, ref.namespace).partition_for_job(ref.id))
         restoring.restore_streak(draft, progress, context.table.refresh_or_reset(Streak(job=ref)))
 
     def run(self, run: CarriedRun, *, listed: bool = False) -> Restored:

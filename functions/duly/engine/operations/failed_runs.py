@@ -7,8 +7,8 @@ from typing import Final
 from duly.core.errors import Refusal
 from duly.core.model.gate import BULK_REDRIVES
 from duly.core.model.job import JobRef, time_stamp
-from duly.core.model.run import Run, failed_index
-from duly.core.storage.rows import Range
+from duly.core.model.namespace.settings import Namespace
+from duly.core.model.run import Run
 from duly.engine.gates import rates
 from duly.engine.operations.listing import indexed_page
 from duly.engine.operations.runs import Runs
@@ -41,12 +41,9 @@ def failed(
         listed = run and run.index and run.index.sort == entry.sort and not run.expired(context.clock.now())
         return run if listed else None
 
-    start = None
-    if after is not None:
-        job_id, _, run_id = after.partition("#")[2].partition("#")
-        start = IndexEntry(after, Run.key_of(JobRef(namespace, job_id), run_id))
-    range = Range(failed_index(namespace), None if since is None else time_stamp(since), "~", descending=True)
-    return indexed_page(context, [range], load, limit, start)
+    low = None if since is None else time_stamp(since)
+    ranges = context.table.refresh(Namespace(name=namespace)).run_ranges("failures", low, "~")
+    return indexed_page(context, ranges, load, limit, after)
 
 
 def redrive_failed(

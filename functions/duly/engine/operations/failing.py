@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from duly.core.decisions.notices.events import destination_name
-from duly.core.model.job import Job, JobRef
+from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY
@@ -38,8 +38,7 @@ def failing_jobs(context: Context, namespace: str, *, limit: int, after: str | N
         detail = f"overdue: {streak.detail}" if overdue else streak.detail
         return FailingJob(job.id, streak.since, destination_name(job.spec), streak.failures, detail)
 
-    start = None if after is None else IndexEntry(after, Streak(job=JobRef(namespace, after)).key)
-    return indexed_page(context, Streak.failing_in(namespace), load, limit, start)
+    return indexed_page(context, Streak.failing_in(namespace), load, limit, after)
 
 
 def _is_over(context: Context, job: Job, streak: Streak) -> bool:

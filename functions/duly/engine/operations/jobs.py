@@ -17,9 +17,9 @@ from duly.core.model import credentials
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
 from duly.core.model.job import Change, Job, JobRef
-from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.named_target import name_in
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Timer
@@ -150,8 +150,7 @@ class Jobs:
                     excluded=excluded,
                     marks=marks,
                 )
-                index = reads.cached(context, JobIndex(namespace=ref.namespace))
-                draft.update_job(listed_in=index.partition_for(ref.id))
+                draft.update_job(listed_in=reads.namespace(context, ref.namespace).partition_for_job(ref.id))
                 drafted[uid] = Saved(replace(draft.job, spec=spec), created=True, warnings=warnings)
                 return drafted[uid]
 
@@ -254,11 +253,8 @@ class Jobs:
                 return None
             return self._read(job.ref) if job.payload_id else job
 
-        start = None if after is None else IndexEntry(after, JobRef(namespace, after).key)
-        partitions = self._context.table.refresh(JobIndex(namespace=namespace)).all_partitions()
-        return indexed_page(
-            self._context, [Range.prefixed(each, prefix) for each in partitions], load, limit, start
-        )
+        ranges = self._context.table.refresh(Namespace(name=namespace)).job_ranges(prefix)
+        return indexed_page(self._context, ranges, load, limit, after)
 
     def changes(self, ref: JobRef, *, limit: int, after: str | None = None) -> Page[Change, str]:
         """Newest first."""

@@ -1,13 +1,14 @@
 """Pages for callers. A position is the sort key of the last item looked at."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Final, TypeVar
 
 from duly.core.errors import Invalid
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
+from duly.engine.operations.index_reader import merged
 from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
 from duly.ports import IndexEntry, Page
@@ -46,12 +47,9 @@ def indexed_page(
     ranges: Sequence[Range],
     load: Callable[[IndexEntry], T | None],
     limit: int,
-    after: IndexEntry | None,
+    after: str | None,
 ) -> Page[T, str]:
-    """One list out of ranges that differ only in their partition.
-
-    `load` reads the row behind an entry, and gives None for one that is gone or unwanted.
-    """
+    """`load` reads the row behind an entry, and gives None for one that is gone or unwanted."""
 
     def load_readable(entry: IndexEntry) -> T | None:
         try:
@@ -61,16 +59,18 @@ def indexed_page(
             return None
 
     items: list[T] = []
-    position, examined = after.sort if after else None, 0
+    position, examined = after, 0
     check_position(ranges[0], position)
-    for entries, more in _index_pages(context, ranges, max(limit + 1, 25), after):
-        for entry, item in zip(entries, context.parallel.map(load_readable, entries), strict=True):
+    size = max(limit + 1, 25)
+    entries = (entry for found, _ in merged(context, ranges, size + bool(after), after) for entry in found)
+    while part := list(islice(entries, size)):
+        for entry, item in zip(part, context.parallel.map(load_readable, part), strict=True):
             if item is not None and len(items) == limit:
                 return Page(items, position)
             items += [] if item is None else [item]
             position = entry.sort
-        examined += len(entries)
-        if more and entries and (len(items) == limit or examined >= MAX_EXAMINED):
+        examined += len(part)
+        if len(part) == size and (len(items) == limit or examined >= MAX_EXAMINED):
             return Page(items, position)
     return Page(items, None)
 
@@ -92,26 +92,3 @@ def check_position(range: Range, position: str | None) -> None:
         raise Invalid(
             "it does not belong to this list; repeat the request that gave it, or leave it out", "cursor"
         )
-
-
-def _index_pages(
-    context: Context, ranges: Sequence[Range], size: int, after: IndexEntry | None
-) -> Iterator[tuple[list[IndexEntry], bool]]:
-    table, in_order = (
-        context.table,
-        partial(sorted, key=lambda entry: entry.sort, reverse=ranges[0].descending),
-    )
-
-    def read(start: IndexEntry | None, range: Range) -> Page[IndexEntry, IndexEntry]:
-        return table.with_retries(partial(table.store.query_index, range, size, start))
-
-    while True:
-        pages = context.parallel.map(partial(read, after), ranges)
-        entries = in_order(entry for page in pages for entry in page.items)
-        # Only as far as every partition has been read, or one of its entries could come out of order.
-        ends = [page.next for page in pages if page.next] + entries[size - 1 : size] * (len(entries) > size)
-        if not ends:
-            yield entries, False
-            return
-        after = in_order(ends)[0]
-        yield [entry for entry in entries if in_order([entry, after])[0] is entry], True

@@ -7,6 +7,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START
 from duly.core.errors import Invalid
 from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.times import format_time
 from duly.engine.gates.entrance import wake_gates
 from duly.engine.store.context import CACHE_SECONDS, Context
@@ -17,7 +18,7 @@ KNOWN_WITHIN: Final = CACHE_SECONDS + QUICK_START
 
 
 def read(context: Context, namespace: str) -> Maintenance:
-    return context.table.refresh(Maintenance(namespace=namespace))
+    return context.table.refresh(Namespace(name=namespace)).maintenance
 
 
 def start(
@@ -36,9 +37,12 @@ def start(
             raise Invalid(f"{format_time(until)} has passed; give a later time, or leave it out", "until")
         if until is not None and not dry_run:
             wake_gates(context, namespace, "maintenance")
-        return draft.put(_to_replace(context, namespace).started(draft.now, by, note, until))
+        found = context.table.refresh(Namespace(name=namespace))
+        started = found.maintenance.started(draft.now, by, note, until)
+        return draft.put(replace(found, maintenance=started)).maintenance
 
     started = transact(context, namespace, decide, dry_run=dry_run)
+    context.cache.forget(Namespace(name=namespace).key)
     if not dry_run:
         # Also if it was on already: whoever started it may still be waiting.
         context.clock.sleep(KNOWN_WITHIN)
@@ -49,18 +53,13 @@ def end(context: Context, namespace: str, *, dry_run: bool = False) -> Maintenan
     """Ending what is not on changes nothing."""
 
     def decide(draft: Draft) -> Maintenance:
-        found = _to_replace(context, namespace)
-        if not found.revision or (found.since is not None and not found.is_on(draft.now)):
-            return found
+        found = context.table.refresh(Namespace(name=namespace))
+        if not found.maintenance.is_on(draft.now):
+            return found.maintenance
         if not dry_run:
             wake_gates(context, namespace, "maintenance")
-        return draft.put(replace(found, until=draft.now))
+        return draft.put(replace(found, maintenance=replace(found.maintenance, until=draft.now))).maintenance
 
     ended = transact(context, namespace, decide, dry_run=dry_run)
-    context.cache.forget(ended.key)
+    context.cache.forget(Namespace(name=namespace).key)
     return ended
-
-
-def _to_replace(context: Context, namespace: str) -> Maintenance:
-    """A damaged row stops the namespace, and either request mends it."""
-    return context.table.refresh_or_reset(Maintenance(namespace=namespace))

@@ -1,7 +1,6 @@
 """What callers do to the rows that jobs share: namespaces' quotas, flows, calendars and targets."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,20 +9,18 @@ from duly.core.errors import NotFound
 from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
-from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.named_target import NamedTarget
-from duly.core.model.namespace.settings import NAMESPACES, Namespace
+from duly.core.model.namespace.settings import NAMESPACES, QUOTAS, Namespace
 from duly.core.model.namespace.subscription import Subscription
-from duly.core.model.run_index import RunIndex
-from duly.core.storage.rows import Put
 from duly.engine.gates.entrance import wake_gate, wake_gates
-from duly.engine.operations.listing import page_of
+from duly.engine.operations.index_reader import merged
+from duly.engine.operations.listing import check_position, live_records, page_of
 from duly.engine.operations.usage import refuse_if_in_use
-from duly.engine.store import copies, reads
+from duly.engine.store import former_namespaces, reads
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
-from duly.ports import Conflict, Page
+from duly.ports import Page
 
 NamedRecord = Subscription | Flow | Calendar | NamedTarget
 Named = TypeVar("Named", bound=NamedRecord)
@@ -33,9 +30,7 @@ Settable = TypeVar("Settable", bound=NamedRecord | Namespace)
 def note_in_use(context: Context, name: str) -> None:
     """A namespace exists once it is used, and its row is what lists it."""
     if not (namespace := reads.namespace(context, name)).revision:
-        listing = Put(namespace.to_row(context.ids.new()), namespace.revision)
-        with suppress(Conflict):
-            context.table.commit(copies.with_copies(context, [listing]))
+        context.table.replace(namespace)
         context.cache.forget(namespace.key)
 
 
@@ -56,6 +51,8 @@ class NamedThings:
         def decide(draft: Draft) -> tuple[Settable, bool]:
             old = context.table.refresh(record)
             kept = {name: getattr(old, name) for name in ("revision", *keep)}
+            if isinstance(record, Namespace):
+                kept |= {name: value for name, value in vars(old).items() if name not in QUOTAS}
             if isinstance(record, NamedTarget) and isinstance(old, NamedTarget):
                 kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
             if not dry_run:
@@ -107,20 +104,21 @@ class NamedThings:
         """One that has never been used has no quotas."""
         return self._context.table.refresh(Namespace(name=name))
 
-    def job_index(self, namespace: str) -> JobIndex:
-        return self._context.table.refresh(JobIndex(namespace=namespace))
+    def spread_job_index(self, name: str, partitions: int) -> Namespace:
+        def decide(draft: Draft) -> Namespace:
+            return draft.put(self.namespace(name).with_job_partitions(partitions, draft.now))
 
-    def spread_job_index(self, namespace: str, partitions: int) -> JobIndex:
-        def decide(draft: Draft) -> JobIndex:
-            index = self.job_index(namespace)
-            # Jobs that are created for this very moment start before any sweep can see their load.
-            runs = self._context.table.refresh_or_reset(RunIndex(namespace=namespace))
-            draft.put(replace(runs, run_partitions=max(runs.run_partitions, partitions)))
-            return draft.put(replace(index, partitions=partitions, most=max(index.most, partitions)))
-
-        index = transact(self._context, namespace, decide)
-        self._context.cache.forget(index.key)
-        return index
+        namespace = transact(self._context, name, decide)
+        self._context.cache.forget(namespace.key)
+        return namespace
 
     def namespaces(self, *, limit: int, after: str | None = None) -> Page[Namespace, str]:
-        return page_of(self._context, Namespace, NAMESPACES, limit, after)
+        context = self._context
+        check_position(NAMESPACES, after)
+        former = context.table.page(former_namespaces.LISTED, limit + 1, after)
+        entries, more = next(merged(context, [NAMESPACES], limit + 2, after))
+        names = sorted({*(row.key.sort for row in former.items), *(entry.sort for entry in entries)})
+        keys = [Namespace(name=name).key for name in names[:limit]]
+        found = live_records(context, Namespace, keys)
+        goes_on = names and (len(names) > limit or more or former.next)
+        return Page([found[key] for key in keys if key in found], names[:limit][-1] if goes_on else None)

@@ -13,16 +13,17 @@ from typing import Final
 
 from duly.core.decisions.upcoming import Occurrence, in_order
 from duly.core.model.job import Job
-from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import BUCKET_SECONDS, SHARDS, Shard, Timer, bucket_of, bucket_partition
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Key, Range, Row
+from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import live_records
 from duly.engine.store.context import Context
 from duly.engine.store.table import PAGE
-from duly.ports import IndexEntry, Page
+from duly.ports import Page
 
 MAX_JOBS: Final = 5_000
 MAX_TIMERS: Final = 20_000
@@ -116,15 +117,8 @@ def _find_jobs(context: Context, namespace: str, prefix: str, until: int) -> tup
 
 
 def _listed_jobs(context: Context, namespace: str, prefix: str) -> Iterator[Key]:
-    table = context.table
-    for partition in table.refresh(JobIndex(namespace=namespace)).all_partitions():
-        after: IndexEntry | None = None
-        while True:
-            range = Range.prefixed(partition, prefix)
-            page = table.with_retries(partial(table.store.query_index, range, PAGE, after))
-            yield from (entry.key for entry in page.items)
-            if (after := page.next) is None:
-                break
+    ranges = context.table.refresh(Namespace(name=namespace)).job_ranges(prefix)
+    return (entry.key for entries, _ in merged(context, ranges, PAGE) for entry in entries)
 
 
 def _timer_pages(

@@ -6,12 +6,11 @@ from typing import Final
 from duly.core.decisions.room import destination_of
 from duly.core.errors import WrongState
 from duly.core.model.job import Job, JobRef
-from duly.core.model.job_index import JobIndex
 from duly.core.model.namespace.named_target import NamedTarget, name_in
+from duly.core.model.namespace.settings import Namespace
 from duly.core.model.namespace.subscription import MOST_SUBSCRIPTIONS, Subscription
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
-from duly.core.storage.rows import Range
 from duly.engine.operations.listing import MAX_EXAMINED, indexed_page, page_of
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -69,10 +68,7 @@ def _jobs_using(context: Context, namespace: str, noun: str, name: str) -> tuple
         job = reads.live_job(context, JobRef.of(entry.key))
         return job.id if job and names_used(job.spec)[noun] == name and _has_work(context, job) else None
 
-    ranges = [
-        Range.prefixed(each, "")
-        for each in context.table.refresh(JobIndex(namespace=namespace)).all_partitions()
-    ]
+    ranges = context.table.refresh(Namespace(name=namespace)).job_ranges()
     after, deadline = None, context.clock.monotonic() + CHECK_BUDGET
     for _ in range(MOST_JOBS_CHECKED // MAX_EXAMINED):
         page = indexed_page(context, ranges, user, MAX_EXAMINED - 1, after)
@@ -80,7 +76,7 @@ def _jobs_using(context: Context, namespace: str, noun: str, name: str) -> tuple
             return list(page.items), page.next is None
         if context.clock.monotonic() > deadline:
             break
-        after = IndexEntry(page.next, JobRef(namespace, page.next).key)
+        after = page.next
     return [], False
 
 

@@ -18,8 +18,6 @@ SHARED_LOAD_WAIT: Final = 1
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     shards: int = 1
-    copies_from_shards: int = 8
-    """Fewer shards start too few runs to use up the reads of the partition that lists namespaces."""
     retention: int = 30 * DAY
     callback_url: str | None = None
     """Ends in `/v1/callbacks`."""

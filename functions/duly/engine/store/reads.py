@@ -19,7 +19,6 @@ from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ABSENT, Key
-from duly.engine.store import copies
 from duly.engine.store.context import Context
 from duly.engine.store.table import PAGE
 from duly.ports import Conflict
@@ -28,11 +27,7 @@ R = TypeVar("R", bound=Record)
 
 
 def cached(context: Context, blank: R) -> R:
-    def load() -> R:
-        row = copies.row(context, blank.key)
-        return blank.from_row(row) if row else blank
-
-    return context.cache.get(blank.key, load)
+    return context.cache.get(blank.key, lambda: context.table.refresh(blank))
 
 
 def cache_together(context: Context, blanks: Iterable[Record]) -> None:
@@ -40,7 +35,7 @@ def cache_together(context: Context, blanks: Iterable[Record]) -> None:
     by_key = {blank.key: blank for blank in blanks}
 
     def load(keys: list[Key]) -> dict[Key, Record]:
-        rows, records = copies.rows(context, keys), {}
+        rows, records = context.table.rows(keys), {}
         for key in keys:
             with suppress(Unreadable, NewerFormat):
                 records[key] = by_key[key].from_row(rows[key]) if key in rows else by_key[key]
@@ -54,14 +49,7 @@ def namespace(context: Context, name: str) -> Namespace:
 
 
 def maintenance(context: Context, name: str) -> Maintenance:
-    return cached(context, Maintenance(namespace=name))
-
-
-def cache_for_a_start(context: Context, name: str) -> None:
-    """On a large stack, where a run seldom finds them cached, one slower call for both rows saves CPU."""
-    blanks = Namespace(name=name), Maintenance(namespace=name)
-    if copies.is_copied(context, blanks[0].key):
-        context.cache.get(("start", name), lambda: cache_together(context, blanks))
+    return namespace(context, name).maintenance
 
 
 def live_job(context: Context, ref: JobRef) -> Job | None:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
-from duly.core.model.run_index import RunIndex
 from duly.core.model.timer import Timer
-from duly.core.storage.codec import NewerFormat
+from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.ports import Unavailable
 
@@ -17,21 +17,22 @@ RUNS_UNSPREAD: Final = 450
 """Per second. A partition takes 1,000 writes, and a run that waits is added to its list and then removed."""
 RUNS_PER_PARTITION: Final = 150
 """As for a shard. It is low because DynamoDB may hash several of these to one partition of its own."""
+SPREAD_FOR: Final = 600
+"""Seconds from when a sweep sees the load. Half way through, one that still sees it extends the spread."""
 
 
 def run_partitions(context: Context, namespace: str) -> int:
     """How many a writer may choose from. Readers go by the same row, so they know of each one."""
-    if _most(context) == 1:
-        return 1
-    blank = RunIndex(namespace=namespace)
-    return context.cache.get(blank.key, lambda: context.table.refresh_or_reset(blank)).run_partitions
+    return reads.namespace(context, namespace).run_partitions(context.clock.now())
 
 
-def _widen(context: Context, namespace: str, partitions: int) -> None:
-    index = context.table.refresh_or_reset(RunIndex(namespace=namespace))
-    if index.run_partitions < partitions:
-        context.table.replace(replace(index, run_partitions=partitions))
-    context.cache.forget(index.key)
+def _widen(context: Context, name: str, partitions: int, now: float) -> None:
+    namespace = reads.namespace(context, name)
+    if namespace.run_partitions(now + SPREAD_FOR / 2) < partitions:
+        context.table.replace(
+            replace(namespace, spread=namespace.spread.widened(partitions, now + SPREAD_FOR))
+        )
+        context.cache.forget(namespace.key)
 
 
 class LoadWatch:
@@ -54,9 +55,9 @@ class LoadWatch:
         for namespace, peak in peaks.items():
             needed = min(_partitions_for(peak * context.settings.shards), _most(context))
             # Nothing here may hold up the sweep. The next one sees the same load.
-            with suppress(Unavailable, NewerFormat):
-                if needed > 1 and needed > run_partitions(context, namespace):
-                    _widen(context, namespace, needed)
+            with suppress(Unavailable, Unreadable, NewerFormat):
+                if needed > 1:
+                    _widen(context, namespace, needed, now)
 
 
 def _partitions_for(runs_per_second: int) -> int:

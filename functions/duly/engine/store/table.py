@@ -11,6 +11,7 @@ from duly.core.metrics import Metric
 from duly.core.storage.codec import Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, MAX_BATCH, Delete, Key, Put, Range, Row, Write
+from duly.engine.store import former_namespaces
 from duly.engine.store.batching import Batcher
 from duly.ports import Clock, Conflict, Ids, Page, Parallel, Store, Telemetry, Unavailable
 
@@ -35,10 +36,14 @@ class Table:
         self._writes = Batcher(parallel, MAX_BATCH, lambda write: self._commit([write]), self._write_together)
 
     def row(self, key: Key) -> Row | None:
-        return self._reads.call(key, key)
+        return self._reads.call(key, key) or former_namespaces.stand_in(self._stored, key)
 
     def rows(self, keys: Iterable[Key]) -> dict[Key, Row]:
-        wanted = list(dict.fromkeys(keys))
+        found = self._stored(wanted := list(dict.fromkeys(keys)))
+        missing = (former_namespaces.stand_in(self._stored, key) for key in wanted if key not in found)
+        return found | {row.key: row for row in missing if row}
+
+    def _stored(self, wanted: Sequence[Key]) -> dict[Key, Row]:
         parts = [wanted[start : start + KEYS_AT_ONCE] for start in range(0, len(wanted), KEYS_AT_ONCE)]
         return {
             row.key: row for part in parts for row in self.with_retries(partial(self.store.get_many, part))
@@ -76,6 +81,8 @@ class Table:
                 return
 
     def commit(self, writes: Sequence[Write]) -> None:
+        now = self._clock.now()
+        writes = [each for write in writes for each in former_namespaces.translated(self._stored, write, now)]
         if len(writes) == 1:
             self._writes.call(writes[0].key, writes[0])
         else:

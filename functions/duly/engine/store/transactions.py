@@ -9,7 +9,7 @@ from duly.core.errors import Refusal
 from duly.core.model.gate import is_for_a_gate
 from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer, bucket_and_shard
 from duly.core.storage.rows import ABSENT, Key, Put, Range
-from duly.engine.store import copies, dispatching, reads, ticks
+from duly.engine.store import dispatching, reads, ticks
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
 from duly.engine.store.event_rows import record_events
@@ -69,7 +69,7 @@ def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> 
 def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
     record_events(context, draft, contended=contended)
     near = [draft.claim(timer) for timer in draft.timers() if _can_dispatch(context, timer, draft.now)]
-    writes = copies.with_copies(context, draft.writes())
+    writes = draft.writes()
     first = draft.timer_to_write_first()
     # If the second part fails, the first is a stray timer, which is cleared away after it wakes.
     for part in filter(None, ([w for w in writes if w.key == first], [w for w in writes if w.key != first])):

@@ -8,7 +8,7 @@ from duly.core.storage.rows import Key
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration(Record):
-    """A row of its own, so that a declared flow or calendar stays readable after a rollback."""
+    """A row of its own, so that one kind of row serves every kind of named thing."""
 
     namespace: str
     path: str

@@ -5,28 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.model.flow import Interval
-from duly.core.storage.record import Record
-from duly.core.storage.rows import Key
 
 WINDOWS_KEPT: Final = 10
 """A job can still be waiting from one window when the next begins."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Maintenance(Record):
-    """A row of its own, so that after a rollback the namespace's row still opens."""
-
-    namespace: str
+class Maintenance:
     since: float | None = None
     until: float | None = None
     """When it ends or ended. None while it lasts until someone ends it."""
     by: str | None = None
     note: str | None = None
     earlier: tuple[Interval, ...] = ()
-
-    @property
-    def key(self) -> Key:
-        return Key(f"maintenance#{self.namespace}", "maintenance")
 
     @property
     def windows(self) -> tuple[Interval, ...]:

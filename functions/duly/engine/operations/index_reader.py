@@ -1,0 +1,68 @@
+"""One list, in order, out of several partitions of the index. No two of its items have one sort key."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Final
+
+from duly.core.storage.rows import Range
+from duly.engine.store.context import Context
+from duly.ports import IndexEntry
+
+LARGEST_QUERY: Final = 500
+
+
+@dataclass
+class _Reader:
+    range: Range
+    reached: str | None
+    """Every entry up to this sort key has been read. None once all have."""
+    unused: Sequence[IndexEntry] = ()
+    next: IndexEntry | None = None
+
+
+def merged(
+    context: Context, ranges: Sequence[Range], size: int, after: str | None = None
+) -> Iterator[tuple[list[IndexEntry], str | None]]:
+    """Rounds of entries, each with the sort key that it reaches, or None for the last.
+
+    A partition is first asked when the list gets to its range, and again only when it is running out.
+    """
+    table, descending = context.table, ranges[0].descending
+    readers = [_reader(range, after) for range in ranges]
+
+    def read(size: int, reader: _Reader) -> None:
+        page = table.with_retries(partial(table.store.query_index, reader.range, size, reader.next))
+        reader.unused = [*reader.unused, *(entry for entry in page.items if entry.sort != after)]
+        reader.next, reader.reached = page.next, page.next.sort if page.next else None
+
+    def front() -> str | None:
+        """As far as every partition has been read. An entry beyond it could come out of order."""
+        return (max if descending else min)(
+            (r.reached for r in readers if r.reached is not None), default=None
+        )
+
+    def is_ready(entry: IndexEntry) -> bool:
+        return reached is None or (entry.sort >= reached if descending else entry.sort <= reached)
+
+    reached = front()
+    while reached is not None:
+        wanted = [r for r in readers if r.reached == reached or (r.next and len(r.unused) < size / 2)]
+        context.parallel.map(partial(read, size), wanted)
+        reached = front()
+        ready = [list(filter(is_ready, reader.unused)) for reader in readers]
+        for reader, taken in zip(readers, ready, strict=True):
+            reader.unused = reader.unused[len(taken) :]
+        in_order = heapq.merge(*ready, key=lambda entry: entry.sort, reverse=descending)
+        # An item can be in two partitions, as is a run that was redriven after it failed.
+        yield list({entry.sort: entry for entry in in_order}.values()), reached
+        size = max(size, min(size * 2, LARGEST_QUERY))
+
+
+def _reader(range: Range, after: str | None) -> _Reader:
+    if range.descending:
+        high = min(range.high or "~", after or "~")
+        return _Reader(replace(range, high=high), high)
+    low = max(range.low or "", after or "")
+    return _Reader(replace(range, low=low or None), low)
