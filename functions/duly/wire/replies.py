@@ -77,13 +77,13 @@ class Deletion(TypedDict):
     prevented: bool | None
     """Whether the delete beat the firing. Only the client gives None, when it lost the reply that said."""
     run: Run | None
+    purged: bool | None
 
 
 class DeletionReply(Deletion):
     """One request's reply. A long history takes several to purge, which the client makes as one call."""
 
     prevented: bool  # type: ignore[misc]  # The API always knows.
-    purged: bool | None
 
 
 class FieldError(TypedDict):
