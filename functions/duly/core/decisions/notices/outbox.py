@@ -34,16 +34,19 @@ def add(outbox: Outbox, report: Report, now: float) -> Outbox:
     outbox = after_quiet_time(outbox, now)
     if not (outbox.tallies or outbox.job_id):
         outbox = replace(outbox, quiet_until=now + FIRST_QUIET_TIME)
-    tally = _tally_for(outbox, report)
-    at_once, is_known = _goes_at_once(outbox, tally, report), report.job_id in outbox.failing
-    outbox = replace(outbox, tallies=tuple(each for each in outbox.tallies if each is not tally))
+    at_once = _goes_at_once(outbox, _tally_for(outbox, report), report)
+    is_known = report.job_id in outbox.failing
     failing = tuple(job_id for job_id in outbox.failing if job_id != report.job_id)
+    if at_once and report.event in _HEALTH:
+        outbox = _with_older_news(outbox, report.job_id)
     if report.event == "recovered":
-        outbox = replace(_after_its_count(outbox, report) if at_once else outbox, failing=failing)
+        outbox = replace(outbox, failing=failing)
         report = report if is_known else replace(report, standing="group")
     elif report.event in _TROUBLE and at_once:
         outbox = replace(outbox, failing=(*failing, report.job_id)[-REMEMBERED_FAILING:])
 
+    tally = _tally_for(outbox, report)
+    others = tuple(each for each in outbox.tallies if each is not tally)
     if at_once:
         tally = replace(tally, named=(*tally.named, report.job_id)[-NAMED_JOBS:])
         outbox = replace(outbox, queue=(*outbox.queue, report))
@@ -51,7 +54,7 @@ def add(outbox: Outbox, report: Report, now: float) -> Outbox:
         is_repeat = report.standing == "repeat" or (is_known and report.event != "recovered")
         report = replace(report, standing="repeat" if is_repeat else "group")
         tally = replace(tally, held=_together(report, tally.held) if tally.held else report)
-    outbox = replace(outbox, tallies=(*outbox.tallies, tally))
+    outbox = replace(outbox, tallies=(*others, tally))
     return after_quiet_time(outbox, now) if outbox.job_id else outbox
 
 
@@ -116,11 +119,11 @@ def _together(report: Report, held: Report) -> Report:
     )
 
 
-def _after_its_count(outbox: Outbox, recovered: Report) -> Outbox:
-    """Queues the count of how often the job was overdue, which would mislead after its `recovered`."""
-    counts = [each for each in outbox.held if (each.event, each.job_id) == ("overdue", recovered.job_id)]
-    tallies = tuple(replace(each, held=None) if each.held in counts else each for each in outbox.tallies)
-    return replace(outbox, queue=(*outbox.queue, *counts), tallies=tallies)
+def _with_older_news(outbox: Outbox, job_id: str) -> Outbox:
+    """Queues what is held back about the job's health, which would mislead if it came after newer news."""
+    older = [each for each in outbox.held if each.event in _HEALTH and each.job_id == job_id]
+    tallies = tuple(replace(each, held=None) if each.held in older else each for each in outbox.tallies)
+    return replace(outbox, queue=(*outbox.queue, *sorted(older, key=lambda each: each.at)), tallies=tallies)
 
 
 def _tally_for(outbox: Outbox, report: Report) -> Tally:
@@ -142,12 +145,11 @@ def _goes_at_once(outbox: Outbox, tally: Tally, report: Report) -> bool:
         return len(outbox.queue) < LONGEST_QUEUE // 2
     if len(outbox.queue) >= LONGEST_QUEUE:
         return False
-    # It must not overtake older news of the same job, which a held count of trouble may include.
-    for held in outbox.held if report.event in _HEALTH else ():
-        if held.event in _HEALTH and held.job_id == report.job_id and held.standing != "repeat":
-            return False
-        if held.event in _TROUBLE and held.standing != "repeat" and report.event == "recovered":
-            return False
+    # It must not overtake the job's own trouble, which a held count may include.
+    if report.event == "recovered" and any(
+        each.event in _TROUBLE and each.standing != "repeat" for each in outbox.held
+    ):
+        return False
     allowed = NAMED_JOBS if report.recurring else NAMED_ONE_OFFS
     return report.job_id not in tally.named and len(tally.named) < allowed
 
