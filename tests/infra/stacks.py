@@ -205,6 +205,8 @@ def _build_own(app):
     crm = {"target": "target:crm", "target_options": {"path": "/remind"}}
     webhook = {"type": "http", "secret_url": secretsmanager.Secret(stack, "UserWebhook")}
     billing.add_subscription("chat", webhook, format="slack")
+    pager = {"format": "pagerduty", "secret_routing_key": (secretsmanager.Secret(stack, "UserPager"), "key")}
+    billing.add_subscription("pager", "https://events.pagerduty.com/v2/enqueue", **pager)
     billing.add_subscription("named", on=["failing"], **crm)
     billing.add_flow("early", rate=5)
     billing.add_job("named", schedule=DAILY | {"exclude": "closed"}, flow="early", **crm)

@@ -150,7 +150,8 @@ def test_a_secrets_key_is_in_the_job_and_not_in_the_grant():
 
 def test_a_declared_subscription_is_granted_its_secret_and_waits_for_the_target_that_it_names():
     template = platform()
-    assert ("secretsmanager:GetSecretValue", "<UserWebhook>") in template.rights("LargeNamespacebilling")
+    for secret in ("<UserWebhook>", "<UserPager>"):
+        assert ("secretsmanager:GetSecretValue", secret) in template.rights("LargeNamespacebilling")
     properties = template.one("Custom::DulySubscription", "LargeNamespacebillingSubscriptionchat")
     assert json.loads(properties["Document"]) == {
         "format": "slack",

@@ -10,7 +10,7 @@ import pytest
 
 from duly.core.decisions import attempts, backfill, edits, lifecycle, occurrence, overlap
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.notices import events, outbox
+from duly.core.decisions.notices import deadlines, outbox, streaks
 from duly.core.decisions.room import ROOM
 from duly.core.errors import Invalid
 from duly.core.model import failures
@@ -384,9 +384,9 @@ def test_an_event_must_commit_with_its_cause(monkeypatch, wrap, fails):
 
 
 def test_a_success_must_end_a_streak_of_failures(wrap, fails):
-    @wrap(events, "note_attempt")
-    def only_failures(note, draft, run, streak, subscriptions):
-        return streak if run.state == "succeeded" else note(draft, run, streak, subscriptions)
+    @wrap(streaks, "note_attempt")
+    def only_failures(note, draft, run, streak, covering, **rest):
+        return streak if run.state == "succeeded" else note(draft, run, streak, covering, **rest)
 
     assert fails("three_failures_in_a_row_are_failing", subscriptions=1, target_error=0.5)
 
@@ -407,6 +407,19 @@ def test_notices_must_be_sent_oldest_first(wrap, fails):
 def test_a_first_failing_must_not_wait_for_the_quiet_time(monkeypatch, fails):
     monkeypatch.setattr(outbox, "_goes_at_once", lambda box, tally, report: False)
     assert fails("a_first_failing_and_its_recovery_go_at_once", subscriptions=1, target_error=0.6)
+
+
+def test_a_deadline_must_count_what_its_job_has_not_got_to(wrap, fails):
+    @wrap(deadlines, "_occurrences")
+    def only_recorded(occurrences, job, runs, after):
+        return occurrences(replace(job, next_due=None), runs, after)
+
+    assert fails("whatever_misses_its_deadline_is_overdue", deadlines=1)
+
+
+def test_a_deadline_must_excuse_a_success(monkeypatch, fails):
+    monkeypatch.setattr(deadlines, "_is_excused", lambda *arguments: False)
+    assert fails("nothing_else_is_overdue", deadlines=1)
 
 
 def test_a_named_target_must_not_be_cached_for_long(monkeypatch, fails):
