@@ -15,6 +15,7 @@ from tests.infra.rehearsal.cloud import ACCOUNT, Cloud
 from tests.infra.rehearsal.deployment import BILLING, REPORTS, Deployment, wait_for
 from tests.infra.rehearsal.work import Work
 
+RELEASE = release.COMMITS[release.FORMAT]
 BEGAN = time.monotonic()
 
 
@@ -32,19 +33,18 @@ def rehearse(folder):
     cloud = Cloud(folder)
     with ThreadPoolExecutor(1) as aside, cloud.running():
         synthesized = aside.submit(synthesize, folder)
-        release.run(Path(__file__).with_name("released_app.py"), str(folder / "release"))
+        release.run(Path(__file__).with_name("released_app.py"), str(folder / "release"), RELEASE)
         # As docs/deploy.md gives it: with an app, and no account named.
         cloud.cdk("bootstrap", "--app", folder / "release")
         duly = Deployment(cloud, cloud.deploy(folder / "release"))
-        shown(
-            f"The CDK CLI deployed the release, {release.COMMIT}, with IAM enforced and a concurrency of 10."
-        )
+        shown(f"The CDK CLI deployed the release, {RELEASE}, with IAM enforced and a concurrency of 10.")
         try:
             # The emulator's first trigger is a minute away. The upgrade's new shards will wait for it.
             duly.invoke("ticker")
-            work = Work(duly, "before")
+            before = Work(duly, "before")
             synthesized.result()
-            upgrades(duly, work, folder / "upgrade")
+            during = survives_a_failed_upgrade(duly, before, folder / "broken")
+            upgrades(duly, [before, during], folder / "upgrade")
             fires_a_job(duly)
             keeps_callers_apart(duly)
             keeps_namespaces_apart(duly)
@@ -54,7 +54,7 @@ def rehearse(folder):
             cleans_up_a_failed_first_deploy(duly, folder / "failing")
             examined.result()
             lacks_no_grant(duly)
-            rolls_back(duly, folder / "release")
+            ran_each_once(duly)
         except Exception:
             lines = duly.log_lines()
             (folder / "functions.log").write_text("\n".join(lines))
@@ -64,14 +64,33 @@ def rehearse(folder):
             raise
 
 
-def upgrades(duly, work, assembly):
+def survives_a_failed_upgrade(duly, before, assembly):
+    """The rollback is held back, so that today's code has fired jobs and stored some by then."""
+    cloud, released = duly.cloud, duly.code()
     assert duly.timer_shards() <= {0, 1}
+    output = cloud.cdk(
+        "deploy", "--app", assembly, "--require-approval", "never", "--no-rollback", succeeds=False
+    )
+    assert duly.code().isdisjoint(released), output[-4000:]
+    during = Work(duly, "during")
+    during.keeps_firing(duly)
+
+    cloud.client("cloudformation").rollback_stack(StackName="Duly")
+    wait_for("the rollback", lambda: cloud.status("Duly") == "UPDATE_ROLLBACK_COMPLETE")
+    assert duly.code() == released
+    assert duly.protected()
+    before.keeps_firing(duly)
+    during.keeps_firing(duly)
+    shown("An upgrade failed at its last resource and was rolled back. Both versions' jobs kept firing.")
+    return during
+
+
+def upgrades(duly, works, assembly):
     outputs = duly.cloud.deploy(assembly)
     assert (outputs["TableName"], outputs["ApiUrl"]) == (duly.outputs["TableName"], duly.outputs["ApiUrl"])
     assert duly.protected()
-    shown(
-        f"The upgrade kept an open attempt, a future job and all {work.finish(duly)} recurring occurrences."
-    )
+    occurrences = sum(work.finish(duly) for work in works)
+    shown(f"The upgrade kept the open attempts, the future jobs and all {occurrences} recurring occurrences.")
 
 
 def fires_a_job(duly):
@@ -106,7 +125,8 @@ def keeps_callers_apart(duly):
 
 def keeps_namespaces_apart(duly):
     for job, queue in (("own", "Reports"), ("borrowed", "Billing")):
-        duly.call("admin", "PUT", f"{REPORTS}/jobs/{job}", duly.job(queue, schedule={"delay": 1}))
+        once = duly.job(queue, schedule={"delay": 1}, retry={"max_attempts": 1})
+        duly.call("admin", "PUT", f"{REPORTS}/jobs/{job}", once)
     assert duly.ended(REPORTS, "own")["state"] == "succeeded"
     denied = duly.ended(REPORTS, "borrowed")
     assert denied["state"] == "failed", denied
@@ -159,25 +179,20 @@ def cleans_up_a_failed_first_deploy(duly, assembly):
     cloud = duly.cloud
     output = cloud.cdk("deploy", "--app", assembly, "--require-approval", "never", succeeds=False)
     assert "flow" in output, output[-4000:]
-    (stack,) = cloud.client("cloudformation").describe_stacks(StackName="Failing")["Stacks"]
-    assert stack["StackStatus"] == "ROLLBACK_COMPLETE", output[-4000:]
+    assert cloud.status("Failing") == "ROLLBACK_COMPLETE", output[-4000:]
     assert cloud.client("dynamodb").list_tables()["TableNames"] == [duly.outputs["TableName"]]
     groups = [group["logGroupName"] for group in cloud.client("logs").describe_log_groups()["logGroups"]]
     assert [name for name in groups if "Failing" in name and "DeclaredJobs" in name], groups
     shown("A first deploy that failed at its last resource removed its table, and kept its logs.")
 
 
-def rolls_back(duly, assembly):
-    work = Work(duly, "after")
-    duly.cloud.deploy(assembly)
-    assert duly.protected()
-    occurrences = work.finish(duly)
+def ran_each_once(duly):
     # An executor that a deploy ended may cost its run a second attempt, but never a second run.
     messages = duly.received("Billing")
     runs = {(m["Duly-Job-Id"], m["Duly-Due-At"]): m["Duly-Run-Id"] for m in messages}
     assert set(runs.values()) == {m["Duly-Run-Id"] for m in messages}
     assert len({(m["Duly-Run-Id"], m["Duly-Attempt"]) for m in messages}) == len(messages)
-    shown(f"The rollback kept an open attempt, a future job and all {occurrences} recurring occurrences.")
+    shown("No occurrence got a second run, and no attempt was delivered twice.")
 
 
 def lacks_no_grant(duly):

@@ -1,7 +1,7 @@
 """The rehearsal's CDK app: the stand-alone stack, two teams, and the bends that the emulator needs.
 
-It writes two assemblies under the folder that it is given: `upgrade`, which has more shards than the
-release's, and `failing`, a new stack whose last resource is refused.
+It writes three assemblies under the folder that it is given: `upgrade`, which has more shards than the
+release's; `broken`, the same with a last resource that is refused; and `failing`, a new stack with one.
 """
 
 import sys
@@ -25,17 +25,21 @@ def new_app(folder):
     return App(outdir=str(folder), default_stack_synthesizer=CliCredentialsStackSynthesizer())
 
 
-def synthesize_failing(folder):
-    app = new_app(folder)
-    stack = DulyStack(app, read_settings({"duly:stack_name": "Failing", "duly:monitoring": "minimal"}))
+def add_refused_job(stack):
     namespace = stack.scheduler.namespace("billing")
     job = namespace.add_job("refused", schedule={"every": "1h"}, target={"type": "noop"}, flow="missing")
     job.node.add_dependency(*map(stack.scheduler.node.find_child, ("Provisioned", "Functions", "Gateway")))
+
+
+def synthesize_failing(folder):
+    app = new_app(folder)
+    stack = DulyStack(app, read_settings({"duly:stack_name": "Failing", "duly:monitoring": "minimal"}))
+    add_refused_job(stack)
     bend(stack)
     app.synth()
 
 
-def synthesize(folder, shards, declared):
+def synthesize(folder, shards, declared, broken=False):
     app = new_app(folder)
     stack = DulyStack(app, read_settings({"duly:shards": shards}))
     billing, reports = stack.scheduler.namespace("billing"), stack.scheduler.namespace("reports")
@@ -59,6 +63,8 @@ def synthesize(folder, shards, declared):
     for job in declared:
         payload = {"queue": queues["Declared"].queue_name, "nothing": None}
         billing.add_job(job, schedule={"every": "5s"}, target=queues["Declared"], payload=payload)
+    if broken:
+        add_refused_job(stack)
     bend(stack)
     app.synth()
 
@@ -98,5 +104,6 @@ def bend(stack):
 if __name__ == "__main__":
     # ministack runs functions on its own interpreter.
     bundle.LAMBDA = bundle.Platform(f"{sys.version_info.major}.{sys.version_info.minor}", None)
+    synthesize(Path(sys.argv[1], "broken"), shards=4, declared=["kept", "added"], broken=True)
     synthesize(Path(sys.argv[1], "upgrade"), shards=4, declared=["kept", "added"])
     synthesize_failing(Path(sys.argv[1], "failing"))

@@ -42,6 +42,7 @@ class Cloud:
         scratch.mkdir(exist_ok=True)
         variables = {
             "AUTH": "true",
+            "PYTHONPATH": str(Path(__file__).parents[3]),
             "AWS_ACCESS_KEY_ID": ROOT_KEY,
             "AWS_SECRET_ACCESS_KEY": ROOT_KEY,
             "GATEWAY_PORT": str(self.port),
@@ -57,7 +58,7 @@ class Cloud:
         }
         with loopback.listen(self.port) as listener, (self.folder / "emulator.log").open("ab") as log:
             process = children.spawn(
-                "duly.local.emulator_main",
+                "tests.infra.rehearsal.emulator",
                 listener.fileno(),
                 log.fileno(),  # Where it says that it cannot save.
                 variables=variables,
@@ -116,3 +117,6 @@ class Cloud:
         outputs = self.folder / "outputs.json"
         self.cdk("deploy", "--app", assembly, "--require-approval", "never", "--outputs-file", outputs)
         return json.loads(outputs.read_text())["Duly"]
+
+    def status(self, stack):
+        return self.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0]["StackStatus"]

@@ -84,6 +84,10 @@ class Deployment:
         reply = functions.invoke(FunctionName=name, Payload=b"{}")
         assert "FunctionError" not in reply, f"the {module} failed: {reply['Payload'].read()!r}"
 
+    def code(self):
+        """The hashes of what the functions run."""
+        return {each["CodeSha256"] for each in self.cloud.client("lambda").list_functions()["Functions"]}
+
     def timer_shards(self):
         pages = (
             self.cloud.client("dynamodb").get_paginator("scan").paginate(TableName=self.outputs["TableName"])

@@ -5,7 +5,7 @@ import time
 from duly.core.schedule.times import parse_time
 from tests.infra.rehearsal.deployment import BILLING, wait_for
 
-PERIOD = 10
+PERIOD = 5
 
 
 class Work:
@@ -25,9 +25,17 @@ class Work:
         )
         self.attempt = wait_for("the attempt to leave open", lambda: duly.received("Billing", self.open))[0]
 
-    def finish(self, duly):
-        """Returns how many occurrences the recurring job has had."""
+    def keeps_firing(self, duly):
+        """Waits for each occurrence of the recurring job up to its next one, and returns how many that is."""
         expected = set(range(self.first_due, int(time.time()) + PERIOD, PERIOD))
+
+        def arrived():
+            return {parse_time(message["Duly-Due-At"]) for message in duly.received("Billing", self.steady)}
+
+        wait_for(f"every occurrence of {self.steady}", lambda: arrived() >= expected, seconds=150)
+        return len(expected)
+
+    def finish(self, duly):
         duly.call_back(self.attempt, "fail")
         duly.call("manager", "PATCH", f"{BILLING}/jobs/{self.later}", {"schedule": {"at": None, "delay": 1}})
         retry = wait_for("the open attempt's retry", lambda: duly.received("Billing", self.open)[1:])[-1]
@@ -35,10 +43,6 @@ class Work:
         duly.call_back(retry, "succeed")
         assert duly.ended(BILLING, self.open)["state"] == "succeeded"
         wait_for("the job that was brought forward", lambda: duly.received("Billing", self.later))
-
-        def arrived():
-            return {parse_time(message["Duly-Due-At"]) for message in duly.received("Billing", self.steady)}
-
-        wait_for("every occurrence of the recurring job", lambda: arrived() >= expected, seconds=150)
+        occurrences = self.keeps_firing(duly)
         duly.call("manager", "DELETE", f"{BILLING}/jobs/{self.steady}")
-        return len(expected)
+        return occurrences
