@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 WOKEN_WITHIN = 30
-"""Seconds after its end in which the restart reaches everything that a seed can have parked."""
+"""Seconds after its end in which the restart reaches everything that a seed can have held."""
 CAUGHT_UP_WITHIN = 90
 """A job then starts the occurrences that are still within their grace, one with each sweep."""
 

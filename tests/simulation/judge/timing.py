@@ -13,7 +13,7 @@ RECOVERY = 315
 """After the last fault: the longest claim, of 300 s, and then `PROMPT`."""
 RECOVERY_BY_AUDIT = 465
 """For a timer that was lost: 150 s for ticks to resume and find it, 300 s for the auditor, and `PROMPT`."""
-PARKED_LOOK = 4000
+MAINTENANCE_LOOK = 4000
 """What was unreadable when the restart reached it waits for its own timer, which no seed sets further."""
 LONG_PAUSE = 280
 """A process that is frozen for about five minutes can file a timer in a bucket that has closed meanwhile."""
@@ -68,7 +68,7 @@ def on_time_when_sound(job):
 def nothing_stalls(job, recovered, backlog):
     """`backlog` is how many attempts the job's namespace made, which a rate may put ahead of any one."""
     held = backlog / job.slowest_rate if job.slowest_rate else 0
-    unread = PARKED_LOOK * ("damaged_row" in job.plan.rates)
+    unread = MAINTENANCE_LOOK * ("damaged_row" in job.plan.rates)
     recorded = {}
     for at, run in sorted((stored[0] for stored in job.stored.values()), key=lambda first: -first[0]):
         if run.origin != "trigger":
