@@ -10,7 +10,7 @@ from moto import mock_aws
 from duly.adapters.clock import SystemClock
 from duly.adapters.dynamodb import DynamoStore
 from duly.core.model.timer import TickerProgress
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Damaged, NewerFormat
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Key, Put, Range, Row
 from duly.local.resources import create_table
@@ -305,7 +305,7 @@ class TestDamagedItems:
         store = damaged(changes)
         found = store.get(self.key)
         assert store.query(Range("ticker"), 10).items == store.scan(10).items == [found]
-        with pytest.raises(Unreadable):
+        with pytest.raises(Damaged):
             TickerProgress.from_row(found)
         assert ("42" in found.data) == ("data" not in changes)
         assert conflict(store, Delete(self.key, ABSENT)) == {self.key: found.revision}

@@ -9,7 +9,7 @@ from duly.core.metrics import Metric
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Notice, Tick
 from duly.core.storage import codec, migrations
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Damaged, NewerFormat
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import ANY, Put
 from duly.engine.operations import failed_runs
@@ -162,5 +162,5 @@ def test_a_message_in_a_newer_format_is_told_from_a_damaged_one():
         '{"format":"1","data":{}}',
         '{"format":1,"data":{"shard":"0","at":1}}',
     ):
-        with pytest.raises(Unreadable):
+        with pytest.raises(Damaged):
             Tick.from_body(body)

@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 
 from duly.core.storage import codec, formats, migrations
-from duly.core.storage.codec import NewerFormat, Unreadable, stored
+from duly.core.storage.codec import Damaged, NewerFormat, stored
 from duly.core.storage.migrations import drop, rename
 
 
@@ -66,7 +66,7 @@ def test_data_goes_through_each_step_after_its_format_in_order(declare):
     declare({2: {"Outer": [rename("minutes", "grace"), drop("unused")]}, 3: {"Outer": [in_seconds]}})
     assert codec.decode(Outer, '{"minutes":2,"unused":1}', 1) == Outer(wait=120)
     assert [codec.decode(Outer, '{"grace":2}', format).wait for format in (2, 3)] == [120, 2]
-    with pytest.raises(Unreadable):
+    with pytest.raises(Damaged):
         codec.decode(Outer, '{"unused":1}', 2)
     with pytest.raises(NewerFormat):
         codec.decode(Outer, "{}", 4)

@@ -11,7 +11,7 @@ from duly.core.model.run import Run
 from duly.core.model.trace import trace_id
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays, is_excluded
 from duly.core.schedule.times import format_time
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.formats.exact_json import Verbatim
@@ -79,7 +79,7 @@ class Viewer:
     def _read_job(self, ref: JobRef) -> Job | None:
         try:
             return reads.live_job(self._context, ref)
-        except (Unreadable, NewerFormat):
+        except Unreadable:
             # The job is there, and its damage must not hide its history.
             self._damaged.add(ref)
             return None
@@ -89,6 +89,6 @@ class Viewer:
         if name not in self._dates:
             self._dates[name] = ALL_OPEN
             # A damaged calendar must not hide the jobs that name it.
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 self._dates[name] = reads.closed_days(self._context, job.namespace, job.spec.schedule)
         return self._dates[name]

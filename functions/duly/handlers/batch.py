@@ -7,10 +7,10 @@ from typing import Any, Final
 
 from duly.adapters import aws
 from duly.core.metrics import Metric
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.ports import Received, Telemetry, Unavailable
 
-_FORESEEN: Final = (Unavailable, NewerFormat, Unreadable)
+_FORESEEN: Final = (Unavailable, Unreadable)
 
 
 def messages(event: Mapping[str, Any]) -> list[Received]:

@@ -12,7 +12,7 @@ from duly.core.model.spec import JobSpec, Payload
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.jitter import fire_time
 from duly.core.schedule.timeline import Timeline
-from duly.core.storage.codec import Unreadable, stored
+from duly.core.storage.codec import Damaged, stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
@@ -174,7 +174,7 @@ class StoredPayload(Record):
         try:
             return Payload(zlib.decompress(base64.b64decode(self.packed)).decode(), self.is_json)
         except (ValueError, zlib.error):
-            raise Unreadable("a payload cannot be unpacked") from None
+            raise Damaged("a payload cannot be unpacked") from None
 
     @staticmethod
     def key_of(job: JobRef, id: str) -> Key:

@@ -21,12 +21,12 @@ class Message:
 
     @classmethod
     def from_body(cls, body: str) -> Self:
-        """Raises `Unreadable` or `NewerFormat`."""
+        """Raises `Unreadable`."""
         try:
             envelope = json.loads(body)
             return codec.decode(cls, json.dumps(envelope.get("data")), envelope["format"])
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise codec.Unreadable(f"a {cls.__name__} message cannot be read") from None
+            raise codec.Damaged(f"a {cls.__name__} message cannot be read") from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,14 +20,16 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError
 
 
 class Unreadable(Exception):
-    """Stored data that is damaged."""
-
     key: Key | None = None
     """The row, if it was read as one."""
 
 
-class NewerFormat(Exception):
-    """Stored data written by a later release."""
+class Damaged(Unreadable):
+    """Stored data that no release could read."""
+
+
+class NewerFormat(Unreadable):
+    """Stored data written by a later release, which must be left alone."""
 
 
 class _Field(NamedTuple):
@@ -91,7 +93,7 @@ def decode(kind: type[T], text: str, format: int) -> T:
         value: T = _reader(kind, format)(json.loads(text))  # type: ignore[arg-type]
     except _MALFORMED as error:
         # Only the error's type: its text could quote a payload.
-        raise Unreadable(f"a {kind.__name__} cannot be read ({type(error).__name__})") from None
+        raise Damaged(f"a {kind.__name__} cannot be read ({type(error).__name__})") from None
     return value
 
 

@@ -37,7 +37,7 @@ class Record(ABC):
         try:
             record = codec.decode(cls, row.data, row.format)
             if record.key != row.key or not row.revision:
-                raise codec.Unreadable(f"a {cls.__name__} does not match its row")
+                raise codec.Damaged(f"a {cls.__name__} does not match its row")
         except codec.Unreadable as error:
             error.key = row.key
             raise

@@ -7,15 +7,13 @@ from dataclasses import replace
 from duly.core.model.audit import AuditRound, Occupied
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run_index import SPREAD_MARGIN
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Row
 from duly.engine.store.context import Context
 from duly.engine.store.rollout import has_settled
 
 
 def occupied_lists(context: Context, seen: Occupied, rows: Sequence[Row]) -> Occupied:
-    if not has_settled(context):
-        return seen
     found, now = {name: dict(lists) for name, lists in seen.items()}, context.clock.now()
     for row in rows:
         match row.index.partition.split("#") if row.index else []:
@@ -23,15 +21,16 @@ def occupied_lists(context: Context, seen: Occupied, rows: Sequence[Row]) -> Occ
                 lists = found.setdefault(name, {})
                 lists[kind] = max(lists.get(kind, 1), int(number) + 1)
             case ["namespaces"]:
-                with suppress(Unreadable, NewerFormat):
+                with suppress(Unreadable):
                     if (namespace := Namespace.from_row(row)).spread.occupied:
                         found.setdefault(namespace.name, {})
-    return found
+    # Until then, the auditor's row must stay in a format that a rollback could read.
+    return found if found == seen or has_settled(context) else seen
 
 
 def narrow_lists(context: Context, finished: AuditRound) -> None:
     for name, occupied in finished.occupied_lists.items():
-        with suppress(Unreadable, NewerFormat):
+        with suppress(Unreadable):
             namespace = context.table.refresh(Namespace(name=name))
             spread = namespace.spread
             # A run that was spread during the round could be behind the scan.

@@ -9,13 +9,13 @@ from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM, SHARDS, Shard, Timer, bucket_and_shard, is_timer
 from duly.core.model.timer_owner import TimerOwner, kind_of, namespace_of
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Damaged, NewerFormat
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import Key, Row
 from duly.engine.owners import OWNERS
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.transactions import commit, new_draft
+from duly.engine.store.unreadable import passing_over
 from duly.ports import Conflict
 
 
@@ -42,17 +42,14 @@ class Repairs:
         self._context.parallel.map(self._check_row, doubtful + payloads)
 
     def _check_row(self, row: Row) -> None:
-        try:
-            # A row that is newer than the scan saw was written with its timer.
-            with suppress(Conflict):
-                if kind := OWNERS.get(kind_of(row.key)):
-                    self._check_owner(kind.record.from_row(row))
-                elif _kind(row) == "payload":
-                    self._check_payload(row)
-                else:
-                    self._check_owner(Job.from_row(row) if _kind(row) == "job" else Run.from_row(row))
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(self._context.telemetry, error, row.key)
+        # A row that is newer than the scan saw was written with its timer.
+        with passing_over(self._context, row.key), suppress(Conflict):
+            if kind := OWNERS.get(kind_of(row.key)):
+                self._check_owner(kind.record.from_row(row))
+            elif _kind(row) == "payload":
+                self._check_payload(row)
+            else:
+                self._check_owner(Job.from_row(row) if _kind(row) == "job" else Run.from_row(row))
 
     def _check_owner(self, owner: Job | Run | TimerOwner) -> None:
         context, namespace = self._context, namespace_of(owner.key)
@@ -123,6 +120,6 @@ def _will_wake(timer: Row, shard: Shard | None) -> bool:
     try:
         with suppress(NewerFormat):
             Timer.from_row(timer)
-    except Unreadable:
+    except Damaged:
         return False
     return shard is not None and bucket_and_shard(timer.key)[0] >= shard.oldest_open_bucket

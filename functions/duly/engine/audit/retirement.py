@@ -12,14 +12,12 @@ from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.model.timer import SHARDS, Shard, TickerProgress, Timer, bucket_and_shard, is_timer
 from duly.core.model.timer_owner import TimerOwner
-from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, Check, Delete, Key, Row
 from duly.engine.owners import kind_for
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
-from duly.engine.store.quarantine import quarantine
 from duly.engine.store.shards import steady_shard_count, writable_shards
 from duly.engine.store.transactions import commit, new_draft
+from duly.engine.store.unreadable import passing_over
 from duly.engine.store.woken import drop_stray
 from duly.ports import Conflict
 
@@ -59,14 +57,9 @@ def retire_shards(context: Context, finished: AuditRound) -> None:
 
 
 def _clear(context: Context, live_shards: Sequence[int], row: Row) -> None:
-    try:
-        # Whatever has changed since it was read is left to the next round.
-        with suppress(Conflict):
-            _move_or_remove(context, Timer.from_row(row), live_shards)
-    except (Unreadable, NewerFormat) as error:
-        report_unreadable(context.telemetry, error, row.key)
-        if isinstance(error, Unreadable) and error.key == row.key:
-            quarantine(context, row)
+    # Whatever has changed since it was read is left to the next round.
+    with passing_over(context, row.key, set_aside=row), suppress(Conflict):
+        _move_or_remove(context, Timer.from_row(row), live_shards)
 
 
 def _move_or_remove(context: Context, timer: Timer, live_shards: Sequence[int]) -> None:

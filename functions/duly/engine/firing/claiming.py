@@ -13,7 +13,7 @@ from duly.core.model.choices import Priority
 from duly.core.model.gate import is_for_a_gate
 from duly.core.model.spec import PRIORITIES
 from duly.core.model.timer import FIRST_CLAIM, LONGEST_CLAIM, Timer
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Key, Put, Row
 from duly.engine.firing.wakeup import TimerStep
 from duly.engine.gates import waiters
@@ -22,8 +22,8 @@ from duly.engine.store import dispatching
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
 from duly.engine.store.log_lines import report_unreadable
-from duly.engine.store.quarantine import quarantine
 from duly.engine.store.run_spread import LoadWatch
+from duly.engine.store.unreadable import readable
 from duly.ports import Queues, Unavailable
 
 LOOK_AHEAD: Final = 60
@@ -59,27 +59,20 @@ class Claiming:
 
     def claimable(self, rows: Sequence[Row]) -> list[Timer]:
         now, timers = self._context.clock_guard.now(), list[Timer]()
-        for row in rows:
-            try:
-                timer = Timer.from_row(row)
-            except (NewerFormat, Unreadable) as error:
-                report_unreadable(self._context.telemetry, error, row.key)
-                if isinstance(error, Unreadable):
-                    quarantine(self._context, row)
-                continue
+        for timer in readable(self._context, Timer, rows, set_aside=True):
             if is_for_a_gate(timer):
                 self._note_gate(timer, now)
                 continue
             self.earliest = min(self.earliest, timer.wake)
             if timer.wake < now - OVERDUE_AFTER and (timer.claims == 0 or timer.claims >= STUCK_CLAIMS):
-                self._late[row.key] = now - timer.wake
+                self._late[timer.key] = now - timer.wake
             timers.append(timer)
         self._load.see(timers, now)
         return [each for each in timers if each.wake <= now + LOOK_AHEAD and (each.claimed_until or 0) <= now]
 
     def find_gates(self, rows: Sequence[Row]) -> None:
         for row in rows:
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 if is_for_a_gate(timer := Timer.from_row(row)):
                     self._note_gate(timer, self._context.clock.now())
 
@@ -102,8 +95,8 @@ class Claiming:
                 count = (count or 0) + len(passed.ready)
                 if not passed.more or context.clock.monotonic() >= deadline:
                     return not passed.more
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, getattr(error, "key", None) or timer.owner_key)
+        except Unreadable as error:
+            report_unreadable(context.telemetry, error, error.key or timer.owner_key)
         except Unavailable:
             return False
         return True
@@ -163,7 +156,7 @@ class Claiming:
     def _hold(self, ready: Ready) -> None:
         try:
             TimerStep(self._context, ready.dispatch(self._context.clock.now())).take()
-        except (Unreadable, NewerFormat):
+        except Unreadable:
             self._claim_and_send([ready])
         except Unavailable:
             return

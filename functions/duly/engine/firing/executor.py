@@ -67,12 +67,11 @@ class Executor:
         caller = Caller(room, deadline, context.ids.new(), retry, follow_on, unswept)
         try:
             self._execute(dispatch, caller, longest)
-        except NewerFormat as error:
-            report_unreadable(context.telemetry, error, dispatch.owner_key)
-            raise
         except Unreadable as error:
             key = error.key or dispatch.owner_key
             report_unreadable(context.telemetry, error, key)
+            if isinstance(error, NewerFormat):
+                raise
             # A row that jobs share says nothing against this one, which goes on once the row is mended.
             if key.partition != dispatch.owner_key.partition and key != dispatch.timer:
                 raise
@@ -146,7 +145,7 @@ class Executor:
 
         try:
             return self._retry(room, clock.monotonic() + RECORDING_TIME, read)
-        except (Unavailable, Unreadable, NewerFormat):
+        except (Unavailable, Unreadable):
             return Maintenance()
 
     def _take_back(self, leased: Leased, maintenance: Maintenance) -> Run | None:

@@ -13,7 +13,7 @@ from duly.core.decisions.room import ROOM, drain_time, longest_timeout, planned_
 from duly.core.model.executor_status import REPORT_EVERY, ExecutorStatus
 from duly.core.model.messages import Dispatch
 from duly.core.model.spec import Lane
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ANY
 from duly.engine.firing.executor import Executor, TooLong
 from duly.engine.firing.room import Room
@@ -191,7 +191,7 @@ class Intake:
         context, status = self._context, self._status
         context.telemetry.info("executor", lane=self._lane, in_flight=self._room.take_peak(), room=ROOM)
         context.telemetry.flush()
-        with suppress(Unavailable, Unreadable, NewerFormat):
+        with suppress(Unavailable, Unreadable):
             now = context.clock.now()
             if not self._draining():
                 self._early = status.ends_at - self._planned_end(now)

@@ -28,7 +28,7 @@ def mended(context: Context, blank: Mendable, row: Row | None) -> Mendable:
     """Nobody could repair such a row, so a damaged one is reported, and comes back blank."""
     try:
         return blank.from_row(row) if row else blank
-    except (Unreadable, NewerFormat) as error:
+    except Unreadable as error:
         assert row is not None
         report_unreadable(context.telemetry, error, row.key)
         if isinstance(error, NewerFormat):

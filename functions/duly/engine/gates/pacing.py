@@ -26,7 +26,7 @@ from duly.ports import Conflict, Unavailable
 
 HOLD_AFTER: Final = 60
 """A timer with no turn stays where it is for this long, as holding its run costs more than starting it."""
-_TROUBLE: Final = (Unavailable, Conflict, Unreadable, NewerFormat)
+_TROUBLE: Final = (Unavailable, Conflict, Unreadable)
 
 
 class Pacing:
@@ -166,7 +166,7 @@ class Pacing:
     def _rates_for(self, timer: Timer) -> Rates:
         try:
             return rates_for(self._context, timer.namespace, timer.flow)
-        except (Unreadable, NewerFormat):
+        except Unreadable:
             # The executor meets the same row, and reports it for this timer alone.
             return {}
 

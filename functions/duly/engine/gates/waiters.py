@@ -13,7 +13,7 @@ from duly.core.model.gate import Gate, Waiter, limit_of
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.model.timer import TICK_SECONDS, Timer, is_low
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ANY, Key, Row
 from duly.engine.gates import slots
 from duly.engine.gates.entrance import read_gate
@@ -22,8 +22,8 @@ from duly.engine.gates.rates import Ledgers
 from duly.engine.store import ticks
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.transactions import transact
+from duly.engine.store.unreadable import readable
 from duly.engine.store.woken import drop_stray
 
 Waiting = TypeVar("Waiting", Job, Run)
@@ -112,12 +112,7 @@ class _Batch:
         return free - already, now if free > 0 else min(slot.until for slot in busy)
 
     def _read(self, listed: Sequence[Row]) -> Iterator[tuple[Waiter, dict[Key, Row]]]:
-        waiters = []
-        for row in listed:
-            try:
-                waiters.append(Waiter.from_row(row))
-            except (Unreadable, NewerFormat) as error:
-                report_unreadable(self._context.telemetry, error, row.key)
+        waiters = readable(self._context, Waiter, listed)
         rows = self._context.table.rows(key for waiter in waiters for key in _keys(waiter))
         return ((waiter, rows) for waiter in waiters)
 
@@ -127,7 +122,7 @@ class _Batch:
         try:
             job = draft.found_job = Job.from_row(rows[job_key]) if job_key in rows else None
             run = Run.from_row(rows[run_key]) if run_key in rows else None
-        except (Unreadable, NewerFormat):
+        except Unreadable:
             job = run = None  # It is left to its own timer, so that it holds up no other.
         if run and not (run.held_by in self._kind.holds and run.hold_count):
             run = None

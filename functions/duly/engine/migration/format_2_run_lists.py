@@ -8,7 +8,7 @@ from typing import Final
 
 from duly.core.model.run import Run
 from duly.core.model.run_index import FailureEntry
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ABSENT, Put, Row
 from duly.engine.store.context import Context
 from duly.engine.store.run_spread import run_partitions
@@ -22,7 +22,7 @@ def step(context: Context, rows: Sequence[Row]) -> bool:
     for row in rows:
         is_run = row.key.partition.startswith("job#") and row.key.sort.startswith("run#")
         if is_run and not (row.index and row.index.partition.startswith("runs#")):
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 run = Run.from_row(row)
                 runs += [] if run.expired(now) else [(row, run)]
     writes = [_listed(context, row, run) for row, run in runs if run.state != "failed"]

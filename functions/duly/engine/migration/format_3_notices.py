@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from duly.core.model.job import JobRef
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Row
 from duly.engine.notices.owed import raise_owed_notice
 from duly.engine.store.context import Context
@@ -17,7 +17,7 @@ def step(context: Context, rows: Sequence[Row]) -> bool:
     for row in rows:
         # One with nothing left to say has an expiry.
         if row.key.partition.startswith("job#") and row.key.sort == "notice" and row.expires_at is None:
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 job = JobRef.of(row.key)
                 transact(context, job.namespace, partial(raise_owed_notice, context, job=job))
                 found = True

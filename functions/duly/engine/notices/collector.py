@@ -10,12 +10,10 @@ from typing import Final
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
 from duly.core.model.namespace.subscription import TOPIC, Collection, Event, Outbox, Report, Subscription
-from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ANY, MAX_WRITES, Range
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
-from duly.engine.store.quarantine import quarantine
 from duly.engine.store.transactions import transact
+from duly.engine.store.unreadable import readable
 from duly.engine.store.woken import Woken
 from duly.ports import Unavailable
 
@@ -94,14 +92,8 @@ def _move(context: Context, namespace: str, partition: Range, draft: Draft) -> i
 
 def _take_events(context: Context, draft: Draft, partition: Range, writes_left: int) -> list[Event]:
     taken: list[Event] = []
-    for row in itertools.islice(context.table.each_row(partition, AT_ONCE), AT_ONCE):
-        try:
-            event = Event.from_row(row)
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, row.key)
-            if isinstance(error, Unreadable):
-                quarantine(context, row)
-            continue
+    rows = itertools.islice(context.table.each_row(partition, AT_ONCE), AT_ONCE)
+    for event in readable(context, Event, rows, set_aside=True):
         # Its own row, and for the topic an outbox with a timer.
         writes = 3 if event.report.ending else 1
         if writes_left <= writes:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, Literal
 
@@ -11,7 +12,7 @@ from duly.core.model.job import Job, JobRef, time_stamp
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.run_index import RunList, run_id_at
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Range
 from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import MAX_EXAMINED, live_records
@@ -108,10 +109,8 @@ def _load(context: Context, entries: Sequence[IndexEntry], selection: RunSelecti
 
     def current(run: Run) -> Run:
         if run.waiting and lifecycle.overtaken_by(run, jobs.get(run.job.key), context.settings.restored_at):
-            try:
+            with suppress(Unreadable):
                 return settled(context, [run])[0]
-            except (Unreadable, NewerFormat):
-                return run
         return run
 
     if any(run.waiting for run in runs):

@@ -27,7 +27,7 @@ from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.checks import check_form, check_schedule, check_within_history, spent_count
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.schedule.timeline import Schedule
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
 from duly.engine.gates import entrance
@@ -186,7 +186,7 @@ class Jobs:
             note_in_use(context, ref.namespace)
         if "flow" in saved.fields and not dry_run:
             # The edit has been stored, so nothing that goes wrong here may fail the request.
-            with suppress(Unavailable, Unreadable, NewerFormat):
+            with suppress(Unavailable, Unreadable):
                 entrance.leave_old_flow(context, saved.job)
         return saved
 

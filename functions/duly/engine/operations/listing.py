@@ -5,12 +5,11 @@ from itertools import islice
 from typing import Final, TypeVar
 
 from duly.core.errors import Invalid
-from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 from duly.engine.operations.index_reader import merged
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.unreadable import passing_over, readable
 from duly.ports import IndexEntry, Page
 
 T = TypeVar("T")
@@ -31,12 +30,7 @@ def page_of(context: Context, kind: type[R], range: Range, limit: int, after: st
             if len(items) == limit:
                 return Page(items, after)
             after = row.key.sort
-            try:
-                record = kind.from_row(row)
-            except (Unreadable, NewerFormat) as error:
-                report_unreadable(context.telemetry, error, row.key)
-            else:
-                items += [] if record.expired(now) else [record]
+            items += [record for record in readable(context, kind, [row]) if not record.expired(now)]
         examined += len(page.items)
         if (after := page.next) is None or examined >= max(MAX_EXAMINED, limit + 1):
             return Page(items, after)
@@ -52,11 +46,9 @@ def indexed_page(
     """`load` reads the row behind an entry, and gives None for one that is gone or unwanted."""
 
     def load_readable(entry: IndexEntry) -> T | None:
-        try:
+        with passing_over(context, entry.key):
             return load(entry)
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, entry.key)
-            return None
+        return None
 
     items: list[T] = []
     position, examined = after, 0
@@ -77,13 +69,8 @@ def indexed_page(
 
 def live_records(context: Context, kind: type[R], keys: Iterable[Key]) -> dict[Key, R]:
     """Without those that are gone, expired or unreadable."""
-    now, records = context.clock.now(), {}
-    for key, row in context.table.rows(keys).items():
-        try:
-            records[key] = kind.from_row(row)
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, key)
-    return {key: record for key, record in records.items() if not record.expired(now)}
+    now, records = context.clock.now(), readable(context, kind, context.table.rows(keys).values())
+    return {record.key: record for record in records if not record.expired(now)}
 
 
 def check_position(range: Range, position: str | None) -> None:

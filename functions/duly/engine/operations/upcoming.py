@@ -17,7 +17,7 @@ from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import BUCKET_SECONDS, SHARDS, Shard, Timer, bucket_of, bucket_partition
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Key, Range, Row
 from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import live_records
@@ -99,7 +99,7 @@ def _find_jobs(context: Context, namespace: str, prefix: str, until: int) -> tup
     for asked, (bucket, rows) in enumerate(_timer_pages(context, shards, until), 1):
         timers += len(rows)
         for row in rows:
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 timer = Timer.from_row(row)
                 if (
                     timer.wake < until + 1

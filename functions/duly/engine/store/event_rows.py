@@ -7,10 +7,9 @@ from duly.core.decisions.notices import deadlines, events, streaks
 from duly.core.model.deadline import Deadline
 from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak, Subscription
-from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import Check, Delete
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.unreadable import passing_over, readable
 
 R = TypeVar("R", Streak, Deadline)
 
@@ -58,19 +57,11 @@ def covering(context: Context, job: Job) -> list[Subscription]:
 
 def _read(context: Context, blank: R) -> R | None:
     """None for a row in a newer format, which must not hold up its job."""
-    try:
+    with passing_over(context, blank.key):
         return context.table.refresh_or_reset(blank)
-    except NewerFormat as error:
-        report_unreadable(context.telemetry, error, blank.key)
-        return None
+    return None
 
 
 def _readable(context: Context, namespace: str) -> list[Subscription]:
     """A damaged subscription must not keep a run's outcome from being stored."""
-    found = []
-    for row in context.table.each_row(Subscription.all_in(namespace)):
-        try:
-            found.append(Subscription.from_row(row))
-        except (Unreadable, NewerFormat) as error:
-            report_unreadable(context.telemetry, error, row.key)
-    return found
+    return readable(context, Subscription, context.table.each_row(Subscription.all_in(namespace)))

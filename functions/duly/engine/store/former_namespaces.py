@@ -43,7 +43,7 @@ def stand_in(read: Read, key: Key) -> Row | None:
         return moved
     rows = [found.get(each) for each in keys_of(name)]
     revision = _FORMER + json.dumps([row.revision if row else ABSENT for row in rows])
-    with suppress(codec.Unreadable, ValueError, TypeError, AttributeError):
+    with suppress(codec.Damaged, ValueError, TypeError, AttributeError):
         return _joined(name, *(json.loads(row.data) if row else {} for row in rows)).to_row(revision)
     return Row(key, revision, "damaged")
 
@@ -68,7 +68,7 @@ def translated(read: Read, write: Write, now: float) -> list[Write]:
     if not isinstance(write, Put):
         return [Check(write.key, ABSENT), *guards]
     namespace, state = Namespace.from_row(write.row), read([Migration().key]).get(Migration().key)
-    with suppress(codec.Unreadable):
+    with suppress(codec.Damaged):
         if state and Migration.from_row(state).settled:
             # Format 2 never ended a spread. A sweep that still sees the load extends it.
             spread = replace(namespace.spread, until=min(namespace.spread.until, now + 600))

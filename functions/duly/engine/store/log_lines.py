@@ -16,7 +16,7 @@ _ENDINGS = {
 }
 
 
-def report_unreadable(telemetry: Telemetry, error: Unreadable | NewerFormat, key: Key) -> None:
+def report_unreadable(telemetry: Telemetry, error: Unreadable, key: Key) -> None:
     telemetry.measure(Metric.UNREADABLE_ROWS, 1)
     event = "newer_format" if isinstance(error, NewerFormat) else "unreadable_row"
     telemetry.warn(event, partition=key.partition, sort=key.sort, error=str(error))

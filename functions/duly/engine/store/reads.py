@@ -16,7 +16,7 @@ from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.timeline import Schedule
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ABSENT, Key
 from duly.engine.store.context import Context
@@ -37,7 +37,7 @@ def cache_together(context: Context, blanks: Iterable[Record]) -> None:
     def load(keys: list[Key]) -> dict[Key, Record]:
         rows, records = context.table.rows(keys), {}
         for key in keys:
-            with suppress(Unreadable, NewerFormat):
+            with suppress(Unreadable):
                 records[key] = by_key[key].from_row(rows[key]) if key in rows else by_key[key]
         return records
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.model.timer import Timer
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.ports import Unavailable
@@ -55,7 +55,7 @@ class LoadWatch:
         for namespace, peak in peaks.items():
             needed = min(_partitions_for(peak * context.settings.shards), _most(context))
             # Nothing here may hold up the sweep. The next one sees the same load.
-            with suppress(Unavailable, Unreadable, NewerFormat):
+            with suppress(Unavailable, Unreadable):
                 if needed > 1:
                     _widen(context, namespace, needed, now)
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final, TypeVar
 
 from duly.core.metrics import Metric
-from duly.core.storage.codec import Unreadable
+from duly.core.storage.codec import Damaged
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, MAX_BATCH, Delete, Key, Put, Range, Row, Write
 from duly.engine.store import former_namespaces
@@ -62,7 +62,7 @@ class Table:
         row = self.row(blank.key)
         try:
             return blank.from_row(row) if row else blank
-        except Unreadable:
+        except Damaged:
             assert row is not None
             return replace(blank, revision=row.revision)
 

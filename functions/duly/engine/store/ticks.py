@@ -6,7 +6,7 @@ from typing import Final
 
 from duly.core.model.messages import Tick
 from duly.core.model.timer import SLOW_TICK_SECONDS, TICK_SECONDS, QuickTicks
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.ports import Unavailable
@@ -18,7 +18,7 @@ QUEUED_AHEAD: Final = 60
 
 def are_quick(context: Context, shard: int, seconds: float) -> bool:
     """Whether quick ticks are known to be queued for that long."""
-    with suppress(Unavailable, Unreadable, NewerFormat):
+    with suppress(Unavailable, Unreadable):
         return reads.cached(context, QuickTicks(shard=shard)).until >= context.clock.now() + seconds
     return False
 
@@ -28,7 +28,7 @@ def keep_quick(context: Context, shard: int, seconds: float) -> None:
     if context.queues is None or are_quick(context, shard, seconds):
         return
     table, blank = context.table, QuickTicks(shard=shard)
-    with suppress(Unavailable, Unreadable, NewerFormat):
+    with suppress(Unavailable, Unreadable):
         context.cache.forget(blank.key)
         before, now = table.refresh(blank), context.clock_guard.now()
         after = replace(before, until=int(now) + QUEUED_AHEAD)
