@@ -12,6 +12,10 @@ from tests import reference
 MOVERS = "movers"
 
 
+def _date(time):
+    return reference.wall_clock(time, "UTC").date()
+
+
 @dataclass(frozen=True)
 class Mover:
     """Its three occurrences fall in one minute, today for `next` and tomorrow for `previous`."""
@@ -22,12 +26,18 @@ class Mover:
     """Today's."""
     seconds: tuple[int, ...]
     jitter: int
+    by_business_day: bool
+    """It is the month's first open day, or its last, and every day beyond is closed."""
 
     @classmethod
     def draw(cls, random, number, minute):
         seconds = tuple(sorted(random.sample(range(0, 60, 10), 3)))
         policy = ("previous", "next")[number % 2]
-        return cls(JobRef(MOVERS, f"mover{number}"), policy, minute, seconds, random.choice((0, 9)))
+        in_one_month = _date(minute).month == _date(minute + DAY).month
+        by_business_day = in_one_month and number == 2 + seconds[0] // 10 % 2
+        return cls(
+            JobRef(MOVERS, f"mover{number}"), policy, minute, seconds, random.choice((0, 9)), by_business_day
+        )
 
     @property
     def start(self):
@@ -36,18 +46,37 @@ class Mover:
     @property
     def fields(self):
         rule = f"FREQ=DAILY;BYSECOND={','.join(map(str, self.seconds))}"
-        return {"rrule": rule, "start": self.start, "count": 3, "on_excluded": self.on_excluded}
+        if self.by_business_day:
+            number = 1 if self.on_excluded == "next" else -1
+            return {"rrule": rule, "start": self.minute, "count": 3, "business_day": number}
+        fields = {"rrule": rule, "start": self.start, "count": 3, "on_excluded": self.on_excluded}
+        if _date(self.start + DAY).day == 1:
+            fields |= {"rrule": f"{rule};BYMONTHDAY=31", "short_month": "last"}
+        return fields
+
+    @property
+    def day(self):
+        return _date(self.start).isoformat()
 
     def calendar(self, closed):
-        day = reference.wall_clock(self.start, "UTC").date().isoformat()
-        return Calendar(namespace=MOVERS, name=self.ref.id, dates=(day,) * closed)
+        calendar = Calendar(namespace=MOVERS, name=self.ref.id, dates=(self.day,) * closed)
+        if not self.by_business_day:
+            return calendar
+        both = {_date(self.minute + days * DAY).isoformat() for days in (0, 1)}
+        month = {_date(self.minute + days * DAY).isoformat() for days in range(-31, 32)}
+        opened = both - set(calendar.dates)
+        return replace(calendar, dates=tuple(sorted(month - opened)), open=tuple(sorted(opened)))
 
     def tend(self, users):
         """Creates the job, and then edits it and opens and closes its day, often just as it could fire."""
         random, scheduler = users.random, users.scheduler
         schedule = Schedule(**self.fields, exclude=self.ref.id)
         skipping = replace(schedule, on_excluded="skip")
-        schedules = (schedule, skipping, replace(skipping, exclude=None))
+        schedules = (
+            schedule,
+            skipping,
+            schedule if self.by_business_day else replace(skipping, exclude=None),
+        )
         spec = JobSpec(
             schedule=schedule, target={}, missed="all", jitter=self.jitter, retry=Retry(max_attempts=2)
         )

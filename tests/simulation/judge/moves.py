@@ -23,7 +23,7 @@ def moved_occurrences_have_one_record(mover, plan, evidence):
 
     decided = first - plan.skew, min(versions[0][0] for versions in stored)
     states = _states(mover, evidence, *decided)
-    if any(
+    if not mover.by_business_day and any(
         put["spec"].schedule.on_excluded == "skip" for put in _held(evidence.requests[mover.ref], *decided)
     ):
         states.add(False)
@@ -49,15 +49,16 @@ def _covered(mover, run):
 
 
 def _landings(mover, closed):
-    day = reference.wall_clock(mover.start, "UTC").date()
-    return reference.occurrences(
-        mover.start, mover.start + 60, **mover.fields, is_closed=lambda each: closed and each == day
-    )
+    dates = mover.calendar(closed).dates
+    first, last = (mover.minute, mover.minute + DAY) if mover.by_business_day else (mover.start, mover.start)
+    return reference.occurrences(first, last + 60, **mover.fields, is_closed=lambda day: str(day) in dates)
 
 
 def _states(mover, evidence, a, b):
     """Whether the day was closed, for each edit that may have held between two times."""
-    return {bool(put["setting"].dates) for put in _held(evidence.requests[mover.calendar(False).key], a, b)}
+    return {
+        mover.day in put["setting"].dates for put in _held(evidence.requests[mover.calendar(False).key], a, b)
+    }
 
 
 def _held(edits, a, b):
