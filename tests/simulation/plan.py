@@ -133,6 +133,8 @@ class Plan:
 
     def _span_two_days(self):
         """A move is a day long, so the seed has only movers, and is down between their two minutes."""
+        if datetime.fromtimestamp(self.start, UTC).month == 3:
+            self.start += 32 * DAY  # The last two days of April, which lacks a 31st.
         minute = self.start // 60 * 60 + 120
         self.movers = [Mover.draw(self._random, number, minute) for number in range(4)]
         self.jobs, self.steady, self.untouched = {}, {}, {}

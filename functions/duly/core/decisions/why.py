@@ -124,7 +124,7 @@ def explain(evidence: Evidence, at: int | None, asked: int | None = None) -> Exp
         return replace(
             found, summary=f"{found.summary} It runs only on {places([number])} business day of a month."
         )
-    if job is None or not _moves(job):
+    if job is None or job.moves is None or job.spec.schedule.business_day:
         return found
     voice, name = _Voice(evidence.ref, job, evidence.now), job.spec.schedule.exclude
     calendar = f"the calendar {name}" if job.spec.schedule.step else "the job's earlier calendar"
