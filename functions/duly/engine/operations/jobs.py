@@ -135,7 +135,7 @@ class Jobs:
             spec, paused = revise(current)
             spec = replace(spec, target=credentials.with_kept(spec.target, job.spec.target if job else None))
             excluded = ALL_OPEN
-            if spec.schedule != job.spec.schedule if job else spec.schedule.on_excluded != "skip":
+            if spec.schedule != job.spec.schedule if job else spec.schedule.step:
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
             warnings = self._check(ref, spec, current, draft, excluded, dry_run=dry_run)
             if job is None or current is None:
@@ -365,7 +365,7 @@ class Jobs:
         if job and edited:
             goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
         min_interval = reads.namespace(self._context, ref.namespace).min_interval or MIN_INTERVAL
-        check_schedule(schedule, now, min_interval, may_be_over=goes_on)
+        check_schedule(schedule, now, min_interval, may_be_over=goes_on, closed=excluded)
         # That counted from now, but an edit carries on with the job's own count.
         if edited and not goes_on and (spent := spent_count(edited)):
             raise spent
