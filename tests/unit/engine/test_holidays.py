@@ -30,8 +30,8 @@ def calendar(world, *days, open=(), **fields):
     world.named.put(Calendar(namespace="default", name="closed", dates=dates, open=open, **fields))
 
 
-def shown(calendar, count=3, after=NEW_YEAR, **fields):
-    times = preview(Schedule(**fields), after, count, ClosedDays.of(calendar)).times
+def shown(calendar, most=3, after=NEW_YEAR, **fields):
+    times = preview(Schedule(**fields), after, most, ClosedDays.of(calendar)).times
     return " ".join(format_time(due)[:10].removeprefix("2027-") for due in times)
 
 
@@ -209,6 +209,7 @@ def test_a_business_day_follows_an_edit_to_the_calendar_and_to_its_time():
     world = World(NEW_YEAR)
     calendar(world, "01-01", "02-01")
     world.put(**DAILY, business_day=3, count=3, jitter=0)
+    assert world.job().next_due == at("01-06T09:00")
     run_until(world, at("02-02T00:00"))
     calendar(world)
     run_until(world, at("02-10T00:00"))

@@ -309,7 +309,8 @@ class Timeline:
 
     def _bounds(self, first: int, last: int) -> tuple[int, int]:
         # A move may take an occurrence past the start or the end.
-        start, end = (None, None) if self.moves else (self.schedule.start, self.schedule.end)
+        is_moved = self.moves or self.schedule.business_day
+        start, end = (None, None) if is_moved else (self.schedule.start, self.schedule.end)
         return max(first, EARLIEST, start or EARLIEST), min(last, LATEST, LATEST if end is None else end)
 
 
