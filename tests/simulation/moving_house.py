@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from duly.core.decisions import restoring
-from duly.core.errors import NotFound
+from duly.core.errors import Invalid, NotFound
 from duly.core.model.job import JobRef
 from duly.core.model.spec import JobSpec, Retry
 from duly.core.schedule.timeline import Schedule
@@ -120,9 +120,12 @@ class Story:
         )
 
     def _operate(self):
+        # A fault could otherwise hold a job's creation up until its schedule is over.
+        rates, self.weather.rates = self.weather.rates, {}
         for ref in self.specs:
             self._put(ref)
             self.created_at[ref] = self.scheduler.now
+        self.weather.rates = rates
         while self._wait(60) < MOMENTS[0] + LASTS:
             self.random.choice((self._move, self._move, self._delete_and_restore, self._put_off_an_end))()
         self.finished = True
@@ -138,8 +141,12 @@ class Story:
         ref = self.random.choice(list(self.specs))
         # Well before the end, so that the edit cannot come after it.
         if (schedule := self.specs[ref].schedule).recurring and self.scheduler.now < MOMENTS[0] + LASTS / 2:
-            self.specs[ref] = replace(self.specs[ref], schedule=replace(schedule, end=schedule.end + 20))
-            self._put(ref)
+            before = self.specs[ref]
+            self.specs[ref] = replace(before, schedule=replace(schedule, end=schedule.end + 20))
+            try:
+                self._put(ref)
+            except Invalid:  # A frozen process has held the edit up until after the new end.
+                self.specs[ref] = before
 
     def _move(self):
         """As the runbook says."""
