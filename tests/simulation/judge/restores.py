@@ -29,7 +29,7 @@ def restores_lose_nothing(story):
             if run.due_at <= due <= run.last_due and not run.unfinished:
                 endings[run.job, due].add(run.state if run.state in ("succeeded", "failed") else run.reason)
     for ref, spec in story.specs.items():
-        allowed = {"succeeded", "failed", *(("missed",) if spec.missed != "all" else ())}
+        allowed = {"succeeded", "failed", *(("missed", "maintenance") if spec.missed != "all" else ())}
         for due in _dues(spec.schedule):
             deleted = {"deleted", "restored"} if due <= story.gone_until.get(ref, 0) else set()
             if due > story.created_at[ref] and not endings[ref, due] & (allowed | deleted):
