@@ -110,5 +110,9 @@ class Service:
         return problem["detail"]
 
     def _stored(self):
-        # The engine's first draft opens shard 0, whatever becomes of the request.
-        return {key: row for key, row in self.world.store.rows.items() if key.partition != "shards"}
+        # The engine's first draft opens shard 0 and marks a new table, whatever becomes of the request.
+        return {
+            key: row
+            for key, row in self.world.store.rows.items()
+            if key.partition not in ("shards", "migration")
+        }
