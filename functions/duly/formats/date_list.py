@@ -10,10 +10,12 @@ from typing import Final, NamedTuple
 
 from dateutil import parser
 
-from duly.core.errors import Invalid
+from duly.core.errors import Invalid, TooLarge
 from duly.core.schedule.times import FIRST_YEAR, LAST_YEAR, quoted
 from duly.formats import limits
 from duly.formats.day_marks import ListedDays, mark_of
+
+MOST_CHARACTERS: Final = 2_000_000
 
 _MONTH: Final = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY: Final = r"\d\d?(?:st|nd|rd|th|\.)?"
@@ -74,7 +76,10 @@ def _rows(text: str) -> list[_Row]:
     lines = re.split(r"\r\n?|\n", text, maxsplit=limits.ENTRIES)
     if len(lines) > limits.ENTRIES:
         raise limits.too_many("lines", limits.ENTRIES)
-    lines = [re.sub(r"^ *#(?![,;\t]).*| # [^\"]*$", "", re.sub(r"[^\S\t]+", " ", line)) for line in lines]
+    if len(text) > MOST_CHARACTERS:
+        raise TooLarge(f"it has more than {MOST_CHARACTERS:,} characters; keep only the holidays")
+    lines = [re.sub(r"[^\S\t]+", " ", line) for line in lines]
+    lines = [re.sub(r'^ *#(?![,;\t]).*|^([^"#]*) #.*', r"\1", line) for line in lines]
     # The comma in "May 31, 2027" separates nothing.
     lines = [_DATE.sub(lambda date: date[0].replace(",", " ").replace("  ", " "), line) for line in lines]
     separator = max("\t;|,", key=lambda each: sum(each in line for line in lines))

@@ -11,7 +11,7 @@ VALUES: Final = 5_000_000
 CHARACTERS: Final = 200_000_000
 """In keys and values, once aliases or variables are written out."""
 ENTRIES: Final = 1_000_000
-"""A crontab's lines, an export's schedules, or the words in a list of dates."""
+"""A crontab's lines, an export's schedules, or the lines of a list of dates."""
 CRONTAB_LINE: Final = 128 * 1024
 """Characters. Linux passes no longer command to a shell."""
 
