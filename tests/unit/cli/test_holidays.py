@@ -2,6 +2,7 @@
 
 import pytest
 
+from duly.testing import Sandbox
 from tests.support.served import HOOK
 
 
@@ -35,12 +36,12 @@ calendars:
   off: {{holidays: NO, open: [2027-12-25]}}
   us: {{holidays: US}}
 jobs:
-  close: {{schedule: {{cron: 0 9 * * *, business_day: 3, exclude: us}}, target: {{type: http, url: "{HOOK}"}}}}
+  pay: {{schedule: {{cron: 0 9 * * *, business_day: 3, exclude: us}}, target: {{type: http, url: "{HOOK}"}}}}
   bill: {{schedule: {{cron: 0 9 31 * *, short_month: last}}, target: {{type: http, url: "{HOOK}"}}}}
 """)
     duly.ok(f"apply {file}")
     assert duly.client.get_calendar("off")["holidays"] == ["NO"]
-    assert (days(duly, "close"), days(duly, "bill")) == (
+    assert (days(duly, "pay"), days(duly, "bill")) == (
         ["06-03", "07-06", "08-04"],
         ["06-30", "07-31", "08-31"],
     )
@@ -69,3 +70,11 @@ def test_a_calendar_that_runs_out_is_pointed_out(duly, last, is_named):
     for outcome in map(duly.run, commands):
         assert (f"last date in the calendar off is {last}" in outcome.out + outcome.err) == is_named
     assert duly.ok("calendar set off --holidays US").err == ""
+
+
+def test_the_sandbox_runs_a_job_on_its_business_days():
+    with Sandbox(now="2027-01-01T00:00:00Z") as box:
+        box.client.put_calendar("us", holidays="US")
+        schedule = {"cron": "0 9 * * *", "business_day": 3, "exclude": "us"}
+        box.client.put_job("pay", {"schedule": schedule, "target": {"type": "http", "url": HOOK}})
+        assert [f"{each.due_at:%m-%d}" for each in box.advance("40d")] == ["01-06", "02-03"]
