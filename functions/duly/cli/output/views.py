@@ -75,7 +75,7 @@ def next_text(job: Job) -> str:
 
 def _next_due(job: Job) -> str | None:
     due = when(job["next_due_at"])
-    if job.get("next_excluded"):
+    if job["next_excluded"]:
         return f"{due}, will be skipped: in the calendar {job['schedule'].get('exclude')}"
     return due
 
@@ -128,7 +128,7 @@ def target_details(target: Target) -> None:
 def job_details(job: Job) -> None:
     schedule, retry = job["schedule"], job["retry"]
     heartbeat = job["heartbeat_timeout"]
-    fires_later = job["next_fire_at"] != job["next_due_at"] and not job.get("next_excluded")
+    fires_later = job["next_fire_at"] != job["next_due_at"] and not job["next_excluded"]
     _details(
         {
             "Job": f"{job['id']} in {job['namespace']}, version {job['version']}",
@@ -145,12 +145,12 @@ def job_details(job: Job) -> None:
             "DST gap": "skip" if schedule.get("dst_gap") == "skip" else None,
             "Next due": _next_due(job),
             "Next fire": when(job["next_fire_at"]) if fires_later else None,
-            "Last due": when(job.get("last_due_at")),
+            "Last due": when(job["last_due_at"]),
             "Jitter": None if job["jitter"] is None else format_duration(job["jitter"]),
             **_target_lines(job["target"]),
             "Payload": _json(job["payload"]),
-            "Template": "placeholders are filled in" if job.get("template") else None,
-            "Trace": "sends a traceparent" if job.get("trace") else None,
+            "Template": "placeholders are filled in" if job["template"] else None,
+            "Trace": "sends a traceparent" if job["trace"] else None,
             "Timeout": format_duration(job["timeout"]),
             "Completion": job["completion"]
             + (f", with a heartbeat every {format_duration(heartbeat)}" if heartbeat else "")
@@ -177,7 +177,7 @@ def job_details(job: Job) -> None:
 def run_state(run: Run) -> State:
     cause = run["reason"] or (run["held_by"] and f"held by {run['held_by']}")
     span = f" x{run['count']:,}" if run["count"] > 1 else ""
-    deleted = ", job deleted" if run.get("job_deleted") and cause != "deleted" else ""
+    deleted = ", job deleted" if run["job_deleted"] and cause != "deleted" else ""
     return State(run["state"] + (f" ({cause})" if cause else "") + span + deleted)
 
 
@@ -222,7 +222,7 @@ def run_details(run: Run) -> None:
             "Ended": when(run["ended_at"]),
             "Next attempt": when(run["next_attempt_at"]),
             "Redrives": run["redrives"] or None,
-            "Trace id": run.get("trace_id"),
+            "Trace id": run["trace_id"],
             "Checkpoint": _json(run["checkpoint"]),
         }
     )
