@@ -98,6 +98,9 @@ class Functions(Construct):
         self.sweeper = self._sweeper(sizing)
         self.executor = self._executor(props, sizing)
         self.auditor = self._auditor()
+        # It migrates the table, so a deploy must have replaced every other reader before it gets new code.
+        others = (fn.function.node.find_child("Resource") for fn in self.standing if fn is not self.auditor)
+        self.auditor.function.node.find_child("Resource").node.add_dependency(*others)
         self.provisioner = self._plain_function(
             "Provisioner", "provisioner", "Sets the table and the pollers during a deploy", 900, {}
         )
