@@ -8,6 +8,7 @@ from duly.core.metrics import Metric
 from duly.core.model.choices import Priority
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.messages import Dispatch, Notice, Tick
+from duly.core.model.run import Work
 from duly.core.model.spec import JobSpec, Lane, Target
 from duly.core.storage.rows import Key, Range, Row, Write
 
@@ -139,6 +140,9 @@ class Targets(Protocol):
 
     def deliver(self, delivery: Delivery) -> Result:
         """Tries once, within the delivery's timeout. A target's failure is a result, not an exception."""
+
+    def look(self, namespace: str, work: Work, age: float) -> Work | Result:
+        """The work's result, or else the work again, if it goes on or AWS did not say."""
 
 
 class Notices(Protocol):

@@ -4,11 +4,14 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Final
 
+from duly.core.decisions.tracking import LOOK_TIMEOUT
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
+from duly.core.model.run import Work
 from duly.core.model.spec import JobSpec, Target
 from duly.core.schedule.times import quoted
 from duly.targets.aws.calls import Aws
+from duly.targets.aws.work import Look
 from duly.targets.base import TargetType, TargetUse
 from duly.targets.deadline import Deadline
 from duly.targets.details import clipped, masked
@@ -25,6 +28,11 @@ FAILURE_DETAIL_BYTES: Final = 1000
 def build_type(name: str, aws: Aws) -> TargetType:
     kind: TargetType = resolve_name(TYPES[name])(aws)
     return kind
+
+
+def _with_detail(result: Result, detail: str) -> Result:
+    limit = SUCCESS_DETAIL_BYTES if result.outcome in ("succeeded", "accepted") else FAILURE_DETAIL_BYTES
+    return replace(result, detail=clipped(detail, limit) or None)
 
 
 class Router:
@@ -51,10 +59,13 @@ class Router:
             result = Result("unreachable", detail=str(refusal), rejected=True, lacking="target")
         except Failure as failure:
             result = failure.result
-        limit = SUCCESS_DETAIL_BYTES if result.outcome in ("succeeded", "accepted") else FAILURE_DETAIL_BYTES
         # A token starts by naming its run, and those names are worth keeping in a detail.
         detail = masked(result.detail or "", [token.rpartition(delivery.run_id)[2]] if token else [])
-        return replace(result, detail=clipped(detail, limit) or None)
+        return _with_detail(result, detail)
+
+    def look(self, namespace: str, work: Work, age: float) -> Work | Result:
+        seen = Look(self._aws, namespace, work, age, Deadline(self._clock, LOOK_TIMEOUT)).take()
+        return _with_detail(seen, seen.detail or "") if isinstance(seen, Result) else seen
 
     def _prepared(self, delivery: Delivery) -> tuple[TargetType, Delivery]:
         ready, token = filled(delivery), delivery.callback_token

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Final, Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
 
-from duly.core.model.choices import Completion, JobState, Missed, OnUnknown, Overlap, Priority
+from duly.core.model.choices import Completion, JobState, Missed, OnFailedWork, OnUnknown, Overlap, Priority
 from duly.core.schedule.calendars import MOST_BUSINESS_DAYS
 from duly.core.schedule.occurrences import LONGEST_RULE, MOST_OCCURRENCES
 from duly.wire.fields import DAY, YEAR, Duration, Field, Time
@@ -15,7 +15,7 @@ OnExcluded = Literal["skip", "previous", "next"]
 ShortMonth = Literal["skip", "last"]
 SCHEDULE_KINDS: Final = ("cron", "rrule", "every", "at", "delay")
 CALLBACK_TIMEOUT: Final = 7 * DAY
-DEFAULT_TIMEOUTS: Final[dict[Completion, float]] = {"response": 30, "callback": DAY // 2}
+DEFAULT_TIMEOUTS: Final[dict[Completion, float]] = {"response": 30, "callback": DAY // 2, "track": DAY // 2}
 
 
 class ScheduleSpec(TypedDict, total=False):
@@ -74,6 +74,7 @@ class RetrySpec(TypedDict, total=False):
     max_backoff: Annotated[Duration, Field("The longest. Else $default.", high=YEAR)]
     max_age: Annotated[Duration, Field("When retries stop. Else $default.", low=1, high=YEAR)]
     on_unknown: Annotated[OnUnknown, Field("After an attempt that may have taken effect.")]
+    on_failed_work: Annotated[OnFailedWork, Field("After tracked work fails or times out.")]
 
 
 class JobSpec(TypedDict, total=False):
@@ -83,7 +84,8 @@ class JobSpec(TypedDict, total=False):
     template: Annotated[bool, Field("Fill in <duly.run_id> and the like.")]
     trace: Annotated[bool, Field("Send a W3C traceparent with each HTTP attempt.")]
     timeout: Annotated[
-        Duration, Field("For one attempt. Else 30s, or 12h with a callback.", low=0.1, high=CALLBACK_TIMEOUT)
+        Duration,
+        Field("For one attempt. Else 30s, or 12h with callback or track.", low=0.1, high=CALLBACK_TIMEOUT),
     ]
     retry: RetrySpec
     jitter: Annotated[Duration | None, Field("The window after the due time.", high=DAY)]
@@ -96,7 +98,7 @@ class JobSpec(TypedDict, total=False):
     priority: Annotated[Priority, Field("high, normal or low.", metavar="LEVEL")]
     flow: Annotated[str | None, Field("Share this flow's limits.", names="flow", metavar="NAME")]
     completion: Annotated[
-        Completion, Field("response, or callback for work that reports later.", metavar="HOW")
+        Completion, Field("response, callback, or track for a state machine or an ECS task.", metavar="HOW")
     ]
     heartbeat_timeout: Annotated[
         Duration | None, Field("The longest silence of a callback's worker.", low=1, high=CALLBACK_TIMEOUT)
@@ -148,6 +150,7 @@ class Retry(TypedDict):
     max_backoff: float
     max_age: float
     on_unknown: OnUnknown
+    on_failed_work: OnFailedWork
 
 
 class Job(TypedDict):

@@ -19,7 +19,7 @@ from duly.core.storage.rows import Key
 LEASE_MARGIN: Final = 15
 """Seconds past the timeout in which the executor can still record the outcome."""
 HANDOVER_TIMEOUT: Final = 30
-"""How long a target has to accept a run whose result comes by callback."""
+"""How long a target has to accept a run whose result comes later."""
 KEPT_ATTEMPTS: Final = 20
 MAX_DETAIL: Final = 2000
 _STILL_AT_WORK: Final = (HTTPStatus.CONFLICT, HTTPStatus.LOCKED)
@@ -28,7 +28,7 @@ UNTAKEN: Final = Result("unreachable", detail="no worker took it, so nothing was
 
 
 def delivery_timeout(spec: JobSpec) -> float:
-    return min(spec.timeout, HANDOVER_TIMEOUT) if spec.completion == "callback" else spec.timeout
+    return spec.timeout if spec.completion == "response" else min(spec.timeout, HANDOVER_TIMEOUT)
 
 
 def check_heartbeat(spec: JobSpec) -> None:
@@ -130,6 +130,8 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
         detail=result.detail and result.detail[-MAX_DETAIL:],
         exit_code=result.exit_code,
         lacking=result.lacking,
+        work=None,
+        ran=result.ran,
     )
     waits_for_itself = result.status in _STILL_AT_WORK and _may_still_be_at_work(run)
     uncertain = run.uncertain or any(map(_may_have_worked, (*run.attempts, attempt)))
@@ -159,6 +161,8 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
 
 
 def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason | None:
+    if retry.on_failed_work == "fail" and run.attempts and run.attempts[-1].ran:
+        return "work_failed"
     if retry.on_unknown == "fail" and run.attempts and _is_unknown(run.attempts[-1]):
         return "outcome_unknown"
     if run.counted_attempts >= retry.max_attempts:

@@ -274,12 +274,16 @@ def _cause(voice: _Voice, run: Run, job: Job | None) -> str:
         "attempts_exhausted": f"it used up its attempts{last}",
         "rejected": f"the target rejected it{last}",
         "too_old": f"another attempt would have come after its max_age{last}",
+        "work_failed": f"its work did not succeed and on_failed_work is fail{last}",
         "outcome_unknown": f"an attempt may have taken effect and on_unknown is fail{last}",
     }[run.reason or "requested"]
 
 
 def _attempt(attempt: Attempt) -> str:
-    if attempt.exit_code is not None:
+    if attempt.ran:
+        ended = {"error": "failed", "timeout": "outlived the timeout"}.get(attempt.outcome or "", "vanished")
+        what = f"the work {ended}" + (f" with exit code {attempt.exit_code}" if attempt.exit_code else "")
+    elif attempt.exit_code is not None:
         what = f"the worker reported exit code {attempt.exit_code}"
     elif attempt.outcome in ("error", "timeout", "lost") and attempt.status and attempt.status >= 300:
         what = f"the target answered {attempt.status}"
@@ -313,6 +317,7 @@ def _progress(voice: _Voice, run: Run, job: Job | None, rates: Rates) -> str:
             since = voice.clock(run.round_started_at or attempt.started_at)
             return f"has been on offer since {since}, and waits for a worker to take it"
         awaited = ", and its result will come by callback" if run.lease and run.lease.accepted else ""
+        awaited = ", and Duly is following its work in AWS" if run.work else awaited
         return f"has been on attempt {attempt.number} since {voice.clock(attempt.started_at)}{awaited}"
     if run.held_by == "overlap" and run.blocker:
         return f"{wait} for the {voice.clock(run.blocker.due_at)} run to finish"

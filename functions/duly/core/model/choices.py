@@ -5,8 +5,9 @@ from typing import Literal
 Missed = Literal["skip", "once", "all"]
 Overlap = Literal["allow", "skip", "queue", "replace"]
 Priority = Literal["high", "normal", "low"]
-Completion = Literal["response", "callback"]
+Completion = Literal["response", "callback", "track"]
 OnUnknown = Literal["retry", "fail"]
+OnFailedWork = Literal["fail", "retry"]
 JobState = Literal["active", "paused", "done"]
 
 RunState = Literal["pending", "running", "retrying", "succeeded", "failed", "skipped", "cancelled"]
@@ -27,6 +28,7 @@ Reason = Literal[
     "rejected",
     "too_old",
     "outcome_unknown",
+    "work_failed",
 ]
 Hold = Literal["overlap", "flow", "rate", "room", "maintenance"]
 

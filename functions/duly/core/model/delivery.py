@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from duly.core.model.choices import Outcome
-from duly.core.model.run import Lacking
+from duly.core.model.run import Lacking, Work
 from duly.core.model.spec import Payload, Target
 
 
@@ -18,11 +18,13 @@ class Delivery:
     attempt: int
     redrives: int = 0
     last_declined: int = 0
-    """The number of the latest attempt that got a failure under a 2xx status, if any did."""
+    """The number of the latest attempt that got a failure under a 2xx status, or whose work failed."""
     target: Target = field(repr=False)
     payload: Payload | None = field(default=None, repr=False)
     template: bool = False
     trace: bool = False
+    track: bool = False
+    """The result is to name the work that was started."""
     timeout: float
     """Bounds the whole delivery."""
     signing_keys: tuple[str, ...] = field(default=(), repr=False)
@@ -45,3 +47,7 @@ class Result:
     """Trying again cannot help."""
     exit_code: int | None = None
     lacking: Lacking | None = None
+    work: Work | None = None
+    """What was started, for the run to track."""
+    ran: bool = False
+    """Tracked work ran, and did not succeed."""

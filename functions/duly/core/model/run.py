@@ -32,6 +32,21 @@ Lacking = Literal["target", "worker"]
 
 
 @dataclass(frozen=True, kw_only=True)
+class Work:
+    """What an attempt has started in AWS, and how far Duly has followed it."""
+
+    arns: tuple[str, ...]
+    """The execution, or the tasks that have not been seen to stop."""
+    cluster: str | None = None
+    deadline: float = 0
+    ran: bool = False
+    """One of the stopped tasks got as far as running."""
+    failure: str | None = None
+    """Of the first task that failed, as is `exit_code`."""
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     number: int
     lease_id: str = stored("", name="token")
@@ -47,6 +62,10 @@ class Attempt:
     retry_after: float | None = stored(None, since=3)
     """The wait that the target asked for, if that was longer than the backoff."""
     lacking: Lacking | None = stored(None, since=3)
+    work: Work | None = stored(None, since=3)
+    """Set while it is being tracked."""
+    ran: bool = stored(False, since=3)
+    """Its tracked work ran and did not succeed, which says nothing against the destination."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +106,9 @@ class Run(Record):
     paced_until: int | None = None
     """The last due time of the catch-up or backfill that the run is part of."""
     state: RunState = "pending"
-    reason: Reason | None = stored(None, since=lambda reason: 3 if reason == "maintenance" else 1)
+    reason: Reason | None = stored(
+        None, since=lambda reason: 3 if reason in ("maintenance", "work_failed") else 1
+    )
     due_at: int
     fire_at: int
     count: int = 1
@@ -175,8 +196,14 @@ class Run(Record):
 
     @property
     def lingers(self) -> bool:
-        """It waits to start, or for a callback, and so can stay unfinished for days."""
-        return self.waiting or (self.unfinished and bool(self.lease and self.lease.callback_deadline))
+        """It waits to start, or for its work's result, and so can stay unfinished for days."""
+        by_callback = self.unfinished and self.lease and self.lease.callback_deadline
+        return self.waiting or bool(by_callback or self.work)
+
+    @property
+    def work(self) -> Work | None:
+        """What it is tracking."""
+        return self.attempts[-1].work if self.state == "running" else None
 
     @property
     def missed(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
-from duly.core.model.choices import Completion, Missed, OnUnknown, Overlap, Priority
+from duly.core.model.choices import Completion, Missed, OnFailedWork, OnUnknown, Overlap, Priority
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import stored
 from duly.core.storage.formats import FORMAT
@@ -34,6 +34,12 @@ def target_format(target: Target) -> int:
     return max(_TYPES_SINCE.get(target.get("type", "noop"), FORMAT), 2 if auth else 1)
 
 
+def is_trackable(target: Target) -> bool:
+    """It starts work that AWS can be asked about later."""
+    call = target.get("service"), target.get("action")
+    return target.get("type") == "stepfunctions" or call == ("ecs", "RunTask")
+
+
 @dataclass(frozen=True)
 class Payload:
     text: str
@@ -50,6 +56,7 @@ class Retry:
     max_age: float = 86400
     """Counted from the first attempt, so that a backfill or a redrive has the whole of it."""
     on_unknown: OnUnknown = "retry"
+    on_failed_work: OnFailedWork = stored("fail", since=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +78,7 @@ class JobSpec:
     overlap: Overlap = "allow"
     priority: Priority = "normal"
     flow: str | None = None
-    completion: Completion = "response"
+    completion: Completion = stored("response", since=lambda how: 3 if how == "track" else 1)
     heartbeat_timeout: float | None = None
     start_required: bool = stored(False, since=3)
     """Its worker calls back before it begins, so an attempt with no callback has done nothing."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, TypeVar
 
-from duly.core.decisions import attempts
+from duly.core.decisions import attempts, tracking
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START, without_last_attempt
 from duly.core.metrics import Metric
@@ -18,6 +18,7 @@ from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.firing.room import Room
+from duly.engine.firing.tracker import look_at_work
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
 from duly.engine.gates import entrance, slots, successors
 from duly.engine.owners import kind_for
@@ -107,7 +108,9 @@ class Executor:
             return
         with caller.room.starting():
             step = TimerStep(context, dispatch, caller).take(job)
-        if step:
+        if isinstance(step, Run):
+            look_at_work(context, self._targets, step, caller)
+        elif step:
             # From the timer, not the due time: a hold, a retry's wait or a late resume is not Duly's lag.
             lag = step.run.attempts[-1].started_at - dispatch.wake
             context.telemetry.measure(Metric.SCHEDULE_LAG, max(lag, 0))
@@ -177,7 +180,7 @@ class Executor:
     def _let_others_start(self, leased: Leased, room: Room) -> None:
         """In a burst a start is more urgent than an outcome, unless another run waits for that outcome."""
         spec, clock = leased.spec, self._context.clock
-        if spec.flow or spec.overlap != "allow" or spec.completion == "callback":
+        if spec.flow or spec.overlap != "allow" or spec.completion != "response":
             return
         until = clock.monotonic() + OUTCOME_MAY_WAIT
         with room.idle():
@@ -200,7 +203,9 @@ class Executor:
         run, attempt = leased.run, leased.run.attempts[-1]
         by_callback = leased.spec.completion == "callback"
         declined = (
-            each.number for each in run.attempts if each.outcome == "error" and each.status in range(200, 300)
+            each.number
+            for each in run.attempts
+            if each.ran or (each.outcome == "error" and each.status in range(200, 300))
         )
         return Delivery(
             namespace=run.job.namespace,
@@ -215,6 +220,7 @@ class Executor:
             payload=leased.spec.payload,
             template=leased.spec.template,
             trace=leased.spec.trace,
+            track=leased.spec.completion == "track",
             timeout=timeout,
             signing_keys=keys,
             callback_url=self._context.settings.callback_url if by_callback else None,
@@ -239,7 +245,10 @@ class Executor:
             # The fence: a watchdog, a callback or a cancel may have closed this attempt.
             if run is None or not run.is_open_attempt(lease_id):
                 return run
-            run = attempts.record_reply(draft, run, result)
+            if result.work:
+                run = tracking.record_start(draft, run, result, leased.spec.timeout)
+            else:
+                run = attempts.record_reply(draft, run, result)
             slots.follow_lease(context, draft, run)
             return run
 

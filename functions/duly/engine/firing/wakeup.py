@@ -72,32 +72,32 @@ class TimerStep:
     caller: Caller | None = None
     """None for a sweep that has no turn for the timer. A run that could start then joins the waiters."""
 
-    def take(self, job: Job | None = None) -> Leased | None:
-        """Returns an attempt to deliver, if one has started.
+    def take(self, job: Job | None = None) -> Leased | Run | None:
+        """Returns an attempt to deliver, if one has started, or a run whose work is to be looked at.
 
         `job` is an earlier reading to try first; whatever is decided from it is guarded by its revision.
         """
         table, unused, drafted = self.context.table, [job] if job else [], list[Leased]()
         following: list[Timer] = []
 
-        def decide(draft: Draft) -> Leased | None:
+        def decide(draft: Draft) -> Leased | Run | None:
             began = self.context.clock.monotonic()
             if committed := self._committed(drafted):
                 return committed
             draft.found_job = unused.pop() if unused else table.get(Job, self.dispatch.owner_key)
-            if outcome := self._decide(draft):
+            if isinstance(outcome := self._decide(draft), Leased):
                 drafted.append(outcome := replace(outcome, began=began))
             elif ended := draft.moved.get(self.dispatch.run_id):
                 successors.wake_next(self.context, draft, ended)
             following.extend(self._claim_next(draft))
             return outcome
 
-        def commit() -> Leased | None:
+        def commit() -> Leased | Run | None:
             return transact(self.context, self.dispatch.namespace, decide)
 
         if self.caller is None:
             return commit()
-        outcome: Leased | None = self.caller.retry(commit)
+        outcome: Leased | Run | None = self.caller.retry(commit)
         # Those of every try, since any may have committed. The others find no timer.
         for timer in following:
             assert self.caller.follow_on
@@ -127,7 +127,7 @@ class TimerStep:
         won = [each for each in drafted if each.run.attempts[-1].started_at == started]
         return replace((won or drafted)[-1], run=run)
 
-    def _decide(self, draft: Draft) -> Leased | None:
+    def _decide(self, draft: Draft) -> Leased | Run | None:
         job, dispatch = draft.found_job, self.dispatch
         if job and job.timer == dispatch.timer:
             return self._start_occurrence(draft)
@@ -137,6 +137,8 @@ class TimerStep:
             seen = {dispatch.owner_key: job, run_key: run}
             # A job's timer is written before the pointer to it, whose writer may have been held up.
             drop_stray(self.context, draft, dispatch.timer, seen, pointer_may_follow=run is None)
+        elif run.work:
+            return run
         elif run.state == "running":
             self._watch(draft, run)
         elif run.unfinished:

@@ -1,9 +1,11 @@
 """Step Functions targets."""
 
+from dataclasses import replace
 from typing import Final
 
 from duly.core.arns import ArnKind
 from duly.core.model.delivery import Delivery, Result
+from duly.core.model.run import Work
 from duly.targets.aws.calls import Aws, Refused
 from duly.targets.base import TargetUse
 from duly.targets.deadline import Deadline
@@ -31,6 +33,11 @@ class StepFunctions:
 
     def send(self, delivery: Delivery, deadline: Deadline) -> Result:
         machine, name = _MACHINE.read(delivery.target["arn"]), deduplication_id(delivery)
+        if delivery.last_declined and not delivery.callback_token:
+            name += f"-f{delivery.last_declined}"  # The execution that failed keeps the old name.
+        # Under the machine's own name, also if it was started through a version or an alias.
+        execution = replace(machine, resource=f"execution:{machine.resource.split(':')[1]}:{name}")
+        work = Work(arns=(str(execution),)) if delivery.track else None
         request = {"stateMachineArn": str(machine), "name": name, "input": json_body(delivery)}
         try:
             reply = self._aws.call(
@@ -43,7 +50,9 @@ class StepFunctions:
         except Refused as refused:
             if refused.code != "ExecutionAlreadyExists":
                 raise
-            return Result("accepted", None, f"execution {name}, which an earlier attempt started")
+            return Result("accepted", None, f"execution {name}, which an earlier attempt started", work=work)
         if not reply.get("executionArn"):
             return Result("lost", 200, "the reply names no execution")
-        return Result("accepted", 200, f"execution {name}")
+        if work and reply["executionArn"].split(":")[5:6] == ["express"]:
+            return Result("accepted", 200, f"execution {name}; an Express execution cannot be followed")
+        return Result("accepted", 200, f"execution {name}", work=work)

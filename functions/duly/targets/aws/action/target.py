@@ -9,6 +9,8 @@ from botocore.response import StreamingBody
 
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
+from duly.core.model.run import Work
+from duly.core.model.spec import is_trackable
 from duly.targets.aws.action.catalog import MORE_MODELS, check_region, find_action
 from duly.targets.aws.action.parameters import read_parameters
 from duly.targets.aws.action.replies import result_of
@@ -59,7 +61,12 @@ class Action:
             if refused.result.status == 500 and "Capacity" not in refused.code:
                 return replace(refused.result, outcome="lost")
             raise
-        return result_of(operation, reply)
+        result = result_of(operation, reply)
+        if delivery.track and is_trackable(delivery.target) and result.outcome == "accepted":
+            tasks, cluster = reply.get("tasks", ()), parameters.get("cluster", "default")
+            arns = tuple(task["taskArn"] for task in tasks if "taskArn" in task)
+            return replace(result, work=Work(arns=arns, cluster=cluster) if arns else None)
+        return result
 
 
 def _call(client: Any, operation: Any, parameters: dict[str, Any]) -> dict[str, Any]:
