@@ -44,6 +44,7 @@ def test_a_new_job_comes_back_with_every_default_filled(api):
             "max_backoff": 3600,
             "max_age": 86400,
             "on_unknown": "retry",
+            "on_failed_work": "fail",
         },
         "jitter": None,
         "missed": "once",
@@ -77,7 +78,8 @@ def test_every_field_that_is_set_is_stored_and_survives_a_round_trip(api):
         "target": TARGETS[0],
         "payload": {"a": [1]},
         "timeout": 7200,
-        "retry": {"max_attempts": 3, "backoff": 1.5, "max_backoff": 9, "max_age": 99, "on_unknown": "fail"},
+        "retry": {"max_attempts": 3, "backoff": 1.5, "max_backoff": 9, "max_age": 99, "on_unknown": "fail"}
+        | {"on_failed_work": "retry"},
         "jitter": 12,
         "missed": "all",
         "grace": 5,

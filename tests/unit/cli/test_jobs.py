@@ -28,7 +28,7 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         --template --trace
         --max-backoff 2s --max-age 3s --on-unknown fail --jitter 4s --missed all --grace 5m --catch-up-limit 6
         --overlap queue --priority low --flow crm --completion callback --heartbeat-timeout 7m --paused
-        --start-required --succeed-within 1h --pause-after-failures 3
+        --on-failed-work retry --start-required --succeed-within 1h --pause-after-failures 3
         --owner me --description text --tag k=v=w --managed-by file""").json()
     wanted = {
         "schedule": {"cron": "0 9 * * *", "timezone": "Europe/Berlin", "start": "2027-06-30T22:00:00Z"}
@@ -39,7 +39,8 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         "template": True,
         "trace": True,
         "timeout": 3600,
-        "retry": {"max_attempts": 3, "backoff": 1, "max_backoff": 2, "max_age": 3, "on_unknown": "fail"},
+        "retry": {"max_attempts": 3, "backoff": 1, "max_backoff": 2, "max_age": 3, "on_unknown": "fail"}
+        | {"on_failed_work": "retry"},
         "jitter": 4,
         "missed": "all",
         "grace": 300,

@@ -163,7 +163,7 @@ const policies = (namespace) => [
   {
     name: "timeout",
     label: "Timeout",
-    example: ({ completion }) => (completion === "callback" ? "12h" : "30s"),
+    example: ({ completion }) => (["callback", "track"].includes(completion) ? "12h" : "30s"),
     codec: DURATION,
   },
   { name: "retry.max_attempts", label: "Most attempts", example: "10", codec: NUMBER },
@@ -191,7 +191,18 @@ const policies = (namespace) => [
   {
     name: "completion",
     label: "The result comes",
-    choices: { response: "In the response", callback: "By callback" },
+    choices: {
+      "": "As suits the target",
+      response: "In the response",
+      callback: "By callback",
+      track: "From the execution or task",
+    },
+  },
+  {
+    name: "retry.on_failed_work",
+    label: "If an execution or task fails",
+    choices: { fail: "Fail the run", retry: "Start it again" },
+    when: ({ completion }) => ["", "track"].includes(completion),
   },
   {
     name: "heartbeat_timeout",
