@@ -13,6 +13,7 @@ from duly.core.storage.codec import Damaged, NewerFormat
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import ANY, Put
 from duly.engine.operations import failed_runs
+from duly.engine.operations.history import changes
 from tests.compatibility import release, shapes
 from tests.formats.sample import SAMPLED, load, shape_of
 from tests.support.scenes import JOB
@@ -125,7 +126,7 @@ def test_everything_unfinished_in_a_sample_is_carried_through(format):
     assert [run.state for run in world.history("catching-up")] == ["succeeded"] * 30
     assert [notice.job_id for notice in world.notices] == ["dead"]
     assert len(failed_runs.failed(world.context, "default", limit=10).items) == 2
-    assert world.jobs.changes(JobRef("default", "deleted"), limit=10).items[0].action == "deleted"
+    assert changes.of_job(world.context, JobRef("default", "deleted"), limit=10).items[0].action == "deleted"
     assert (world.timers(), world.telemetry.warnings) == ([world.job("cron").timer], [])
 
 

@@ -22,6 +22,7 @@ _LEAST_ROLE = {
         GET {job}/runs/{run}
         GET {job}/why
         GET {ns}/runs
+        GET {ns}/changes
         GET {ns}/upcoming
         GET {ns}/failing
         GET {ns}/failed-runs
@@ -59,6 +60,7 @@ _LEAST_ROLE = {
         GET /v1/admin/namespaces
         GET,PUT {admin}
         GET,PUT {admin}/index
+        GET {admin}/changes
         GET {admin}/backup
         GET {admin}/backup/{section}
         POST {admin}/backup/{section}/restore

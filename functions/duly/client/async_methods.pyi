@@ -86,6 +86,17 @@ class ClientMethods:
     async def pause_job(self, job_id: str, *, note: str | None = None) -> t.Job: ...
     async def resume_job(self, job_id: str, *, note: str | None = None) -> t.Job: ...
     def list_changes(self, job_id: str, *, limit: int | None = None) -> AsyncIterator[t.Change]: ...
+    def list_all_changes(
+        self,
+        *,
+        since: t.Time | None = None,
+        until: t.Time | None = None,
+        by: str | None = None,
+        prefix: str | None = None,
+        in_full: bool = False,
+        limit: int | None = None,
+    ) -> AsyncIterator[t.Change]:
+        """Newest first. `in_full` needs an admin, and adds what a reader may not see, such as quotas."""
     async def trigger_job(self, job_id: str, *, idempotency_key: str | None = None) -> t.Run:
         """Runs a job now, beside its schedule."""
     async def backfill_job(

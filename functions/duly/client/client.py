@@ -198,6 +198,20 @@ class Client:
     def list_changes(self, job_id: str, *, limit: int | None = None) -> Iterator[t.Change]:
         return self._call.items(self._job(job_id, "changes"), limit)
 
+    def list_all_changes(
+        self,
+        *,
+        since: t.Time | None = None,
+        until: t.Time | None = None,
+        by: str | None = None,
+        prefix: str | None = None,
+        in_full: bool = False,
+        limit: int | None = None,
+    ) -> Iterator[t.Change]:
+        """Newest first. `in_full` needs an admin, and adds what a reader may not see, such as quotas."""
+        path = _join("admin", "namespaces", self.namespace, "changes") if in_full else self._path("changes")
+        return self._call.items(path, limit, given(since=since, until=until, by=by, prefix=prefix))
+
     # Runs
 
     def trigger_job(self, job_id: str, *, idempotency_key: str | None = None) -> t.Run:

@@ -66,10 +66,17 @@ class UpcomingPage(TypedDict):
 
 class Change(TypedDict):
     at: str
+    kind: str
+    name: str | None
+    """The job's id, or the thing's name."""
     action: str
     by: str
-    version: int
+    version: int | None
     fields: list[str]
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+    run_id: str | None
+    force: bool
     note: str | None
 
 

@@ -68,6 +68,7 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     world.advance(70)
     assert client.resume_job("a")["state"] == "active"
     has_shape(next(client.list_changes("a")), types.Change)
+    assert next(client.list_all_changes()) == next(client.list_all_changes(in_full=True))
     has_shape(client.why("a"), types.Explanation)
     assert client.cancel_run("a", client.trigger_job("a")["id"])["state"] == "cancelled"
     world.answer = lambda delivery: Result("error", status=400, rejected=True)

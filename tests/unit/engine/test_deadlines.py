@@ -12,6 +12,7 @@ from duly.core.schedule.times import format_time
 from duly.core.storage.rows import ANY, Delete, Put, Row
 from duly.engine.operations import maintenance
 from duly.engine.operations.failing import failing_jobs
+from duly.engine.operations.history import changes
 from tests.support.scenes import JOB
 from tests.support.world import START
 from tests.unit.engine.test_notices import DOWN, OK, ONCE, heard, is_notice, jobs_fail, subscribe, told
@@ -193,7 +194,7 @@ def test_failed_runs_in_a_row_pause_the_job_with_a_note_and_a_notice(world):
     world.put(every=10, jitter=0, retry=ONCE, pause_after_failures=3)
     world.advance(95)
     assert (world.delivered("job")[:6], world.job().state) == ([10, 20, 30, 40, 50, 60], "paused")
-    change = world.jobs.changes(JOB, limit=1).items[0]
+    change = changes.of_job(world.context, JOB, limit=1).items[0]
     assert (change.action, change.note) == ("paused", "pause_after_failures: 3 failed runs in a row")
     assert [(each["event"], each["next_step"]) for each in heard(world)] == [("paused", "duly resume job")]
 

@@ -7,6 +7,7 @@ from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import DAY, parse_time
+from duly.engine.operations.history import changes
 from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story
 from tests.support.world import START, World
 
@@ -166,15 +167,16 @@ def test_a_replaced_payload_leaves_no_row_behind(world):
     for text in ("1" * 5000, "2" * 5000, "3"):
         world.put(delay=10, payload=Payload(text))
         assert world.jobs.get(JOB).spec.payload.text == text
-    assert [key for key in world.store.rows if key.sort.startswith("payload")] == []
+    # The change log's copies expire with their entries.
+    assert all(row.expires_at for key, row in world.store.rows.items() if key.sort.startswith("payload"))
 
 
 @pytest.mark.parametrize("limit", [1, 2, 10])
 def test_the_change_log_says_who_did_what_and_outlives_the_job(world, limit):
     def log():
-        page, entries = world.jobs.changes(JOB, limit=limit), []
+        page, entries = changes.of_job(world.context, JOB, limit=limit), []
         while entries.extend(page.items) or page.next:
-            page = world.jobs.changes(JOB, limit=limit, after=page.next)
+            page = changes.of_job(world.context, JOB, limit=limit, after=page.next)
         return [(change.action, change.by, change.fields, change.note) for change in reversed(entries)]
 
     world.put(every=60)

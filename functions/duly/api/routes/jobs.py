@@ -38,7 +38,7 @@ from duly.engine.operations import usage
 from duly.engine.operations.jobs import Saved
 from duly.engine.store.context import Context
 from duly.wire import jobs as wire
-from duly.wire.replies import Change, DeletionReply
+from duly.wire.replies import DeletionReply
 
 routes = Routes("Jobs")
 
@@ -185,14 +185,6 @@ def resume_job(namespace: Namespace, id: Id, body: Note) -> Reply:
     """Resume a job"""
     call = CALL.get()
     return _job(call.jobs.set_paused(JobRef(namespace, id), False, by=call.by, note=body.note))
-
-
-@routes.add("GET", f"{JOB}/changes", page_of(Change), role="read")
-def list_changes(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
-    """List who changed a job and when, newest first"""
-    fetch = partial(CALL.get().jobs.changes, JobRef(namespace, id))
-    show = partial(views.show, Change)
-    return reply(paged(f"changes/{namespace}/{id}", query, fetch, show, lambda change: change.key.sort))
 
 
 def _version(if_match: str | None) -> int | None:

@@ -2,24 +2,21 @@
 
 import dataclasses
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Final
 
-from duly.core.decisions import lifecycle, occurrence, rescheduling
+from duly.core.decisions import change_log, lifecycle, occurrence, rescheduling
 from duly.core.decisions.draft import Draft
-from duly.core.model.job import Change, Job, JobRef, StoredPayload
+from duly.core.model.job import Job, JobRef, StoredPayload
+from duly.core.model.namespace.change import Action
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec, Payload
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.timeline import Timeline
-from duly.core.schedule.times import DAY
 from duly.core.storage import codec
-from duly.core.storage.rows import ABSENT, ANY
+from duly.core.storage.rows import ABSENT
 
-CHANGE_LOG_DAYS: Final = 400
-"""A change can explain behaviour long after the runs around it have expired."""
 WRITE_UNIT: Final = 1024
 ROW_OVERHEAD: Final = 236
 """Bytes of a job's row beyond its data at an edit: attribute names, revision, and the pointers to come."""
@@ -116,14 +113,14 @@ def _kept_due(job: Job, timeline: Timeline, now: float) -> int | None:
 
 
 def edit(
-    draft: Draft, current: JobSpec, spec: JobSpec, by: str, excluded: ClosedDays, *, restart: bool = False
+    draft: Draft, current: JobSpec, spec: JobSpec, by: str, excluded: ClosedDays, action: Action = "edited"
 ) -> int | None:
     """`current` is the job's spec with its payload, wherever that is stored; `excluded` is the new calendar.
 
     Returns an occurrence that the job has passed and that needs `rescheduling.start_alone`, if there is one.
     """
     before = draft.job
-    if restart:
+    if action == "restarted":
         timeline = before.timeline.restarted(spec.schedule, draft.now, is_over=before.has_spent_its_delay)
     else:
         timeline = before.timeline.edited(spec.schedule, draft.now, excluded)
@@ -144,7 +141,11 @@ def edit(
         draft.update_job(excused_until=min(was_to_fire, draft.now))
     if _timer_facts(job) != _timer_facts(before):
         draft.arm_job()
-    _log(draft, action="restarted" if restart else "edited", by=by, fields=changed_fields(current, spec))
+    old, new = change_log.snapshot(before), change_log.snapshot(job)
+    if spec.payload != current.payload:
+        old = change_log.with_payload(draft, before, current.payload)
+        new = change_log.with_payload(draft, draft.job, spec.payload)
+    change_log.record_edit(draft, action, by, fields=changed_fields(current, spec), before=old, after=new)
     return alone
 
 
@@ -189,10 +190,10 @@ def set_paused(draft: Draft, paused: bool, by: str, note: str | None) -> None:
         draft.update_job(epoch=draft.job.epoch + 1, epoch_cause="paused")
     draft.update_job(paused=paused)
     draft.arm_job()
-    _log(draft, action="paused" if paused else "resumed", by=by, note=note)
+    change_log.record_edit(draft, "paused" if paused else "resumed", by, note=note)
 
 
-def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
+def delete(draft: Draft, listed: Sequence[Run], by: str, payload: Payload | None) -> Deletion:
     """`listed` are the job's listed runs. A waiting run that is not among them is cancelled by its timer."""
     job = draft.job
     skipped = occurrence.skip_due(draft, "paused" if job.paused else "deleted")
@@ -200,9 +201,7 @@ def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
     in_flight = next((run for run in runs if run.state == "running"), None)
     unstarted = job.next_due is not None or any(run.waiting and not run.attempts for run in listed)
 
-    # Creation is on the job's row, and has to outlive it. A restored job may have been deleted before.
-    draft.put(replace(creation_of(job), expires_at=_log_expiry(draft), revision=ANY))
-    _log(draft, action="deleted", by=by)
+    change_log.record_edit(draft, "deleted", by, before=change_log.with_payload(draft, draft.job, payload))
     draft.release(job.timer)
     draft.release(StoredPayload.key_of(job.ref, job.payload_id) if job.payload_id else None)
     draft.delete(job.key, job.revision)
@@ -210,18 +209,6 @@ def delete(draft: Draft, listed: Sequence[Run], by: str) -> Deletion:
     stopped = (after for before, after in zip(listed, runs, strict=True) if before.waiting)
     fired = runs[-1] if runs and job.next_due is None else None
     return Deletion(unstarted and in_flight is None, in_flight or skipped or next(stopped, fired))
-
-
-def creation_of(job: Job) -> Change:
-    return Change(
-        job=job.ref,
-        job_uid=job.uid,
-        sequence=0,
-        at=job.created_at,
-        version=1,
-        action="created",
-        by=job.created_by,
-    )
 
 
 def _first_due(timeline: Timeline, now: float) -> int | None:
@@ -249,22 +236,3 @@ def place_payload(draft: Draft, payload: Payload | None) -> None:
     else:
         draft.put(StoredPayload.of(job.ref, draft.revision, payload))
         draft.update_job(spec=replace(job.spec, payload=None), payload_id=draft.revision)
-
-
-def _log(draft: Draft, **entry: Any) -> None:
-    job = draft.update_job(changes=draft.job.changes + 1)
-    draft.put(
-        Change(
-            job=job.ref,
-            job_uid=job.uid,
-            sequence=job.changes,
-            at=draft.now,
-            version=job.version,
-            expires_at=_log_expiry(draft),
-            **entry,
-        )
-    )
-
-
-def _log_expiry(draft: Draft) -> int:
-    return math.ceil(draft.now) + max(draft.history, CHANGE_LOG_DAYS * DAY)

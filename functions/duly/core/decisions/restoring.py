@@ -9,7 +9,8 @@ from duly.core.decisions import attempts, edits, lifecycle, occurrence
 from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Origin, RunState
 from duly.core.model.delivery import Result
-from duly.core.model.job import Change, Job, JobRef, Restoration
+from duly.core.model.job import Job, JobRef, Restoration
+from duly.core.model.namespace.change import Change
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Attempt, Run
@@ -17,7 +18,7 @@ from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.timeline import Timeline
 from duly.core.storage.codec import stored
-from duly.core.storage.rows import ABSENT, ANY
+from duly.core.storage.rows import ABSENT
 
 RUNS_WITH_THE_JOB: Final = 30
 """Each takes up to three of a transaction's 100 writes."""
@@ -164,9 +165,6 @@ def restore_job(
     )
     draft.found_job = job if paused else replace(job.under(excluded), look_at=None)
     edits.place_payload(draft, spec.payload)
-    if deletion:
-        # The job's row tells of its creation again.
-        draft.delete(edits.creation_of(job).key, ANY)
     for run in progress.runs[:RUNS_WITH_THE_JOB]:
         restore_run(draft, run, traces.runs.get(run.id), cut_off, listed=True)
     _pass_what_is_recorded(draft, traces)

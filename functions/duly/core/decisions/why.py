@@ -10,7 +10,8 @@ from duly.core.decisions.backfill import MAX_OCCURRENCES
 from duly.core.decisions.rate import Rates
 from duly.core.decisions.room import SHORT_TIMEOUT
 from duly.core.model.gate import limit_of
-from duly.core.model.job import Change, Job, JobRef
+from duly.core.model.job import Job, JobRef
+from duly.core.model.namespace.change import Change
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Attempt, Run
 from duly.core.model.timer import Timer

@@ -14,7 +14,7 @@ from duly.core.schedule.jitter import fire_time
 from duly.core.schedule.timeline import Timeline
 from duly.core.storage.codec import Damaged, stored
 from duly.core.storage.record import Record
-from duly.core.storage.rows import Key, Range
+from duly.core.storage.rows import Key
 
 
 class JobRef(NamedTuple):
@@ -183,34 +183,6 @@ class StoredPayload(Record):
     @property
     def key(self) -> Key:
         return self.key_of(self.job, self.id)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Change(Record):
-    """An entry in a job's change log."""
-
-    job: JobRef
-    job_uid: str = stored(name="job_token")
-    sequence: int
-    at: float
-    version: int
-    action: Literal["created", "edited", "restarted", "paused", "resumed", "deleted"] = stored(
-        since=lambda action: 3 if action == "restarted" else 1
-    )
-    by: str
-    fields: tuple[str, ...] = ()
-    """Names only: values may be secret."""
-    note: str | None = None
-
-    @staticmethod
-    def newest_first(job: JobRef) -> Range:
-        return Range.prefixed(job.partition, "change#", descending=True)
-
-    @property
-    def key(self) -> Key:
-        return Key(
-            self.job.partition, f"change#{round(self.at * 1000):015}#{self.sequence:09}#{self.job_uid}"
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,8 @@ from duly.core.decisions.conditions import Conditions
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.restoring import CarriedRun, Progress, Traces
 from duly.core.errors import BareSecret, WrongState
-from duly.core.model.job import Change, Job, JobRef
+from duly.core.model.job import Job, JobRef
+from duly.core.model.namespace.change import Change
 from duly.core.model.namespace.origins import Origins
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.namespace.subscription import Streak
@@ -23,6 +24,7 @@ from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.listing import live_records
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
+from duly.engine.store.change_log import keep_creation
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Page
@@ -71,7 +73,7 @@ def _traces(context: Context, ref: JobRef, progress: Progress, job: Job | None) 
     rows = table.rows(Run.key_of(ref, run.id) for run in progress.runs[: restoring.RUNS_WITH_THE_JOB])
     return Traces(
         job=job,
-        deletion=next((each for each in changes if (each.action, each.job_uid) == ("deleted", uid)), None),
+        deletion=next((each for each in changes if (each.action, each.uid) == ("deleted", uid)), None),
         last_run=None if progress.next_due is None else next(scheduled, None),
         runs={run.id: run for run in map(Run.from_row, rows.values())},
     )
@@ -147,7 +149,8 @@ class Restore:
             if job and job.uid != progress.uid:
                 # In the same commit, so that a restore which fails has deleted nothing.
                 draft.found_job = job
-                edits.delete(draft, (), self.by)
+                keep_creation(context, draft)
+                edits.delete(draft, (), self.by, reads.whole_spec(context, job).payload)
             self._place(draft, ref, spec, progress, _traces(context, ref, progress, row), paused=paused)
             return result, None
 

@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Final
 
-from duly.core.decisions import edits, why
-from duly.core.model.job import Change, JobRef
+from duly.core.decisions import why
+from duly.core.decisions.change_log import creation_of
+from duly.core.model.job import JobRef
+from duly.core.model.namespace.change import Change
 from duly.core.model.run import Run
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN
@@ -30,7 +32,7 @@ def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int =
     job, asked = job and job.under(closed), None
     changes = list(itertools.islice(context.table.each(Change, Change.newest_first(ref)), CHANGES_READ))
     if job:
-        changes = sorted([*changes, edits.creation_of(job)], key=lambda change: change.key, reverse=True)
+        changes = sorted([*changes, creation_of(job)], key=lambda change: change.key, reverse=True)
     if at is not None:
         last = at + seconds - 1
         near = _runs_near(context, ref, at, last)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions import edits, lifecycle, rescheduling
+from duly.core.decisions import change_log, edits, lifecycle, rescheduling
 from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
@@ -16,7 +16,7 @@ from duly.core.errors import Invalid, WrongState
 from duly.core.model import credentials
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
-from duly.core.model.job import Change, Job, JobRef
+from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.named_target import name_in
 from duly.core.model.namespace.settings import Namespace
@@ -27,13 +27,14 @@ from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.checks import check_form, check_schedule, check_within_history, spent_count
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.schedule.timeline import Schedule
-from duly.core.storage.codec import Unreadable
+from duly.core.storage.codec import Damaged, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
 from duly.engine.gates import entrance
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
+from duly.engine.store.change_log import keep_creation
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Conflict, IndexEntry, Page, Targets, Unavailable
@@ -151,6 +152,8 @@ class Jobs:
                     marks=marks,
                 )
                 draft.update_job(listed_in=reads.namespace(context, ref.namespace).partition_for_job(ref.id))
+                if not change_log.is_plain_one_off(draft.job):
+                    change_log.record_creation(draft)
                 drafted[uid] = Saved(replace(draft.job, spec=spec), created=True, warnings=warnings)
                 return drafted[uid]
 
@@ -163,13 +166,17 @@ class Jobs:
             if restart and "schedule" not in fields:
                 fields = ("schedule", *fields)
             toggled = paused is not None and paused != job.paused
+            if fields or toggled:
+                keep_creation(context, draft)
             # A resume comes after the edit and a pause before it, so that neither files a timer in vain.
             if toggled and paused:
                 edits.set_paused(draft, True, by, note)
             alone = None
             if fields:
                 self._excuse_rate_delay(draft)
-                alone = edits.edit(draft, current.spec, spec, by, excluded, restart=restart)
+                alone = edits.edit(
+                    draft, current.spec, spec, by, excluded, "restarted" if restart else "edited"
+                )
             if toggled and not paused:
                 edits.set_paused(draft, False, by, note)
             if restart or draft.job.epoch != job.epoch:
@@ -211,7 +218,12 @@ class Jobs:
                 # `prevented` must not rest on half of a transaction.
                 if run is None:
                     draft.check(Run.key_of(ref, id), None)
-            return edits.delete(draft, [run for run in runs if run], by)
+            keep_creation(self._context, draft)
+            payload = None
+            with suppress(Conflict, Damaged):
+                # A job must be deletable when its payload is damaged. An edit meanwhile fails the commit.
+                payload = reads.whole_spec(self._context, job).payload
+            return edits.delete(draft, [run for run in runs if run], by, payload)
 
         return transact(self._context, ref.namespace, decide, dry_run=dry_run)
 
@@ -255,22 +267,6 @@ class Jobs:
 
         ranges = self._context.table.refresh(Namespace(name=namespace)).job_ranges(prefix)
         return indexed_page(self._context, ranges, load, limit, after)
-
-    def changes(self, ref: JobRef, *, limit: int, after: str | None = None) -> Page[Change, str]:
-        """Newest first."""
-        job = reads.live_job(self._context, ref)
-        page = page_of(self._context, Change, Change.newest_first(ref), limit, after)
-        if job is None and not page.items and after is None:
-            raise reads.no_such_job(ref)
-        if job is None:
-            return page
-        creation = edits.creation_of(job)
-        if (after is not None and creation.key.sort >= after) or (
-            page.next and creation.key.sort < page.next
-        ):
-            return page
-        items = sorted([*page.items, creation], key=lambda change: change.key, reverse=True)
-        return Page(items[:limit], items[limit - 1].key.sort if len(items) > limit else page.next)
 
     def check_target(self, ref: JobRef, spec: JobSpec) -> None:
         """Refuses a target that this deployment would not deliver to."""

@@ -1,0 +1,1 @@
+"""The change log, and undoing what it records."""

@@ -1,0 +1,62 @@
+"""Listing changes, newest first. A position is an entry's own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from duly.core.decisions.change_log import creation_of
+from duly.core.model.job import JobRef
+from duly.core.model.namespace.change import Change, beside, position_at
+from duly.core.model.namespace.settings import Namespace
+from duly.core.storage.rows import Range
+from duly.engine.operations.listing import indexed_page, page_of
+from duly.engine.store import reads
+from duly.engine.store.context import Context
+from duly.ports import IndexEntry, Page
+
+
+def in_namespace(
+    context: Context,
+    namespace: str,
+    *,
+    since: float | None = None,
+    until: float | None = None,
+    prefix: str = "",
+    keep: Callable[[Change], bool] = bool,
+    limit: int,
+    after: str | None = None,
+) -> Page[Change, str]:
+    """With a `prefix`, only those of jobs."""
+    now, wanted = context.clock.now(), JobRef(namespace, prefix).partition if prefix else ""
+
+    def load(entry: IndexEntry) -> Change | None:
+        change = context.table.get(Change, entry.key) if entry.key.partition.startswith(wanted) else None
+        return change if change and not change.expired(now) and keep(change) else None
+
+    low, high = position_at(max(since or 0, 0)), "~" if until is None else f"{position_at(max(until, 0))}~"
+    partitions = context.table.refresh(Namespace(name=namespace)).job_ranges()
+    ranges = [Range(beside(each.partition), low, high, descending=True) for each in partitions]
+    return indexed_page(context, ranges, load, limit, after)
+
+
+def of_job(context: Context, ref: JobRef, *, limit: int, after: str | None = None) -> Page[Change, str]:
+    job = reads.live_job(context, ref)
+    found = {each.position: each for each in ([creation_of(job)] if job else [])}
+    reached = ""
+    for range in (Change.newest_first(ref), Change.about_runs(ref)):
+        page = page_of(context, Change, range, limit, after and f"{range.low}{after}")
+        found |= {each.position: each for each in page.items}
+        reached = max(reached, (page.next or "").partition("#")[2])
+    if not found and not reached and after is None:
+        raise reads.no_such_job(ref)
+    ready = [each for each in sorted(found, reverse=True) if reached <= each < (after or "~")]
+    items = [found[each] for each in ready[:limit]]
+    return Page(items, ready[limit - 1] if len(ready) > limit else reached or None)
+
+
+def with_payloads(context: Context, change: Change) -> Change:
+    """With any that have rows of their own."""
+    sides = {"before": change.before, "after": change.after}
+    for side, snapshot in sides.items():
+        if snapshot and (job := snapshot.job) and job.payload_id:
+            sides[side] = replace(snapshot, job=replace(job, spec=reads.whole_spec(context, job)))
+    return replace(change, before=sides["before"], after=sides["after"])

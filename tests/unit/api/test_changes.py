@@ -1,0 +1,95 @@
+"""The change log, as its readers see it."""
+
+import pytest
+
+from duly.core.schedule.times import DAY, format_time
+from tests.support.api import CALLER, job
+
+HOOK = {"type": "http", "url": "https://example.com/hook"}
+
+
+def log(api, path="changes", **query):
+    """Oldest first."""
+    return [(each["name"], each["action"]) for each in reversed(api.items(path, **query))]
+
+
+def test_an_edit_has_its_caller_and_the_old_and_new_value_of_each_changed_field(api):
+    api.put("jobs/a", job(owner="one", payload={"n": 1}))
+    api.patch("jobs/a", {"owner": "two", "payload": {"n": 2}})
+    edited, created = api.items("changes")
+    assert (edited["kind"], edited["by"], edited["version"]) == ("job", CALLER, 2)
+    assert edited["old"] == {"payload": {"n": 1}, "owner": "one"}
+    assert edited["new"] == {"payload": {"n": 2}, "owner": "two"}
+    assert (created["old"], created["new"]["owner"]) == (None, "one")
+    assert api.items("jobs/a/changes") == [edited, created]
+
+
+def test_the_largest_payloads_are_kept_on_both_sides_of_an_edit_and_past_a_delete(api):
+    old, new = '"' * 240_000, "é" * 120_000
+    api.put("jobs/a", job(payload=old))
+    api.put("jobs/a", job(payload=new))
+    api.delete("jobs/a")
+    api.world.auditor.audit(20)
+    deleted, edited, _ = api.items("changes")
+    assert (edited["old"], edited["new"]) == ({"payload": old}, {"payload": new})
+    assert deleted["old"]["payload"] == new
+
+
+def test_a_credential_is_seen_to_change_and_is_never_shown(api):
+    for key in ("first-key", "second-key"):
+        api.put("jobs/a", job(target=HOOK | {"headers": {"X-Api-Key": key}}))
+    api.delete("jobs/a")
+    for path in ("changes", "jobs/a/changes", "/v1/admin/namespaces/default/changes"):
+        answer = api.get(path)
+        assert "first-key" not in answer.text
+        assert "second-key" not in answer.text
+        assert answer["items"][1]["new"]["target"]["headers"] == {"X-Api-Key": "[hidden] (new)"}
+
+
+@pytest.mark.parametrize("limit", [1, 2, 50])
+def test_the_list_is_cut_by_time_caller_and_prefix(api, limit):
+    times = []
+    for id in ("a1", "b1", "a2", "a3"):
+        times.append(format_time(api.world.clock.now()))
+        api.put(f"jobs/{id}", job())
+        api.world.advance(10)
+    names = lambda **query: [name for name, _ in log(api, limit=limit, **query)]  # noqa: E731
+    assert names() == names(by=CALLER) == ["a1", "b1", "a2", "a3"]
+    assert names(since=times[1], until=times[2]) == ["b1", "a2"]
+    assert names(prefix="a", since=times[1]) == ["a2", "a3"]
+    assert names(by="someone-else") == []
+    api.refused(422, "until", "GET", "changes", since=times[1], until=times[0])
+
+
+def test_a_window_reads_only_the_entries_in_it(api, monkeypatch):
+    for number in range(200):
+        api.put(f"jobs/old-{number}", job())
+    api.world.advance(60)
+    api.put("jobs/new", job())
+    read, get = [], api.world.store.get
+    monkeypatch.setattr(api.world.store, "get", lambda key: read.append(key) or get(key))
+    assert log(api, since=format_time(api.world.clock.now() - 1)) == [("new", "created")]
+    assert len(read) < 5
+
+
+def test_entries_are_found_in_every_partition_of_a_spread_namespace(api):
+    api.put("/v1/admin/namespaces/default/index", {"partitions": 4})
+    for number in range(12):
+        api.put(f"jobs/j{number}", job())
+    assert (
+        len({row.index.partition for key, row in api.world.store.rows.items() if "change#" in key.sort}) == 4
+    )
+    assert len(log(api, prefix="j", limit=5)) == 12
+
+
+def test_a_plain_one_off_stores_no_entry_until_it_is_changed_and_then_its_creation_lasts_400_days(api):
+    api.put("jobs/a", job(schedule={"delay": 60}))
+    assert not [key for key in api.world.store.rows if key.sort.startswith("change#")]
+    assert log(api, "jobs/a/changes") == [("a", "created")]
+    api.patch("jobs/a", {"owner": "team"})
+    api.world.advance(120)
+    api.world.clock.sleep(399 * DAY)
+    assert api.get("jobs/a").status == 404
+    assert log(api) == log(api, "jobs/a/changes") == [("a", "created"), ("a", "edited")]
+    api.world.clock.sleep(2 * DAY)
+    assert log(api) == []
