@@ -83,6 +83,7 @@ class JobSpec(TypedDict, total=False):
     payload: Any
     template: Annotated[bool, Field("Fill in <duly.run_id> and the like.")]
     trace: Annotated[bool, Field("Send a W3C traceparent with each HTTP attempt.")]
+    keep_replies: Annotated[bool, Field("Store the start of each reply in history. Else true.")]
     timeout: Annotated[
         Duration,
         Field("For one attempt. Else 30s, or 12h with callback or track.", low=0.1, high=CALLBACK_TIMEOUT),
@@ -168,6 +169,7 @@ class Job(TypedDict):
     payload: Any
     template: bool
     trace: bool
+    keep_replies: bool
     timeout: float
     retry: Retry
     jitter: float | None

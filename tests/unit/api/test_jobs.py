@@ -37,6 +37,7 @@ def test_a_new_job_comes_back_with_every_default_filled(api):
         "payload": None,
         "template": False,
         "trace": False,
+        "keep_replies": True,
         "timeout": 30,
         "retry": {
             "max_attempts": 10,
@@ -90,6 +91,7 @@ def test_every_field_that_is_set_is_stored_and_survives_a_round_trip(api):
         "completion": "callback",
         "heartbeat_timeout": 45,
         "start_required": True,
+        "keep_replies": False,
         "succeed_within": 3600,
         "pause_after_failures": 3,
         "paused": True,

@@ -25,7 +25,7 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         --start '2027-07-01 00:00'
         --end 2028-01-01T00:00Z --dst-gap skip --exclude off --to {HOOK}/2 --method put --header 'X-A: b=c'
         --secret-header Authorization=prod/token --payload '[1]' --timeout 1h --max-attempts 3 --backoff 1s
-        --template --trace
+        --template --trace --no-keep-replies
         --max-backoff 2s --max-age 3s --on-unknown fail --jitter 4s --missed all --grace 5m --catch-up-limit 6
         --overlap queue --priority low --flow crm --completion callback --heartbeat-timeout 7m --paused
         --on-failed-work retry --start-required --succeed-within 1h --pause-after-failures 3
@@ -38,6 +38,7 @@ def test_every_field_of_a_job_has_a_flag(duly, command):
         "payload": [1],
         "template": True,
         "trace": True,
+        "keep_replies": False,
         "timeout": 3600,
         "retry": {"max_attempts": 3, "backoff": 1, "max_backoff": 2, "max_age": 3, "on_unknown": "fail"}
         | {"on_failed_work": "retry"},

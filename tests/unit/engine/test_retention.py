@@ -4,7 +4,6 @@ import pytest
 
 from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
-from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.schedule.times import DAY
 from duly.ports import Unavailable
@@ -69,7 +68,6 @@ def test_a_run_that_expires_between_the_raise_and_the_next_audit_is_kept(api):
 def test_an_audit_rewrites_no_run_unless_retention_has_risen(api):
     world = api.world
     for retention in (30 * DAY, 25 * DAY):
-        world.context.table.replace(world.context.table.refresh(Namespace(name="default")))
         world.deploy(retention=retention)
         world.store.write_units.clear()
         world.auditor.audit(20)

@@ -45,6 +45,8 @@ def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key
     lease = Lease(until=round(now + delivery_timeout(spec) + LEASE_MARGIN, 3), slot=slot)
     if spec.completion == "callback":
         lease = replace(lease, callback_deadline=now + spec.timeout, heartbeat_timeout=spec.heartbeat_timeout)
+    if not spec.keep_replies:
+        lease = replace(lease, keep_reply=False)
     if spec.start_required:
         lease = replace(lease, offered_until=round(now + _offer_time(spec, run, now), 3))
     attempt = Attempt(
@@ -114,10 +116,13 @@ def expire(draft: Draft, run: Run) -> Run:
         result = Result("timeout", detail="no callback gave a result within the timeout")
     else:
         result = Result("lost", detail="the worker stopped sending heartbeats")
-    return end(draft, run, result)
+    return end(draft, run, result, own_words=True)
 
 
-def end(draft: Draft, run: Run, result: Result) -> Run:
+def end(draft: Draft, run: Run, result: Result, *, own_words: bool = False) -> Run:
+    """`own_words` says that the detail is Duly's, and quotes no target or worker."""
+    if not (own_words or _may_keep_detail(draft, run, result)):
+        result = replace(result, detail=None)
     handover = run.attempts[-1].status
     if result.outcome == "error" and (handover or 0) >= HTTPStatus.MULTIPLE_CHOICES:
         # The worker says that it failed, and a gateway's reply to the handover is not the cause.
@@ -158,6 +163,12 @@ def end(draft: Draft, run: Run, result: Result) -> Run:
     if reason := reason_to_give_up(retry, run, wake):
         return lifecycle.finish(draft, run, "failed", reason)
     return draft.report(draft.arm(run.moved("retrying"), wake))
+
+
+def _may_keep_detail(draft: Draft, run: Run, result: Result) -> bool:
+    no_reply = result.outcome == "unreachable" and result.status is None
+    asked_then = run.lease is None or run.lease.keep_reply
+    return no_reply or (asked_then and (draft.found_job is None or draft.job.spec.keep_replies))
 
 
 def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason | None:

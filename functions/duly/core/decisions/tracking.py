@@ -45,4 +45,4 @@ def record_look(draft: Draft, run: Run, seen: Work | Result, looked_at: float) -
     if looked_at < seen.deadline:
         return follow(draft, run, seen, looked_at)
     detail = f"no result within the timeout, and Duly has not stopped the work: {run.attempts[-1].detail}"
-    return attempts.end(draft, run, Result("timeout", detail=detail, ran=True))
+    return attempts.end(draft, run, Result("timeout", detail=detail, ran=True), own_words=True)

@@ -84,6 +84,8 @@ class Lease:
     """Set by the first `start` callback."""
     offered_until: float | None = stored(None, since=3)
     """Set while no worker has called back, if the job's worker does that before it begins."""
+    keep_reply: bool = stored(True, since=3)
+    """The job's setting, since the job may be gone when the reply comes."""
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class JobSpec:
     """Placeholders in the payload and the target are filled in for each attempt."""
     trace: bool = stored(False, since=2)
     """Each HTTP attempt carries a `traceparent`."""
+    keep_replies: bool = stored(True, since=3)
     timeout: float = 30
     retry: Retry = field(default_factory=Retry)
     jitter: float | None = None

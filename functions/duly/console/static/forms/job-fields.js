@@ -66,6 +66,12 @@ const BODY = [
     choices: { false: "Send as they are", true: "Fill in <duly.run_id> etc." },
   },
   {
+    name: "keep_replies",
+    label: "Reply text",
+    codec: FLAG,
+    choices: { true: "Keep in history", false: "Do not store" },
+  },
+  {
     name: "trace",
     label: "Trace header",
     codec: FLAG,
