@@ -151,7 +151,8 @@ class Notices(Protocol):
 
 
 class Telemetry(Protocol):
-    def measure(self, metric: Metric, value: float) -> None: ...
+    def measure(self, metric: Metric, value: float, namespace: str | None = None) -> None:
+        """A namespace that has alarms of its own is also counted apart."""
 
     def info(self, event: str, **fields: object) -> None: ...
 

@@ -5,6 +5,8 @@ import logging
 import re
 import sys
 import threading
+from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,8 @@ from duly.adapters.ids import RandomIds
 from duly.adapters.parallel import ThreadParallel
 from duly.adapters.telemetry import PowertoolsTelemetry
 from duly.core.metrics import Metric
+from duly.core.model.delivery import Result
+from tests.support.world import START, World
 
 
 def test_ids_are_22_safe_characters_and_never_repeat():
@@ -64,7 +68,7 @@ def test_every_item_is_worked_on_before_the_first_exception_is_raised():
 def output(capsys, monkeypatch):
     """The telemetry, and a function that gives the lines that it has written."""
     monkeypatch.setenv("POWERTOOLS_SERVICE_NAME", "not-a-dimension")
-    telemetry = PowertoolsTelemetry("prod")
+    telemetry = PowertoolsTelemetry("prod", ["billing"])
     monkeypatch.setattr(logging.getLogger("duly").handlers[0], "stream", Stdout())
     return telemetry, lambda: [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
@@ -90,6 +94,62 @@ def test_metrics_wait_for_the_flush_and_have_one_dimension(output):
         }
     ]
     assert (line["Scheduler"], line["ScheduleLag"], line["Sweeps"]) == ("prod", [0.25], [1])
+
+
+def test_a_watched_namespace_has_its_own_failed_missed_overdue_and_lag_metrics_and_no_other_does(output):
+    telemetry, lines = output
+    world = World()
+    world.context.telemetry = telemetry
+    world.answer = lambda _: Result("error", 410, rejected=True)
+    for namespace in ("billing", "shop"):
+        world.put("fails", namespace, at=START + 10, succeed_within=20)
+        world.put("late", namespace, at=START + 100, missed="skip")
+    world.advance(60)
+    world.outage(600)
+    world.advance(120)
+    telemetry.flush()
+    measured = [line for line in lines() if "_aws" in line]
+    (own,) = [line for line in measured if "Namespace" in line]
+    (declared,) = own.pop("_aws")["CloudWatchMetrics"]
+    assert declared["Dimensions"] == [["Scheduler", "Namespace"]]
+    counts = {"RunsFailed": [1], "RunsMissed": [1], "RunsOverdue": [1], "ScheduleLag": [0]}
+    assert own == {"Scheduler": "prod", "Namespace": "billing", **counts}
+    for name in counts:
+        assert sum(len(line.get(name, ())) for line in measured if line is not own) == 2
+
+
+def test_the_run_line_has_the_fields_that_the_manual_makes_public(output):
+    telemetry, lines = output
+    world = World()
+    world.context.telemetry = telemetry
+    world.answer = lambda _: world.clock.sleep(2) or Result("error", 410, "private", rejected=True)
+    world.put(at=START + 10)
+    world.advance(60)
+    (line,) = [line for line in lines() if line.get("event") == "run"]
+    page = (Path(__file__).parents[2] / "docs/on-call.md").read_text()
+    section = page.partition("## The `run` log line")[2].partition("\n## ")[0]
+    documented = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
+    assert sorted(documented) == sorted(line)
+    assert datetime.fromisoformat(line.pop("timestamp")).tzinfo
+    assert line == {
+        "level": "INFO",
+        "service": "duly",
+        "message": "run",
+        "event": "run",
+        "scheduler": "prod",
+        "namespace": "default",
+        "job_id": "job",
+        "run_id": world.history()[0].id,
+        "due_at": "2027-06-01T08:00:10Z",
+        "state": "failed",
+        "reason": "rejected",
+        "count": 1,
+        "attempt": 1,
+        "outcome": "error",
+        "status": 410,
+        "lag": 0,
+        "duration": 2,
+    }
 
 
 def test_a_metric_is_never_negative_or_not_a_number(output):

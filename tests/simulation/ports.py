@@ -213,7 +213,7 @@ class CountingTelemetry:
     def __init__(self):
         self.warnings = Counter()
 
-    def measure(self, metric, value):
+    def measure(self, metric, value, namespace=None):
         pass
 
     def info(self, event, **fields):

@@ -37,7 +37,7 @@ class RecordingTelemetry:
     def __init__(self):
         self.metrics, self.events, self.warnings = defaultdict(list), [], []
 
-    def measure(self, metric, value):
+    def measure(self, metric, value, namespace=None):
         self.metrics[metric].append(value)
 
     def info(self, event, **fields):

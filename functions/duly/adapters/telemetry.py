@@ -6,12 +6,13 @@ import math
 import sys
 import threading
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Final
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
 
-from duly.core.metrics import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+from duly.core.metrics import BY_NAMESPACE, METRIC_DIMENSION, METRIC_NAMESPACE, NAMESPACE_DIMENSION, Metric
 
 _MOST_VALUES: Final = 100
 """EMF's limit for one metric in one line."""
@@ -20,12 +21,14 @@ _RESERVED: Final = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asc
 
 
 class PowertoolsTelemetry:
-    def __init__(self, scheduler: str) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: str, watched: Collection[str] = ()) -> None:
+        """`watched` are the namespaces that have metrics of their own."""
+        self._scheduler, self._watched = scheduler, frozenset(watched)
         self._logger = Logger(service="duly", utc=True, use_rfc3339=True, location=None)
         self._logger.append_keys(scheduler=scheduler)
         self._lock = threading.Lock()
-        self._values: dict[Metric, list[float]] = defaultdict(list)
+        self._values: dict[str | None, dict[Metric, list[float]]] = defaultdict(lambda: defaultdict(list))
+        """By namespace, and under None for the whole scheduler."""
 
     def info(self, event: str, **fields: object) -> None:
         self._logger.info(event, extra=_extra(event, fields))
@@ -33,32 +36,33 @@ class PowertoolsTelemetry:
     def warn(self, event: str, **fields: object) -> None:
         self._logger.warning(event, extra=_extra(event, fields))
 
-    def measure(self, metric: Metric, value: float) -> None:
+    def measure(self, metric: Metric, value: float, namespace: str | None = None) -> None:
         if not math.isfinite(value):
             return
+        apart = namespace in self._watched and metric in BY_NAMESPACE
         with self._lock:
-            # One negative value would turn off the metric's percentiles.
-            self._values[metric].append(max(float(value), 0.0))
-            if len(self._values[metric]) == _MOST_VALUES:
-                self._emit()
+            for scope in (None, namespace) if apart else (None,):
+                # One negative value would turn off the metric's percentiles.
+                self._values[scope][metric].append(max(float(value), 0.0))
+                if len(self._values[scope][metric]) == _MOST_VALUES:
+                    self._emit(scope)
 
     def flush(self) -> None:
         """Call it before an invocation returns: Lambda may freeze the process and never thaw it."""
         with self._lock:
-            if self._values:
-                self._emit()
+            for scope in list(self._values):
+                self._emit(scope)
 
-    def _emit(self) -> None:
+    def _emit(self, namespace: str | None) -> None:
         # No service, because Powertools would make it a second dimension.
         provider = AmazonCloudWatchEMFProvider(namespace=METRIC_NAMESPACE, service="")
         document = provider.serialize_metric_set(
             {
                 metric.metric_name: {"Unit": metric.unit, "Value": held}
-                for metric, held in self._values.items()
+                for metric, held in self._values.pop(namespace).items()
             },
-            {METRIC_DIMENSION: self._scheduler},
+            {METRIC_DIMENSION: self._scheduler} | ({NAMESPACE_DIMENSION: namespace} if namespace else {}),
         )
-        self._values.clear()
         # One write, unlike print(), so that another thread's log line cannot land inside this one.
         sys.stdout.write(json.dumps(document, separators=(",", ":")) + "\n")
         sys.stdout.flush()

@@ -5,7 +5,8 @@ from typing import Final
 
 METRIC_NAMESPACE: Final = "Duly"
 METRIC_DIMENSION: Final = "Scheduler"
-"""The only dimension, because CloudWatch bills each value of one as a metric."""
+NAMESPACE_DIMENSION: Final = "Namespace"
+"""Only for namespaces that ask, because CloudWatch bills each value of a dimension as a metric."""
 
 
 class Metric(Enum):
@@ -32,3 +33,6 @@ class Metric(Enum):
     def __init__(self, metric_name: str, unit: str) -> None:
         self.metric_name = metric_name
         self.unit = unit
+
+
+BY_NAMESPACE: Final = (Metric.RUNS_FAILED, Metric.RUNS_MISSED, Metric.RUNS_OVERDUE, Metric.SCHEDULE_LAG)

@@ -24,7 +24,7 @@ SETTLING_TIME: Final = 1
 def check_deadline(woken: Woken) -> None:
     context = woken.context
     if overdue := woken.transact(Deadline, partial(_check, context)):
-        context.telemetry.measure(Metric.RUNS_OVERDUE, len(overdue))
+        context.telemetry.measure(Metric.RUNS_OVERDUE, len(overdue), woken.dispatch.namespace)
 
 
 def _check(context: Context, draft: Draft, deadline: Deadline) -> list[deadlines.Occurrence]:

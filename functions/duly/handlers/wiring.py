@@ -41,7 +41,7 @@ class Invocation(Protocol):
 
 @cache
 def telemetry() -> PowertoolsTelemetry:
-    return PowertoolsTelemetry(os.environ["DULY_SCHEDULER"])
+    return PowertoolsTelemetry(os.environ["DULY_SCHEDULER"], _list("DULY_WATCHED"))
 
 
 @contextmanager

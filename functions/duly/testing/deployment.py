@@ -56,7 +56,7 @@ class _WatchedStore(MemoryStore):
 class _Log:
     """Duly's telemetry and its topic of notices, as Python's logging."""
 
-    def measure(self, metric: Metric, value: float) -> None:
+    def measure(self, metric: Metric, value: float, namespace: str | None = None) -> None:
         """No alarm is watching."""
 
     def flush(self) -> None:

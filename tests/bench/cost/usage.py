@@ -82,7 +82,7 @@ class _BilledTelemetry(PowertoolsTelemetry):
         super().__init__("Duly/Scheduler")
         self._world = world
 
-    def measure(self, metric, value):
+    def measure(self, metric, value, namespace=None):
         self._world.used[metric, "values"] += 1
         super().measure(metric, value)
 

@@ -113,7 +113,7 @@ class Executor:
         elif step:
             # From the timer, not the due time: a hold, a retry's wait or a late resume is not Duly's lag.
             lag = step.run.attempts[-1].started_at - dispatch.wake
-            context.telemetry.measure(Metric.SCHEDULE_LAG, max(lag, 0))
+            context.telemetry.measure(Metric.SCHEDULE_LAG, max(lag, 0), dispatch.namespace)
             self._attempt(step, keys, caller.room)
 
     def _attempt(self, leased: Leased, keys: tuple[str, ...], room: Room) -> None:

@@ -29,7 +29,9 @@ def report_run(telemetry: Telemetry, run: Run) -> None:
     lag = round((run.started_at or 0) - run.fire_at, 3) if on_schedule else None
 
     if run.state in _ENDINGS:
-        telemetry.measure(Metric.RUNS_MISSED if run.missed else _ENDINGS[run.state], run.count)
+        telemetry.measure(
+            Metric.RUNS_MISSED if run.missed else _ENDINGS[run.state], run.count, run.job.namespace
+        )
     if duration is not None and run.state != "cancelled":
         telemetry.measure(Metric.ATTEMPT_DURATION, duration)
     # A start is not logged: the line for its outcome says the same, and logs are billed by the byte.
