@@ -12,7 +12,7 @@ from duly.core.model.deadline import Deadline
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.calendars import ClosedDays
-from duly.core.schedule.times import format_duration
+from duly.core.schedule.times import DAY, format_duration
 from duly.engine.store import event_rows, reads
 from duly.engine.store.context import Context
 from duly.engine.store.woken import Woken
@@ -40,11 +40,13 @@ def _check(context: Context, draft: Draft, deadline: Deadline) -> list[deadlines
         draft.check(deadline.job.key, job)
     if found.overdue:
         _report(context, draft, found.overdue)
+    deadline = replace(deadline, checked_until=found.checked_until)
     if found.next_at is None:
-        draft.delete(deadline.key, deadline.revision)
+        # Kept for a while, or the job's next write would start it afresh and could report the same again.
         draft.release(deadline.timer)
+        draft.put(replace(deadline, timer=None, expires_at=int(draft.now) + DAY))
     else:
-        draft.arm_row(replace(deadline, checked_until=found.checked_until), found.next_at)
+        draft.arm_row(deadline, found.next_at)
     return found.overdue
 
 

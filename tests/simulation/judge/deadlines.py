@@ -23,7 +23,10 @@ def whatever_misses_its_deadline_is_overdue(job, evidence):
     owed = 0
     for era in job.eras:
         lives_until = max(each.closed.began for each in job.eras if each.life == era.life)
+        is_edit = any(each.life == era.life for each in job.eras[: job.eras.index(era)])
         for due in job.owed(era):
+            if is_edit and due + within <= era.opened.ended + job.skew:
+                continue  # A one-off that is moved to a time whose deadline has passed has none.
             deadline = max(due, era.opened.ended) + within
             # Where AWS has faults, the check may come so late that the run has succeeded or its job is gone.
             by = deadline + RAISED_WITHIN if job.plan.aws_is_sound else math.inf

@@ -44,6 +44,13 @@ def endings_are_recorded_with_their_cause(plan, evidence):
         for event in _rows(commit, Event):
             for name in event.subscriptions if event.report.event in ENDINGS else ():
                 recorded[name, event.report.job_id, event.report.event] += event.report.count
+        for name, job_id, kind in expected.keys() - recorded.keys():
+            # An attempt can succeed after its job is gone, and there is then nothing to match the filters.
+            asked = [r for ref, all in evidence.requests.items() if ref[1] == job_id for r in all]
+            if kind == "succeeded" and any(
+                r.action in ("delete", "purge") and r.began < commit.at for r in asked
+            ):
+                del expected[name, job_id, kind]
         if recorded != expected:
             yield f"the commit at {commit.at:.4f} caused {dict(expected)}, and recorded {dict(recorded)}"
 

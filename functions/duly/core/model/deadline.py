@@ -26,4 +26,4 @@ class Deadline(TimerOwner):
 
     @property
     def needs_timer(self) -> bool:
-        return True
+        return self.expires_at is None

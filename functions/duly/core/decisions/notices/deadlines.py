@@ -36,21 +36,18 @@ def follow(draft: Draft, deadline: Deadline) -> None:
     if (deadline.job_uid, deadline.job_version) == (job.uid, job.version):
         return
     checked = deadline.checked_until if deadline.job_uid == job.uid else math.floor(draft.now - within)
-    if job.next_due is not None and job.scheduled_since == draft.now:
-        checked = min(checked, job.next_due - 1)
-    is_new = job.created_at == draft.now
-    wake = max(job.look_at or job.next_due or 0, draft.now) + within if is_new else draft.now
-    draft.arm_row(replace(deadline, job_uid=job.uid, job_version=job.version, checked_until=checked), wake)
+    wake = draft.now
+    if job.created_at == draft.now and job.next_due is not None:
+        # A one-off that is created after its time has as long as any other.
+        checked, wake = min(checked, job.next_due - 1), max(job.look_at or job.next_due, draft.now) + within
+    followed = replace(deadline, job_uid=job.uid, job_version=job.version, checked_until=checked)
+    draft.arm_row(replace(followed, expires_at=None), wake)
 
 
 def look(job: Job, runs: Iterable[Run], closed: ClosedDays, checked_until: int, now: float) -> Look:
     """`runs` are the job's, in order, from the one that reaches `checked_until`. They are read lazily."""
     within, timeline = job.spec.succeed_within or 0, job.timeline
     until = max(math.floor(now - within), checked_until)
-    if not timeline.schedule.recurring and (timeline.first() or 0) < job.scheduled_since > now - within:
-        # A one-off that was set for a time in the past has as long as any other.
-        return Look([], checked_until, job.scheduled_since + within)
-
     seen = list[Occurrence]()
     # The timeline too, since a read can see the job move on before it sees the run.
     following = [timeline.after(until), timeline.next_look(until) if job.moves else None]
