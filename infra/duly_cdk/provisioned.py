@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
-from aws_cdk import ArnFormat, CustomResource, Duration, Stack
+from aws_cdk import ArnFormat, CfnResource, CustomResource, Duration, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
@@ -28,10 +28,21 @@ class Provisioned(Construct):
     ) -> None:
         super().__init__(scope, id)
         self._provisioner = functions.provisioner
-        self._table(sizing, store)
+        self._table_settings = self._table(sizing, store)
+        # First, so that a deploy which it refuses has not pointed any function at another table.
+        for each in functions.standing:
+            # Not the role itself, which the policy of the table's key may name.
+            for part in (each.function.node.default_child, each.role.node.find_child("DefaultPolicy")):
+                cast(Construct, part).node.add_dependency(self._table_settings)
         self._polling(sizing, messaging, functions)
 
-    def _table(self, sizing: Sizing, store: Store) -> None:
+    def remember(self, given: Mapping[str, object]) -> None:
+        """Fails a later deploy that does not mention one of these settings, if only as None."""
+        resource = cast(CfnResource, self._table_settings.node.default_child)
+        names = {name: value is not None for name, value in sorted(given.items())}
+        resource.add_property_override("Given", json.dumps(names))
+
+    def _table(self, sizing: Sizing, store: Store) -> CustomResource:
         stack, role = Stack.of(self), self._provisioner.role
         store.grant_settings(role)
         role.add_to_policy(
@@ -45,23 +56,28 @@ class Provisioned(Construct):
             "Own": store.own.table_name,
             "LogicalId": store.logical_id,
             "InUse": store.table.table_name,
+            "Restored": store.table is not store.own,
             "WarmThroughput": {name: units for name, units in warm.items() if units},
             # So that protection is checked again after each update that adds one.
             "Indexes": store.indexes,
         }
-        self._resource("Table", settings)
+        return self._resource("Table", settings)
 
     def _polling(self, sizing: Sizing, messaging: Messaging, functions: Functions) -> None:
         """Every stack has this, because a template cannot know whether the one before it had pollers."""
-        executor, role = functions.executor.function, self._provisioner.role
+        executor = functions.executor.function
+        # Apart from the role's other rights, which are needed before the executor may exist.
+        policy = iam.Policy(self._provisioner, "Polling", roles=[self._provisioner.role])
         mappings = Stack.of(self).format_arn(
             service="lambda",
             resource="event-source-mapping",
             resource_name="*",
             arn_format=ArnFormat.COLON_RESOURCE_NAME,
         )
-        role.add_to_policy(iam.PolicyStatement(actions=["lambda:ListEventSourceMappings"], resources=["*"]))
-        role.add_to_policy(
+        policy.add_statements(
+            iam.PolicyStatement(actions=["lambda:ListEventSourceMappings"], resources=["*"])
+        )
+        policy.add_statements(
             iam.PolicyStatement(
                 actions=["lambda:UpdateEventSourceMapping"],
                 resources=[mappings],
@@ -69,13 +85,14 @@ class Provisioned(Construct):
             )
         )
         acknowledge_wildcards(
-            role, ["*", mappings], "It runs before the executor's triggers exist, so it cannot name them."
+            policy, ["*", mappings], "It runs before the executor's triggers exist, so it cannot name them."
         )
         lanes = [
             {"Queue": queue.queue_arn, "Mode": _mode(sizing.lanes[lane])}
             for lane, queue in messaging.dispatch.items()
         ]
         polling = self._resource("Polling", {"Function": executor.function_name, "Lanes": lanes})
+        polling.node.add_dependency(policy)
         # First, so that CloudFormation finds each trigger already in the mode that the template gives it.
         for child in executor.node.children:
             if isinstance(child, lambda_.EventSourceMapping):
@@ -90,7 +107,7 @@ class Provisioned(Construct):
             service_timeout=Duration.minutes(20),
             properties={"Settings": json.dumps(settings)},
         )
-        resource.node.add_dependency(self._provisioner)
+        resource.node.add_dependency(self._provisioner.function, self._provisioner.role)
         return resource
 
 

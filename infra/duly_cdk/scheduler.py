@@ -19,6 +19,7 @@ from duly_cdk import quotas
 from duly_cdk.functions import Functions
 from duly_cdk.http_api.gateway import Gateway
 from duly_cdk.http_api.key_gateway import KeyGateway
+from duly_cdk.http_api.throttles import throttle
 from duly_cdk.logs import Logs
 from duly_cdk.messaging import Messaging
 from duly_cdk.monitoring.alarms import Alarms
@@ -75,15 +76,15 @@ class Scheduler(Construct):
             environment=self._environment(store),
             target_environment=self._target_environment(messaging),
         )
-        access_log = logs.access_group(short_name)
+        access_log, rate = logs.access_group(short_name), self.sizing.api_requests_per_second
         self._gateway = Gateway(
             self,
             "Gateway",
             name=self.name,
             function=self._functions.api.function,
             authorizer=props.get("authorizer"),
-            requests_per_second=self.sizing.api_requests_per_second,
-            callbacks_per_second=self._callbacks_per_second(),
+            limits=throttle(self, rate, 2 * rate, chosen=bool(props.get("api_requests_per_second"))),
+            callback_limits=self._callback_limits(),
             access_log=access_log,
         )
         self._apply_jwt_claim()
@@ -101,7 +102,7 @@ class Scheduler(Construct):
             apis.append(keyed.api)
             self.api_keys_url = keyed.api.api_endpoint
         self._functions.executor.function.add_environment("DULY_API_URL", self._gateway.api.api_endpoint)
-        Provisioned(self, "Provisioned", self.sizing, store, messaging, self._functions)
+        self.provisioned = Provisioned(self, "Provisioned", self.sizing, store, messaging, self._functions)
         probe = Probe(self, "Doctor", self.namespace(DOCTOR_NAMESPACE), self._gateway)
 
         logs.save_queries(self.name, [each.log_group for each in self._functions.standing])
@@ -198,14 +199,12 @@ class Scheduler(Construct):
             if value := self._props.get(name):
                 self._functions.api.function.add_environment(f"DULY_{name.upper()}", str(value))
 
-    def _callbacks_per_second(self) -> int:
+    def _callback_limits(self) -> dict[str, float]:
         props = self._props
         peak = math.ceil(props.get("peak_runs_per_second", properties.DEFAULT_PEAK))
-        return (
-            props.get("callback_requests_per_second")
-            or props.get("api_requests_per_second")
-            or min(max(peak, properties.MIN_CALLBACK_RATE), self.sizing.api_requests_per_second)
-        )
+        chosen = props.get("callback_requests_per_second") or props.get("api_requests_per_second")
+        rate = chosen or min(max(peak, properties.MIN_CALLBACK_RATE), self.sizing.api_requests_per_second)
+        return throttle(self, rate, rate, chosen=bool(chosen))
 
     def _role_arn(self, name: str) -> str:
         return Stack.of(self).format_arn(

@@ -11,7 +11,7 @@ from pathlib import Path
 COMMITS = {1: "a1bc975", 2: "f9771c7"}
 """Each release, by the newest stored format that it reads."""
 FORMAT = max(COMMITS)
-COMMIT = "a1bc975"
+COMMIT = COMMITS[FORMAT]
 HERE = Path(__file__).parent
 
 

@@ -88,7 +88,8 @@ class Template:
         """Each (action, resource) in the policies whose logical ids start so."""
         return {
             (action, text(resource))
-            for policy in self.of_type("AWS::IAM::Policy", prefix).values()
+            for type in ("AWS::IAM::Policy", "AWS::IAM::ManagedPolicy")
+            for policy in self.of_type(type, prefix).values()
             for statement in policy["PolicyDocument"]["Statement"]
             if statement["Effect"] == effect
             for action in listed(statement["Action"])

@@ -10,8 +10,7 @@ from unittest.mock import patch
 from aws_cdk import App
 
 from duly_cdk import bundle
-from duly_cdk.standalone.settings import read_settings
-from duly_cdk.standalone.stack import DulyStack
+from duly_cdk.__main__ import DulyStack, read_settings
 
 
 def templates_of(contexts):

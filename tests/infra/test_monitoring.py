@@ -162,7 +162,7 @@ def test_every_alarm_notifies_a_topic_that_cloudwatch_may_publish_to():
 
 
 def test_saved_queries_read_only_fields_that_the_engine_logs():
-    reporting = (Path(duly.__file__).parent / "engine" / "reporting.py").read_text()
+    reporting = (Path(duly.__file__).parent / "engine/store/log_lines.py").read_text()
     logged = {*re.findall(r"^ +(\w+)=", reporting, re.M), "message"}
     queries = [each["QueryString"] for each in default().of_type("AWS::Logs::QueryDefinition").values()]
     about_runs = " ".join(query for query in queries if 'message = "run"' in query)

@@ -77,15 +77,15 @@ def test_a_permission_set_can_attach_the_same_rights_by_name():
         for each in policies
         if "ManagedPolicyName" in each
     }
-    for output, name, inline in [
+    for output, name, callers in [
         ("AdminPolicy", "admin", None),
         ("ManagePolicybilling", "manage-billing", "Callerbillingservice"),
         ("ReadPolicybilling", "read-billing", "Callersupport"),
     ]:
         assert text(template.document["Outputs"][output]["Value"]) == f"duly-Jobs-<Region>-{name}"
         document = by_name[f"duly-Jobs-<Region>-{name}"]
-        if inline:
-            assert document == template.one("AWS::IAM::Policy", inline)["PolicyDocument"]
+        if callers:
+            assert document == template.one("AWS::IAM::ManagedPolicy", callers)["PolicyDocument"]
         else:
             assert "$default/PUT/v1/*" in json.dumps(document)
 
@@ -206,6 +206,6 @@ def test_context_declares_namespaces_with_their_grants_callers_and_jobs():
         ("support", "Callersupport", f"GET{BILLING}/jobs*"),
         ("ops", "Callerops", "PUT/v1/*"),
     ]:
-        assert template.one("AWS::IAM::Policy", prefix)["Roles"] == [role]
+        assert template.one("AWS::IAM::ManagedPolicy", prefix)["Roles"] == [role]
         assert ("execute-api:Invoke", API.replace("Large", "Scheduler") + request) in template.rights(prefix)
     assert not [arn for _, arn in template.rights("Callersupport") if "PUT" in arn]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from contextlib import nullcontext
 
 import botocore.session
 import pytest
@@ -95,6 +96,7 @@ def event(kind, request, settings):
         "RequestId": "request",
         "LogicalResourceId": kind,
         "ResourceProperties": {"Settings": json.dumps(settings)},
+        "OldResourceProperties": {"Settings": json.dumps(settings)},
     }
 
 
@@ -197,3 +199,29 @@ def test_cloudformation_hears_why_aws_refused(account, monkeypatch):
     assert (raised["Status"], refused["Status"]) == ("SUCCESS", "FAILED")
     assert "the table's quota" in refused["Reason"]
     assert raised["PhysicalResourceId"] == refused["PhysicalResourceId"]
+
+
+def deploy_of(in_use=None, **given):
+    settings = {"Own": "own", "InUse": in_use or "own", "Restored": bool(in_use), "WarmThroughput": {}}
+    return {"Settings": json.dumps(settings), "Given": json.dumps(given)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refusal"),
+    [
+        (deploy_of("restored"), deploy_of(), "would fire the jobs in the old table"),
+        (deploy_of("restored", restored_table=True), deploy_of(restored_table=False), "the old table"),
+        (deploy_of(alarm_email=True, shards=True), deploy_of(shards=True), "leaves out duly:alarm_email,"),
+        (deploy_of(), deploy_of("restored"), None),
+        (deploy_of("restored"), deploy_of("own"), None),
+        (deploy_of(alarm_email=True), deploy_of(alarm_email=False), None),
+        (deploy_of(alarm_email=False), deploy_of(), None),
+    ],
+)
+def test_a_deploy_that_forgets_a_setting_fails_but_a_rollback_does_not(account, old, new, refusal):
+    update = table("Update") | {"OldResourceProperties": old, "ResourceProperties": new}
+    account.stack_status = "UPDATE_IN_PROGRESS"
+    with pytest.raises(Refusal, match=refusal) if refusal else nullcontext():
+        account.send(update)
+    account.stack_status = "UPDATE_ROLLBACK_IN_PROGRESS"
+    account.send(update)

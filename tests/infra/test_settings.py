@@ -211,17 +211,16 @@ def test_a_role_in_as_many_namespaces_as_allowed_fits_iams_limits_and_one_more_i
     app.synth()
     template = Template(app, "Duly")
     longest = "arn:aws-us-gov:execute-api:ap-southeast-2:123456789012:a1b2c3d4e5/$default/"
-    for role, granted, spilled in (("support", grants.to_read, 2), ("team", grants.to_manage, 0)):
-        inline = template.one("AWS::IAM::Policy", f"Caller{role}")
-        managed = template.of_type("AWS::IAM::ManagedPolicy", f"Caller{role}").values()
-        assert len(managed) == spilled
-        paths = set()
-        for policy, limit in ((inline, 10_240), *((each, 6_144) for each in managed)):
+    assert not template.of_type("AWS::IAM::Policy", "Caller")
+    for role, granted in (("support", grants.to_read), ("team", grants.to_manage)):
+        managed, paths = template.of_type("AWS::IAM::ManagedPolicy", f"Caller{role}").values(), set()
+        assert len(managed) <= 6
+        for policy in managed:
             assert policy["Roles"] == [role]
             for statement in policy["PolicyDocument"]["Statement"]:
                 paths.update(own := [text(arn).partition("$default/")[2] for arn in statement["Resource"]])
                 statement["Resource"] = [longest + path for path in own]
-            assert len(json.dumps(policy["PolicyDocument"], separators=(",", ":"))) <= limit
+            assert len(json.dumps(policy["PolicyDocument"], separators=(",", ":"))) <= 6_144
         assert paths == {*grants.SHARED}.union(*(granted(f"{n:032}") for n in range(GRANTS_PER_ROLE)))
     with pytest.raises(Invalid, match=r"the role (support|team) is named more than 12 times"):
         stack_with(GRANTS_PER_ROLE + 1)

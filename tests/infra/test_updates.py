@@ -1,4 +1,4 @@
-"""Every resize, upgrade and rollback is one that AWS accepts."""
+"""Every resize and upgrade is one that AWS accepts."""
 
 import copy
 import itertools
@@ -13,8 +13,6 @@ from tests.infra.stacks import default, minimal
 from tests.infra.templates_of import templates_of
 
 LARGE = {"peak_runs_per_second": 2000}
-# As the runbook advises for a large stack.
-LARGE_WITHOUT_WARMING = {"peak_runs_per_second": 200, "shards": 40, "executor_concurrency": 800}
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +23,12 @@ def today():
 
 @pytest.fixture(scope="module")
 def released():
-    contexts = {"default": {}, "large": LARGE, "unwarmed": LARGE_WITHOUT_WARMING}
-    return release.run(Path(__file__).with_name("templates_of.py"), contexts)
+    script, contexts = Path(__file__).with_name("templates_of.py"), {"default": {}, "large": LARGE}
+    return {
+        (format, size): template
+        for format, commit in release.COMMITS.items()
+        for size, template in release.run(script, contexts, commit).items()
+    }
 
 
 def of_type(template, kind):
@@ -39,22 +41,14 @@ def test_any_size_can_become_any_other(today):
         assert refusals(today[before], today[after]) == [], (before, after)
 
 
-def test_the_release_at_any_size_upgrades_to_any_size(today, released):
+def test_each_release_at_any_size_upgrades_to_any_size(today, released):
     for before, after in itertools.product(released, today):
         assert refusals(released[before], today[after]) == [], (before, after)
 
 
-def test_a_rollback_to_the_release_at_the_same_size_leaves_no_pollers_on(today, released):
-    assert refusals(today["default"], released["default"]) == []
-    # CloudFormation clears a cap that a template leaves out. It is only pollers that it does not.
-    harmless = {"a cap becomes pollers"}
-    assert {*refusals(today["large"], released["large"])} - harmless == {"warm throughput may be lowered"}
-    assert {*refusals(today["large"], released["unwarmed"])} <= harmless
-
-
-def test_the_releases_own_resize_would_be_refused(released):
-    assert refusals(released["large"], released["default"]) == ["pollers stay on"]
-    assert "warm throughput may be lowered" in refusals(released["default"], released["large"])
+def test_the_first_releases_own_resize_would_be_refused(released):
+    assert refusals(released[1, "large"], released[1, "default"]) == ["pollers stay on"]
+    assert "warm throughput may be lowered" in refusals(released[1, "default"], released[1, "large"])
 
 
 def rename(resources, id):

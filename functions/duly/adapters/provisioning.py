@@ -59,11 +59,14 @@ class Provisioning:
         if changes:
             self._call("dynamodb", "update_table", TableName=table, **changes)
 
+    def is_rolling_back(self, stack: str) -> bool:
+        (found,) = self._call("cloudformation", "describe_stacks", StackName=stack)["Stacks"]
+        return "ROLLBACK" in found["StackStatus"]
+
     def is_undoing_creation(self, stack: str, logical_id: str) -> bool:
         """Whether the deploy that made the table is being rolled back. An upgrade from a version that
         protected it in the template has updated it, so a rollback of that does not count."""
-        (found,) = self._call("cloudformation", "describe_stacks", StackName=stack)["Stacks"]
-        if "ROLLBACK" not in found["StackStatus"]:
+        if not self.is_rolling_back(stack):
             return False
         table = self._call(
             "cloudformation", "describe_stack_resource", StackName=stack, LogicalResourceId=logical_id

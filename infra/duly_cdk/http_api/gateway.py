@@ -1,8 +1,8 @@
 """The HTTP API in front of the api function."""
 
 import json
-from collections.abc import Sequence
-from typing import Final
+from collections.abc import Mapping, Sequence
+from typing import Final, cast
 
 from aws_cdk import Stack
 from aws_cdk import aws_apigatewayv2 as apigateway
@@ -19,7 +19,8 @@ from duly_cdk.http_api import routes
 from duly_cdk.nag_exceptions import acknowledge
 
 STAGE: Final = "$default"
-_LARGEST_BURST: Final = 5_000
+_ROUTES_AT_ONCE: Final = 4
+"""API Gateway's control plane takes 10 requests a second, and CloudFormation makes two for each route."""
 _ACCESS_LOG: Final = {
     "request_id": "$context.requestId",
     "time": "$context.requestTime",
@@ -42,31 +43,34 @@ class Gateway(Construct):
         name: str,
         function: lambda_.IFunction,
         authorizer: apigateway.IHttpRouteAuthorizer | None,
-        requests_per_second: int,
-        callbacks_per_second: int,
+        limits: Mapping[str, float],
+        callback_limits: Mapping[str, float],
         access_log: logs.ILogGroup,
     ) -> None:
         super().__init__(scope, id)
         self.uses_iam = authorizer is None or isinstance(authorizer, HttpIamAuthorizer)
         self.api = apigateway.HttpApi(self, "Api", api_name=name, create_default_stage=False)
         # Each route has an allowance of its own, so unsigned callbacks cannot use up the callers'.
-        stage = add_stage(self, self.api, requests_per_second, 2 * requests_per_second, access_log)
+        stage = add_stage(self, self.api, limits, access_log)
         integration = HttpLambdaIntegration("Function", function, scope_permission_to_route=False)
         signed = authorizer or HttpIamAuthorizer()
+        made: list[apigateway.CfnRoute] = []
 
         def add(key: str, guard: apigateway.IHttpRouteAuthorizer | None) -> apigateway.HttpRoute:
             method, path = key.split()
             (route,) = self.api.add_routes(
                 path=path, methods=[apigateway.HttpMethod[method]], integration=integration, authorizer=guard
             )
+            made.append(cast(apigateway.CfnRoute, route.node.default_child))
+            if len(made) > _ROUTES_AT_ONCE:
+                made[-1].add_dependency(made[-1 - _ROUTES_AT_ONCE])
             return route
 
         # Grants rest on the routes that are spelled out: AWS does not say what path IAM sees under a greedy
         # one. That one only lets the function explain a wrong path. It comes first, because the first route
         # names the integration.
-        greedy = add("ANY /{proxy+}", signed).node.default_child
-        assert isinstance(greedy, apigateway.CfnRoute)
-        self.uses_jwt = greedy.authorization_type == "JWT"
+        add("ANY /{proxy+}", signed)
+        self.uses_jwt = made[0].authorization_type == "JWT"
         for key in routes.SIGNED:
             add(key, signed)
         for key in routes.CALLBACKS:
@@ -75,11 +79,7 @@ class Gateway(Construct):
             # API Gateway refuses settings for a route that does not exist yet.
             stage.node.add_dependency(route)
         # Anyone can call these, and each call takes some of the Lambda concurrency that firing needs.
-        limits = {
-            "ThrottlingRateLimit": callbacks_per_second,
-            "ThrottlingBurstLimit": min(callbacks_per_second, _LARGEST_BURST),
-        }
-        stage.route_settings = dict.fromkeys(routes.CALLBACKS, limits)
+        stage.route_settings = dict.fromkeys(routes.CALLBACKS, callback_limits)
 
     def grant(self, grantee: iam.IGrantable, requests: Sequence[str]) -> iam.Grant:
         if not self.uses_iam:
@@ -103,7 +103,7 @@ class Gateway(Construct):
 
 
 def add_stage(
-    scope: Construct, api: apigateway.HttpApi, rate: int, burst: int, access_log: logs.ILogGroup
+    scope: Construct, api: apigateway.HttpApi, limits: Mapping[str, float], access_log: logs.ILogGroup
 ) -> apigateway.CfnStage:
     stage = apigateway.HttpStage(
         scope,
@@ -111,7 +111,9 @@ def add_stage(
         http_api=api,
         stage_name=STAGE,
         auto_deploy=True,
-        throttle=apigateway.ThrottleSettings(rate_limit=rate, burst_limit=min(burst, _LARGEST_BURST)),
+        throttle=apigateway.ThrottleSettings(
+            rate_limit=limits["ThrottlingRateLimit"], burst_limit=limits["ThrottlingBurstLimit"]
+        ),
     ).node.default_child
     assert isinstance(stage, apigateway.CfnStage)
     stage.access_log_settings = apigateway.CfnStage.AccessLogSettingsProperty(

@@ -7,6 +7,7 @@ from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
 from duly_cdk.http_api.gateway import add_stage
+from duly_cdk.http_api.throttles import throttle
 from duly_cdk.nag_exceptions import acknowledge
 
 
@@ -26,7 +27,9 @@ class KeyGateway(Construct):
     ) -> None:
         super().__init__(scope, id)
         self.api = apigateway.HttpApi(self, "Api", api_name=f"{name}/keys", create_default_stage=False)
-        add_stage(self, self.api, requests_per_second, requests_per_second, access_log)
+        add_stage(
+            self, self.api, throttle(self, requests_per_second, requests_per_second, chosen=True), access_log
+        )
         # One route for all paths: each route has an allowance of its own, and a stranger could use them all.
         (route,) = self.api.add_routes(
             path="/{proxy+}",

@@ -125,7 +125,8 @@ def watches(signals: Signals) -> list[Watch]:
             "Functions are crashing, timing out or being refused. Read the saved query 'Warnings and "
             "errors', and roll back if a deploy came just before.",
             minutes=2,
-            of=10,
+            # Lambda dates an error by the start of its invocation, which can be 15 minutes earlier.
+            of=20,
         ),
         Watch(
             "Function throttles",

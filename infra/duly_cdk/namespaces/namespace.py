@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import jsii
-from aws_cdk import CustomResource, Duration
+from aws_cdk import CfnResource, CustomResource, Duration, Stack
 from aws_cdk import aws_iam as iam
-from constructs import Construct
+from constructs import Construct, IValidation
 
 from duly.api import grants
 from duly.core.errors import Invalid
@@ -22,6 +22,8 @@ from duly_cdk.functions import Functions
 from duly_cdk.http_api.gateway import Gateway
 from duly_cdk.nag_exceptions import acknowledge
 from duly_cdk.namespaces import access, declaration
+
+_MOST_RESOURCES: Final = 500
 
 
 @jsii.implements(iam.IGrantable)
@@ -219,6 +221,8 @@ class Namespace(Construct):
 
     def _declare(self, kind: str, name: str, properties: Mapping[str, Any]) -> CustomResource:
         provider = self._functions.declared_jobs
+        if not any(self._declared.values()):
+            self.node.add_validation(_RoomInStack(Stack.of(self)))
         resource = CustomResource(
             self,
             f"{kind.title()}-{name}",
@@ -243,3 +247,18 @@ class Namespace(Construct):
             resource.node.add_dependency(next(reversed(earlier.values())))
         earlier[name] = resource
         return resource
+
+
+@jsii.implements(IValidation)
+class _RoomInStack:
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+
+    def validate(self) -> list[str]:
+        stack = self._stack
+        count = sum(isinstance(each, CfnResource) and each.stack is stack for each in stack.node.find_all())
+        return [
+            f"With its declarations the stack has {count} resources, and CloudFormation allows "
+            f"{_MOST_RESOURCES}. Move jobs to a jobs file for `duly apply`, or give a namespace a stack of "
+            "its own with `scope`."
+        ] * (count > _MOST_RESOURCES)

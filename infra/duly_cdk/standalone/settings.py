@@ -78,6 +78,12 @@ class Settings(_Model):
     restored_table: Restored | None = None
     admins: list[str] = []
     namespaces: dict[str, NamespaceSettings] = {}
+    _given: Mapping[str, object] = {}
+
+    @property
+    def given(self) -> Mapping[str, object]:
+        """What the context mentions. A null stands for the default."""
+        return self._given
 
 
 def read_settings(context: Mapping[str, Any]) -> Settings:
@@ -89,12 +95,16 @@ def read_settings(context: Mapping[str, Any]) -> Settings:
     for name in values.keys() - {*known}:
         raise Invalid(f"there is no such setting. {suggest(name, known)}", name)
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(
+            {name: value for name, value in values.items() if value is not None}
+        )
     except ValidationError as errors:
         error = errors.errors()[0]
         cause = "there is no such setting" if error["type"] == "extra_forbidden" else error["msg"]
         cause = cause.removeprefix("Value error, ")
         raise Invalid(f"{cause}. See docs/deploy.md.", ".".join(map(str, error["loc"]))) from None
+    settings._given = values
+    return settings
 
 
 def _decoded(value: Any) -> Any:

@@ -43,7 +43,7 @@ _PLAIN: Final = {
     "alarm_email",
 }
 GRANTS_PER_ROLE = 12
-"""They take at most two of the ten managed policies that IAM allows a role by default."""
+"""They take at most six of the ten managed policies that IAM allows a role by default."""
 _LOG_DAYS: Final = {
     1: RetentionDays.ONE_DAY,
     3: RetentionDays.THREE_DAYS,
@@ -64,6 +64,7 @@ class DulyStack(Stack):
     def __init__(self, scope: Construct, settings: Settings) -> None:
         super().__init__(scope, settings.stack_name, description="Duly, a job scheduler")
         self.scheduler = Scheduler(self, "Scheduler", **self._props(settings))
+        self.scheduler.provisioned.remember(settings.given)
         for output in self.scheduler.outputs:
             output.override_logical_id(output.node.id)
         if not (settings.alarm_email or settings.alarm_topic):

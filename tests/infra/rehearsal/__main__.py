@@ -15,7 +15,6 @@ from tests.infra.rehearsal.cloud import ACCOUNT, Cloud
 from tests.infra.rehearsal.deployment import BILLING, REPORTS, Deployment, wait_for
 from tests.infra.rehearsal.work import Work
 
-RELEASE = release.COMMITS[release.FORMAT]
 BEGAN = time.monotonic()
 
 
@@ -33,11 +32,13 @@ def rehearse(folder):
     cloud = Cloud(folder)
     with ThreadPoolExecutor(1) as aside, cloud.running():
         synthesized = aside.submit(synthesize, folder)
-        release.run(Path(__file__).with_name("released_app.py"), str(folder / "release"), RELEASE)
+        release.run(Path(__file__).with_name("released_app.py"), str(folder / "release"))
         # As docs/deploy.md gives it: with an app, and no account named.
         cloud.cdk("bootstrap", "--app", folder / "release")
         duly = Deployment(cloud, cloud.deploy(folder / "release"))
-        shown(f"The CDK CLI deployed the release, {RELEASE}, with IAM enforced and a concurrency of 10.")
+        shown(
+            f"The CDK CLI deployed the release, {release.COMMIT}, with IAM enforced and a concurrency of 10."
+        )
         try:
             # The emulator's first trigger is a minute away. The upgrade's new shards will wait for it.
             duly.invoke("ticker")
@@ -47,6 +48,7 @@ def rehearse(folder):
             upgrades(duly, [before, during], folder / "upgrade")
             fires_a_job(duly)
             keeps_callers_apart(duly)
+            admits_a_key(duly)
             keeps_namespaces_apart(duly)
             fires_declared_jobs(duly)
             uses_new_shards(duly)
@@ -89,6 +91,7 @@ def upgrades(duly, works, assembly):
     outputs = duly.cloud.deploy(assembly)
     assert (outputs["TableName"], outputs["ApiUrl"]) == (duly.outputs["TableName"], duly.outputs["ApiUrl"])
     assert duly.protected()
+    duly.add_caller("keyed", outputs["ApiKeysUrl"])
     occurrences = sum(work.finish(duly) for work in works)
     shown(f"The upgrade kept the open attempts, the future jobs and all {occurrences} recurring occurrences.")
 
@@ -121,6 +124,17 @@ def keeps_callers_apart(duly):
         reply = duly.request(caller, method, path)
         assert reply.status == status, f"{method} {path} as the {caller} gave {reply.status}, not {status}"
     shown("Callers reach only what they were granted, and a reader not the signing key.")
+
+
+def admits_a_key(duly):
+    keys = "/v1/admin/namespaces/billing/api-keys"
+    key = duly.call("admin", "POST", keys, {"name": "ci", "role": "read"})["key"]
+    bearer = {"Authorization": f"Bearer {key}"}
+    assert duly.request("keyed", "GET", f"{BILLING}/jobs", headers=bearer).status == 200
+    assert duly.request("keyed", "GET", f"{REPORTS}/jobs", headers=bearer).status == 403
+    duly.call("admin", "DELETE", f"{keys}/ci")
+    assert duly.request("keyed", "GET", f"{BILLING}/jobs", headers=bearer).status == 401
+    shown("The URL for keys admitted one to its own namespace, until it was revoked.")
 
 
 def keeps_namespaces_apart(duly):

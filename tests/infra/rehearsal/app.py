@@ -19,6 +19,8 @@ from duly_cdk import bundle
 from duly_cdk.standalone.settings import read_settings
 from duly_cdk.standalone.stack import DulyStack
 
+KEYS = {"duly:api_keys": True, "duly:api_key_concurrency": "unreserved"}
+
 
 def new_app(folder):
     # With IAM enforced, ministack denies the bootstrap's publishing role its bucket. So deploy as the caller.
@@ -41,7 +43,7 @@ def synthesize_failing(folder):
 
 def synthesize(folder, shards, declared, broken=False):
     app = new_app(folder)
-    stack = DulyStack(app, read_settings({"duly:shards": shards}))
+    stack = DulyStack(app, read_settings({"duly:shards": shards} | KEYS))
     billing, reports = stack.scheduler.namespace("billing"), stack.scheduler.namespace("reports")
     queues = {name: sqs.Queue(stack, name) for name in ("Billing", "Reports", "Declared", "Notices")}
     queues["Billing"].grant_send_messages(billing)

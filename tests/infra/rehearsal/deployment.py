@@ -20,16 +20,17 @@ def wait_for(what, condition, seconds=90):
 class Deployment:
     def __init__(self, cloud, outputs):
         self.cloud, self.outputs = cloud, outputs
-        # The emulator's other address for the same API, because not every system resolves *.localhost.
-        api_id = urlsplit(outputs["ApiUrl"]).hostname.split(".")[0]
-        self.url = f"{cloud.url}/_aws/execute-api/{api_id}"
         self._sqs = cloud.client("sqs")
         self._received = {}
-        self._callers = {
-            name: Client(self.url, session=cloud.assume(outputs[f"{name.title()}Role"]), timeout=60)
-            for name in ("manager", "reader", "admin")
-        }
-        self._callers["nobody"] = Client(self.url, timeout=60)
+        self._callers = {}
+        self.add_caller("nobody", outputs["ApiUrl"])
+        for name in ("manager", "reader", "admin"):
+            self.add_caller(name, outputs["ApiUrl"], session=cloud.assume(outputs[f"{name.title()}Role"]))
+
+    def add_caller(self, name, url, **options):
+        # The emulator's other address for the same API, because not every system resolves *.localhost.
+        api_id = urlsplit(url).hostname.split(".")[0]
+        self._callers[name] = Client(f"{self.cloud.url}/_aws/execute-api/{api_id}", timeout=60, **options)
 
     def request(self, caller, method, path, body=None, headers=None):
         content = None if body is None else json.dumps(body).encode()

@@ -170,3 +170,12 @@ def test_the_document_offers_keys_on_no_admin_route_or_callback(api):
         for operation in operations.values():
             offered = "api_key" in json.dumps(operation.get("security"))
             assert offered != path.startswith(("/v1/admin", "/v1/callbacks")), path
+
+
+def test_no_key_from_a_restored_backup_works_but_one_issued_before_the_cut_off_does(api):
+    from_backup = create(api, "old")
+    api.world.deploy(restored_at=api.world.now + 900)
+    api.api = Api(api.world.context, api.world)
+    new, keyed = create(api, "new"), Service(api.world)
+    keyed.api = Api(api.world.context, api.world, callers.by_key)
+    assert (status(keyed, from_backup), status(keyed, new)) == (401, 200)

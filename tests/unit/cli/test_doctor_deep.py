@@ -13,6 +13,7 @@ from duly.core.model.delivery import Result
 from duly.core.model.messages import Dispatch
 from duly.loopback import Response
 from duly.targets.facts import named_facts
+from tests.console.kit import serving
 from tests.support.served import QUEUE
 
 OUTPUTS = {
@@ -201,3 +202,15 @@ def test_a_stack_from_before_these_checks_and_no_stack_are_refused_with_the_reas
     assert "a stack of this version" in report(duly)["deep"]["detail"]
     outcome = duly.run("doctor --deep")
     assert (outcome.code, "--stack" in outcome.err) == (1, True)
+
+
+@pytest.mark.parametrize(("status", "found"), [(401, "ok"), (500, "failed")])
+def test_the_url_for_keys_is_called_before_its_metrics_are_looked_for(duly, account, status, found):
+    def keys_api(request):
+        account.metrics_from["Errors"] = duly.now()
+        return Response(status, {})
+
+    account.metrics_from["Errors"] = float("inf")
+    with serving(keys_api) as account.outputs["ApiKeysUrl"]:
+        checks = report(duly)
+    assert (checks["API keys"]["status"], checks["alarm metrics"]["status"]) == (found, "ok")

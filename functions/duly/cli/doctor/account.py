@@ -13,6 +13,7 @@ from duly.client import Client, ConfigurationError
 from duly.client.aws import doing
 from duly.client.transport import Transport
 from duly.core.metrics import Metric
+from duly.core.model.namespace.api_key import token_for
 from duly.wire.doctor import DOCTOR_NAMESPACE
 
 SPARSE: Final = {
@@ -58,6 +59,15 @@ def unsigned(url: str) -> Finding:
     if any(status not in _REFUSED for status in statuses.values()):
         return "failed", f"{facts}; each should be refused with 401 or 403"
     return "ok", facts
+
+
+def bad_key(url: str) -> Finding:
+    """The call also gives that API's metrics their first data."""
+    key = {"Authorization": f"Bearer {token_for(DOCTOR_NAMESPACE, 'never-issued', '')}"}
+    with closing(_Stranger(url)) as stranger:
+        status = stranger.send("GET", _jobs(DOCTOR_NAMESPACE), None, key).status
+    facts = f"a key that was never issued got {status}"
+    return ("ok", facts) if status == 401 else ("failed", f"{facts}; it should get 401")
 
 
 def grant(url: str, session: boto3.Session, output: Callable[[str], str]) -> Finding:

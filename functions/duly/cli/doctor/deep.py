@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -11,7 +12,7 @@ from duly.cli.doctor import account
 from duly.cli.doctor.checks import Check, check
 from duly.cli.doctor.firing import Trial
 from duly.cli.options import Common
-from duly.client import DulyError
+from duly.client import ConfigurationError, DulyError
 from duly.client.aws import stack_output
 from duly.client.transport import is_loopback
 from duly.wire.doctor import DOCTOR_NAMESPACE
@@ -46,6 +47,8 @@ def checks(common: Common, stack: str, patience: float) -> list[Check]:
             found += [check(name, look) for name, look in looks.items()]
     finally:
         found.append(check("clean-up", trial.clean_up))
+    with suppress(ConfigurationError):
+        found.append(check("API keys", partial(account.bad_key, output("ApiKeysUrl"))))
     found += [
         check("unsigned call", lambda: account.unsigned(client.url)),
         check("namespace grant", lambda: account.grant(client.url, session, output)),

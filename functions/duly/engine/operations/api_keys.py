@@ -1,5 +1,7 @@
 """Creates, lists, revokes and checks API keys."""
 
+from dataclasses import replace
+
 from duly.core.decisions.draft import Draft
 from duly.core.errors import BadToken, Invalid, NotFound, WrongState
 from duly.core.model.namespace.api_key import ApiKey, Role, digest_of, row_of, token_for
@@ -33,6 +35,8 @@ class ApiKeys:
                 created_by=by,
                 valid_until=valid_until,
             )
+            if new.predates(draft.restored_at):
+                new = replace(new, restored_at=draft.restored_at)
             if context.table.row(new.key):
                 raise WrongState(
                     f"The namespace {namespace} already has an API key named {name}. "
@@ -65,6 +69,11 @@ class ApiKeys:
         record = self._context.table.get(ApiKey, row) if row else None
         if record is None or not record.matches(token):
             raise BadToken("This API key is not valid. It is mistyped, revoked, or from another deployment.")
+        if record.predates(self._context.settings.restored_at):
+            raise BadToken(
+                "This API key is from before the table was restored, and may have been revoked. "
+                "Ask for a new one."
+            )
         if record.valid_until is not None and record.valid_until <= self._context.clock.now():
             raise BadToken(f"This API key expired at {format_time(record.valid_until)}. Ask for a new one.")
         return record

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
@@ -26,6 +27,8 @@ class ApiKey(Record):
     created_by: str = ""
     valid_until: int | None = None
     """Not the row's TTL: an expired key stays listed, so that its owner can see why calls fail."""
+    restored_at: float | None = stored(None, since=3)
+    """The cut-off of the table's restore, if the key was issued in the restored table before that time."""
 
     @staticmethod
     def all_in(namespace: str) -> Range:
@@ -35,6 +38,10 @@ class ApiKey(Record):
     @property
     def key(self) -> Key:
         return Key(self.all_in(self.namespace).partition, self.name)
+
+    def predates(self, restored_at: float | None) -> bool:
+        """Whether it came out of the backup, which does not know of any later revocation."""
+        return restored_at is not None and self.created_at < restored_at and self.restored_at != restored_at
 
     def matches(self, token: str) -> bool:
         return hmac.compare_digest(self.digest, digest_of(token))
