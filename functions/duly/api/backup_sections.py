@@ -108,7 +108,7 @@ def _restore_keys(to: Restore, name: str, entry: Entry) -> Restored:
     ):
         raise _not_from_a_backup("document")
     found = to.context.table.get(SigningKeys, keys.key)
-    return to.put(found, keys, partial(backups.put_signing_keys, to.context, keys))
+    return to.put(found, keys, partial(backups.put_signing_keys, to.context, keys, to.by))
 
 
 def _origins_page(namespace: str, paging: Paging) -> dict[str, Any]:

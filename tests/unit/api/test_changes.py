@@ -93,3 +93,57 @@ def test_a_plain_one_off_stores_no_entry_until_it_is_changed_and_then_its_creati
     assert log(api) == log(api, "jobs/a/changes") == [("a", "created"), ("a", "edited")]
     api.world.clock.sleep(2 * DAY)
     assert log(api) == []
+
+
+def test_a_redirected_target_shows_where_it_went_before_and_a_put_that_changes_nothing_leaves_no_entry(api):
+    other = HOOK | {"url": "https://example.org/hook"}
+    for target in (HOOK, HOOK, other):
+        api.put("targets/t", target)
+    api.put("flows/f", {"rate": 1})
+    api.put("flows/f", {"rate": 2})
+    api.put("flows/f", {"rate": 3}, dry_run="true")
+    api.put("calendars/c", {"dates": ["2027-12-25"]})
+    api.delete("calendars/c", force="true")
+    api.put("maintenance", {"note": "moving"})
+    api.delete("maintenance")
+    created, redirected, _, faster, _, deleted, started, ended = reversed(api.items("changes"))
+    assert (created["kind"], created["name"], created["action"]) == ("target", "t", "created")
+    assert [redirected[side]["target"]["url"] for side in ("old", "new")] == [HOOK["url"], other["url"]]
+    assert (faster["old"], faster["new"], faster["by"]) == ({"rate": 1}, {"rate": 2}, CALLER)
+    assert (deleted["old"]["dates"], deleted["new"], deleted["force"]) == (["2027-12-25"], None, True)
+    assert (started["action"], started["note"]) == ("started", "moving")
+    assert (ended["action"], ended["by"]) == ("ended", CALLER)
+
+
+def test_of_subscriptions_quotas_and_keys_a_reader_learns_only_who_changed_one_and_when(api):
+    admin = "/v1/admin/namespaces/default"
+    api.put("subscriptions/pager", {"target": HOOK})
+    api.delete("subscriptions/pager")
+    api.put(admin, {"rate": 777})
+    secrets = [api.post(f"{admin}/api-keys", {"name": "shop", "role": "read"})["key"]]
+    api.delete(f"{admin}/api-keys/shop")
+    secrets.append(api.post("signing-key/rotate")["key"])
+
+    seen, in_full = api.get("changes"), api.get(f"{admin}/changes")
+    assert [(each["kind"], each["action"], each["by"]) for each in reversed(seen["items"])] == [
+        ("subscription", "created", CALLER),
+        ("subscription", "deleted", CALLER),
+        ("quotas", "edited", CALLER),
+        ("api_key", "created", CALLER),
+        ("api_key", "revoked", CALLER),
+        ("signing_key", "rotated", CALLER),
+    ]
+    for word in ("pager", HOOK["url"], "777", "shop"):
+        assert word in in_full.text
+        assert word not in seen.text
+    stored = [row.data for key, row in api.world.store.rows.items() if key.sort.startswith("change#")]
+    assert not any(secret in text for secret in secrets for text in stored)
+
+
+def test_a_restored_job_names_whoever_restored_it(api):
+    section = "/v1/admin/namespaces/default/backup/jobs"
+    api.put("jobs/a", job())
+    entries = api.items(section)
+    api.delete("jobs/a")
+    api.post(f"{section}/restore", {"entries": entries})
+    assert log(api) == [("a", "created"), ("a", "deleted"), ("a", "restored")]

@@ -101,7 +101,8 @@ def test_one_write_moves_every_jobs_next_attempt_within_two_seconds(api):
     api.world.context.cache.forget = lambda key: None
     api.put("targets/crm", CRM | {"url": "https://new.example.com"})
     assert [key.partition for key, row in api.world.store.rows.items() if before.get(key) != row] == [
-        "targets#default"
+        "targets#default",
+        "changes#default",
     ]
     api.world.advance(3)
     assert sorted(urls(api)[1:]) == ["https://new.example.com/a", "https://new.example.com/b"]

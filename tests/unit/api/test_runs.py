@@ -128,7 +128,7 @@ def test_a_backfill_reads_a_zoneless_span_in_the_jobs_zone_and_runs_each_occurre
 
 
 def test_a_backfill_finds_a_one_off_by_the_fractional_time_that_it_was_given(api):
-    at = "2027-05-01T00:00:00.5Z"
+    at = "2027-05-31T00:00:00.5Z"
     api.put("jobs/a", job(schedule={"at": at}, missed="skip"))
     api.world.advance(10)
     assert api.post("jobs/a/backfill", {"start": at, "end": at})["count"] == 1

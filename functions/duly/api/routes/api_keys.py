@@ -59,7 +59,7 @@ def list_api_keys(namespace: Namespace, query: Annotated[Paging, Query()]) -> Re
 @routes.add("DELETE", f"{_KEYS}/<name>", ApiKey, role="admin")
 def revoke_api_key(namespace: Namespace, name: Id) -> Reply:
     """Revoke an API key"""
-    return reply(_shown(_keys().revoke(namespace, name)))
+    return reply(_shown(_keys().revoke(namespace, name, by=CALL.get().by)))
 
 
 def _keys() -> ApiKeys:

@@ -41,7 +41,7 @@ def get_maintenance(namespace: Namespace) -> Reply:
 @routes.add("DELETE", _PATH, Maintenance, role="manage")
 def end_maintenance(namespace: Namespace) -> Reply:
     """End maintenance"""
-    return reply(shown(namespace, maintenance.end(CALL.get().context, namespace)))
+    return reply(shown(namespace, maintenance.end(CALL.get().context, namespace, by=CALL.get().by)))
 
 
 def shown(namespace: str, found: stored.Maintenance) -> Maintenance:

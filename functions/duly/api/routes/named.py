@@ -17,10 +17,10 @@ from duly.api.views import show
 from duly.core.errors import Invalid
 from duly.core.model.flow import Flow
 from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.change import NamedRecord
 from duly.core.schedule.calendars import WEEKDAY_NAMES, WEEKDAYS
 from duly.core.schedule.holidays import holiday_code
 from duly.core.schedule.times import FIRST_YEAR, LAST_YEAR, quoted
-from duly.engine.operations.named import NamedRecord
 from duly.wire.named import CALENDAR, FLOW, NamedKind
 
 
@@ -105,14 +105,17 @@ def _add(routes: Routes, kind: NamedKind[Any], record: type[NamedRecord], docume
         given = {field: value for field, value in body if value is not None}
         keep = [field for field in kind.kept if field not in given]
         wanted = record(namespace=namespace, name=name, **given)
-        stored, created = CALL.get().named.put(wanted, keep=keep, dry_run=query.dry_run)
+        stored, created = CALL.get().named.put(wanted, keep=keep, by=CALL.get().by, dry_run=query.dry_run)
         return reply(shown(stored), 201 if created else 200)
 
     def get(namespace: Namespace, name: Id) -> Reply:
         return reply(shown(CALL.get().named.get(record, namespace, name)))
 
     def delete(namespace: Namespace, name: Id, query: Annotated[Forcing, Query()]) -> Reply:
-        return reply(shown(CALL.get().named.delete(record, namespace, name, unless_used=not query.force)))
+        call = CALL.get()
+        return reply(
+            shown(call.named.delete(record, namespace, name, by=call.by, unless_used=not query.force))
+        )
 
     def list_all(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
         fetch = partial(CALL.get().named.list, record, namespace)

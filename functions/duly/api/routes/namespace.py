@@ -49,14 +49,14 @@ def get_signing_key(namespace: Namespace) -> Reply:
 @routes.add("POST", f"{NAMESPACE}/signing-key/rotate", SigningKey, role="manage")
 def rotate_key(namespace: Namespace) -> Reply:
     """Make a new signing key, beside which the old one signs for a day"""
-    return reply(SigningKey(key=rotate_signing_key(CALL.get().context, namespace)))
+    return reply(SigningKey(key=rotate_signing_key(CALL.get().context, namespace, by=CALL.get().by)))
 
 
 @routes.add("PUT", f"{_ADMIN}/<namespace>", Quotas, role="admin")
 def put_quotas(namespace: Namespace, body: QuotasDocument) -> Reply:
     """Replace a namespace's quotas"""
     quotas = stored.Namespace(name=namespace, **dict(body))
-    CALL.get().named.put(quotas)
+    CALL.get().named.put(quotas, by=CALL.get().by)
     return reply(show(Quotas, quotas))
 
 
@@ -69,7 +69,7 @@ def get_quotas(namespace: Namespace) -> Reply:
 @routes.add("PUT", f"{_ADMIN}/<namespace>/index", JobIndex, role="admin")
 def put_job_index(namespace: Namespace, body: JobIndexDocument) -> Reply:
     """Spread the list of a namespace's new jobs over several partitions"""
-    spread = CALL.get().named.spread_job_index(namespace, dict(body)["partitions"])
+    spread = CALL.get().named.spread_job_index(namespace, dict(body)["partitions"], by=CALL.get().by)
     return reply(JobIndex(partitions=spread.job_partitions))
 
 

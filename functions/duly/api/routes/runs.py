@@ -102,7 +102,7 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
     start = inside("start", parse_time, body.start, timezone)
     # A start rounds up and an end down, but one time given as both means the due time that it rounds up to.
     end = start if body.end == body.start else math.floor(inside("end", parse_instant, body.end, timezone))
-    plan = start_backfill(call.context, ref, start, end, force=body.force, dry_run=body.dry_run)
+    plan = start_backfill(call.context, ref, start, end, by=call.by, force=body.force, dry_run=body.dry_run)
     first = min((stretch.first for stretch in plan.stretches), default=None)
     last = max((stretch.last for stretch in plan.stretches), default=None)
     return reply(show(Backfill, plan, first_due_at=first, last_due_at=last, dry_run=body.dry_run))

@@ -99,7 +99,7 @@ def put_subscription(
     given = {field: value for field, value in body if value is not None}
     given["target"] = stored_target(body.target)
     wanted = Subscription(namespace=namespace, name=name, **given)
-    stored, created = _subscriptions().put(wanted, dry_run=query.dry_run)
+    stored, created = _subscriptions().put(wanted, by=CALL.get().by, dry_run=query.dry_run)
     old = CALL.get().context.table.refresh_or_reset(stored) if query.dry_run else stored
     new = changed(old.target, stored.target)
     return reply(_shown(stored, new), 201 if created else 200)
@@ -114,7 +114,7 @@ def get_subscription(namespace: Namespace, name: Id) -> Reply:
 @routes.add("DELETE", _ONE, wire.Subscription, role="manage")
 def delete_subscription(namespace: Namespace, name: Id) -> Reply:
     """Delete a subscription, with the notices that it has yet to get"""
-    return reply(_shown(_subscriptions().delete(namespace, name)))
+    return reply(_shown(_subscriptions().delete(namespace, name, by=CALL.get().by)))
 
 
 @routes.add("POST", f"{_ONE}/test", wire.Subscription, role="manage")

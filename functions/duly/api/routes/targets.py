@@ -28,7 +28,7 @@ def put_target(
         call.targets.check_target(namespace, wanted.target)
     except Invalid as error:
         raise type(error)(error.cause, error.field.removeprefix("target.")) from None
-    stored, created = call.named.put(wanted, dry_run=query.dry_run)
+    stored, created = call.named.put(wanted, by=call.by, dry_run=query.dry_run)
     new = changed(call.context.table.refresh(stored).target, stored.target) if query.dry_run else ()
     return reply(_shown(stored, new), 201 if created else 200)
 
@@ -42,7 +42,10 @@ def get_target(namespace: Namespace, name: Id) -> Reply:
 @routes.add("DELETE", _ONE, Target, role="manage")
 def delete_target(namespace: Namespace, name: Id, query: Annotated[Forcing, Query()]) -> Reply:
     """Delete a target that is not in use, or else with force"""
-    return reply(_shown(CALL.get().named.delete(NamedTarget, namespace, name, unless_used=not query.force)))
+    call = CALL.get()
+    return reply(
+        _shown(call.named.delete(NamedTarget, namespace, name, by=call.by, unless_used=not query.force))
+    )
 
 
 @routes.add("GET", f"{NAMESPACE}/targets", page_of(Target), role="read")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.model.job import Job, StoredPayload
+from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.namespace.change import Action, Change, Snapshot, beside
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import DAY
@@ -28,9 +28,11 @@ def record_edit(draft: Draft, action: Action, by: str, **entry: Any) -> None:
     record(draft, _about(job, action, by, **entry))
 
 
-def record_order(draft: Draft, job: Job, action: Action, by: str, **entry: Any) -> None:
-    """For what is done to its runs. It leaves the job's row alone, so it cannot hold up a firing."""
-    record(draft, replace(_about(job, action, by, **entry), uid=f"{job.uid}.{draft.revision}"))
+def record_order(draft: Draft, ref: JobRef, action: Action, by: str, **entry: Any) -> None:
+    """For what is done to a job's runs. It leaves the job's row alone, so it cannot hold up a firing."""
+    job = draft.found_job
+    change = _about(job, action, by, **entry) if job else Change(subject=ref, action=action, by=by, **entry)
+    record(draft, replace(change, uid=f"{change.uid}.{draft.revision}"))
 
 
 def record_creation(draft: Draft) -> None:

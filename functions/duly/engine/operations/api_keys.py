@@ -5,11 +5,17 @@ from dataclasses import replace
 from duly.core.decisions.draft import Draft
 from duly.core.errors import BadToken, Invalid, NotFound, WrongState
 from duly.core.model.namespace.api_key import ApiKey, Role, digest_of, row_of, token_for
+from duly.core.model.namespace.change import DULY
 from duly.core.schedule.times import format_time
 from duly.engine.operations.listing import page_of
+from duly.engine.store.change_log import record_change
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Page
+
+
+def _terms(key: ApiKey) -> dict[str, object]:
+    return {"role": key.role, "expires": key.valid_until and format_time(key.valid_until)}
 
 
 class ApiKeys:
@@ -42,6 +48,9 @@ class ApiKeys:
                     f"The namespace {namespace} already has an API key named {name}. "
                     "Choose another name, or revoke that key first."
                 )
+            record_change(
+                context, draft, namespace, "api_key", "created", by=by, name=name, after=_terms(new)
+            )
             return draft.put(new)
 
         return transact(context, namespace, decide), token
@@ -49,7 +58,7 @@ class ApiKeys:
     def list(self, namespace: str, *, limit: int, after: str | None = None) -> Page[ApiKey, str]:
         return page_of(self._context, ApiKey, ApiKey.all_in(namespace), limit, after)
 
-    def revoke(self, namespace: str, name: str) -> ApiKey:
+    def revoke(self, namespace: str, name: str, *, by: str = DULY) -> ApiKey:
         table = self._context.table
         record = table.get(ApiKey, ApiKey(namespace=namespace, name=name).key)
         if record is None:
@@ -59,6 +68,16 @@ class ApiKeys:
             # By then the name may belong to a new key, which must stay.
             if (row := table.row(record.key)) and row.revision == record.revision:
                 draft.delete(row.key, row.revision)
+                record_change(
+                    self._context,
+                    draft,
+                    namespace,
+                    "api_key",
+                    "revoked",
+                    by=by,
+                    name=name,
+                    before=_terms(record),
+                )
 
         transact(self._context, namespace, decide)
         return record

@@ -1,14 +1,19 @@
 """Running a job for a span of times in the past."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from duly.core.decisions import backfill, lifecycle, occurrence
 from duly.core.decisions.backfill import Plan, Stretch
+from duly.core.decisions.change_log import record_order
 from duly.core.decisions.draft import Draft
 from duly.core.errors import Invalid
 from duly.core.model.job import Job, JobRef
+from duly.core.model.namespace.change import DULY, Snapshot
 from duly.core.model.run import Run
+from duly.core.schedule.times import format_time
 from duly.engine.operations.overtaken import settled
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -19,7 +24,14 @@ MAX_BACKFILL_ROWS: Final = 20_000
 
 
 def start_backfill(
-    context: Context, ref: JobRef, start: int, end: int, *, force: bool = False, dry_run: bool = False
+    context: Context,
+    ref: JobRef,
+    start: int,
+    end: int,
+    *,
+    by: str = DULY,
+    force: bool = False,
+    dry_run: bool = False,
 ) -> Plan:
     """Each stretch commits by itself. A request that is cut short is finished by repeating it."""
     queued: list[Stretch] = []
@@ -28,7 +40,11 @@ def start_backfill(
         if dry_run:
             return plan
         try:
-            _queue_backfill(context, job, plan, queued)
+            asked = Snapshot(
+                values={"start": format_time(start), "end": format_time(end), "count": plan.count}
+            )
+            record = partial(record_order, ref=ref, action="backfilled", by=by, force=force, after=asked)
+            _queue_backfill(context, job, plan, queued, record)
         except Conflict:
             context.table.back_off(tries)
         else:
@@ -53,7 +69,9 @@ def _plan_backfill(context: Context, ref: JobRef, start: int, end: int, *, force
     )
 
 
-def _queue_backfill(context: Context, job: Job, plan: Plan, queued: list[Stretch]) -> None:
+def _queue_backfill(
+    context: Context, job: Job, plan: Plan, queued: list[Stretch], record: Callable[[Draft], None]
+) -> None:
     if plan.stretches and job.next_due is not None and plan.stretches[-1].last >= job.next_due:
         # The pause so far is recorded first, or the resume would record these occurrences again.
         draft = new_draft(context, job.namespace)
@@ -71,6 +89,8 @@ def _queue_backfill(context: Context, job: Job, plan: Plan, queued: list[Stretch
             _guard_gap(context, draft, stretch.first)
         wake = draft.now + lifecycle.PACE * sum(earlier.count for earlier in queued)
         remainder = backfill.queue(draft, stretch, skipped, wake, plan.stretches[-1].last)
+        if not queued:
+            record(draft)
         commit(context, draft)
         job = draft.job
         queued.append(stretch)

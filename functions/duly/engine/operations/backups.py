@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions import edits, lifecycle, restoring
+from duly.core.decisions import change_log, edits, lifecycle, restoring
 from duly.core.decisions.conditions import Conditions
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.restoring import CarriedRun, Progress, Traces
@@ -24,7 +24,7 @@ from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.listing import live_records
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
-from duly.engine.store.change_log import keep_creation
+from duly.engine.store.change_log import keep_creation, record_change
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Page
@@ -79,8 +79,9 @@ def _traces(context: Context, ref: JobRef, progress: Progress, job: Job | None) 
     )
 
 
-def put_signing_keys(context: Context, keys: SigningKeys) -> None:
+def put_signing_keys(context: Context, keys: SigningKeys, by: str) -> None:
     def decide(draft: Draft) -> None:
+        record_change(context, draft, keys.namespace, "signing_key", "restored", by=by)
         draft.put(replace(keys, revision=context.table.refresh(keys).revision))
 
     transact(context, keys.namespace, decide)
@@ -173,6 +174,7 @@ class Restore:
             draft, ref, spec, progress, traces, paused=paused, excluded=closed, cut_off=self.cut_off
         )
         draft.update_job(listed_in=reads.namespace(context, ref.namespace).partition_for_job(ref.id))
+        change_log.record_edit(draft, "restored", self.by, after=change_log.snapshot(draft.job))
         restoring.restore_streak(draft, progress, context.table.refresh_or_reset(Streak(job=ref)))
 
     def run(self, run: CarriedRun, *, listed: bool = False) -> Restored:

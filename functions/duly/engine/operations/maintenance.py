@@ -6,10 +6,12 @@ from typing import Final
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START
 from duly.core.errors import Invalid
+from duly.core.model.namespace.change import DULY, Action
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.times import format_time
 from duly.engine.gates.entrance import wake_gates
+from duly.engine.store.change_log import record_change
 from duly.engine.store.context import CACHE_SECONDS, Context
 from duly.engine.store.transactions import transact
 
@@ -39,6 +41,7 @@ def start(
             wake_gates(context, namespace, "maintenance")
         found = context.table.refresh(Namespace(name=namespace))
         started = found.maintenance.started(draft.now, by, note, until)
+        _record(context, draft, found, started, by, note)
         return draft.put(replace(found, maintenance=started)).maintenance
 
     started = transact(context, namespace, decide, dry_run=dry_run)
@@ -49,7 +52,7 @@ def start(
     return started
 
 
-def end(context: Context, namespace: str, *, dry_run: bool = False) -> Maintenance:
+def end(context: Context, namespace: str, *, by: str = DULY, dry_run: bool = False) -> Maintenance:
     """Ending what is not on changes nothing."""
 
     def decide(draft: Draft) -> Maintenance:
@@ -58,8 +61,25 @@ def end(context: Context, namespace: str, *, dry_run: bool = False) -> Maintenan
             return found.maintenance
         if not dry_run:
             wake_gates(context, namespace, "maintenance")
-        return draft.put(replace(found, maintenance=replace(found.maintenance, until=draft.now))).maintenance
+        ended = replace(found.maintenance, until=draft.now)
+        _record(context, draft, found, ended, by)
+        return draft.put(replace(found, maintenance=ended)).maintenance
 
     ended = transact(context, namespace, decide, dry_run=dry_run)
     context.cache.forget(Namespace(name=namespace).key)
     return ended
+
+
+def _record(
+    context: Context, draft: Draft, found: Namespace, new: Maintenance, by: str, note: str | None = None
+) -> None:
+    before, after = (
+        {"on": True, "until": each.until and format_time(each.until), "note": each.note}
+        if each.is_on(draft.now)
+        else {"on": False, "until": None, "note": None}
+        for each in (found.maintenance, new)
+    )
+    action: Action = "edited" if before["on"] == after["on"] else "started" if after["on"] else "ended"
+    record_change(
+        context, draft, found.name, "maintenance", action, by=by, before=before, after=after, note=note
+    )

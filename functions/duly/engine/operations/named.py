@@ -2,27 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound
 from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
-from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.change import DULY, Action, Kind, NamedRecord
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.namespace.settings import NAMESPACES, QUOTAS, Namespace
-from duly.core.model.namespace.subscription import Subscription
 from duly.engine.gates.entrance import wake_gate, wake_gates
 from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import check_position, live_records, page_of
 from duly.engine.operations.usage import refuse_if_in_use
 from duly.engine.store import former_namespaces, reads
+from duly.engine.store.change_log import record_change
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Page
 
-NamedRecord = Subscription | Flow | Calendar | NamedTarget
 Named = TypeVar("Named", bound=NamedRecord)
 Settable = TypeVar("Settable", bound=NamedRecord | Namespace)
 
@@ -34,8 +33,28 @@ def note_in_use(context: Context, name: str) -> None:
         context.cache.forget(namespace.key)
 
 
-def _noun(kind: type[Named]) -> str:
-    return kind.__name__.lower().removeprefix("named")
+def _noun(kind: type) -> Kind:
+    return cast(Kind, kind.__name__.lower().removeprefix("named"))
+
+
+def record_put(context: Context, draft: Draft, old: Settable, new: Settable, by: str) -> None:
+    if isinstance(new, Namespace):
+        before, after = ({name: getattr(each, name) for name in QUOTAS} for each in (old, new))
+        record_change(context, draft, new.name, "quotas", "edited", by=by, before=before, after=after)
+    else:
+        record_named(
+            context, draft, "edited" if old.revision else "created", by, old if old.revision else None, new
+        )
+
+
+def record_named(
+    context: Context, draft: Draft, action: Action, by: str, old: Any, new: Any, **entry: Any
+) -> None:
+    it = new or old
+    kind = _noun(type(it))
+    record_change(
+        context, draft, it.namespace, kind, action, by=by, name=it.name, before=old, after=new, **entry
+    )
 
 
 class NamedThings:
@@ -43,7 +62,7 @@ class NamedThings:
         self._context = context
 
     def put(
-        self, record: Settable, *, keep: Sequence[str] = (), dry_run: bool = False
+        self, record: Settable, *, keep: Sequence[str] = (), by: str = DULY, dry_run: bool = False
     ) -> tuple[Settable, bool]:
         """Creates or replaces it, but for the fields in `keep`. Also says whether it is new."""
         context = self._context
@@ -57,7 +76,9 @@ class NamedThings:
                 kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
             if not dry_run:
                 self._wake_waiters(draft, record)
-            return draft.put(replace(record, **kept)), not old.revision
+            stored = draft.put(replace(record, **kept))
+            record_put(context, draft, old, stored, by)
+            return stored, not old.revision
 
         namespace = record.name if isinstance(record, Namespace) else record.namespace
         stored, created = transact(context, namespace, decide, dry_run=dry_run)
@@ -73,7 +94,9 @@ class NamedThings:
             f"There is no {_noun(kind)} {name} in the namespace {namespace}. Check the name, or create it."
         )
 
-    def delete(self, kind: type[Named], namespace: str, name: str, *, unless_used: bool = False) -> Named:
+    def delete(
+        self, kind: type[Named], namespace: str, name: str, *, by: str = DULY, unless_used: bool = False
+    ) -> Named:
         """Jobs that still name it are left as they are."""
         record = self.get(kind, namespace, name)
         if unless_used:
@@ -84,6 +107,9 @@ class NamedThings:
             if row := self._context.table.row(record.key):
                 self._wake_waiters(draft, record)
                 draft.delete(row.key, row.revision)
+                record_named(
+                    self._context, draft, "deleted", by, kind.from_row(row), None, force=not unless_used
+                )
 
         transact(self._context, namespace, decide)
         self._context.cache.forget(record.key)
@@ -104,9 +130,12 @@ class NamedThings:
         """One that has never been used has no quotas."""
         return self._context.table.refresh(Namespace(name=name))
 
-    def spread_job_index(self, name: str, partitions: int) -> Namespace:
+    def spread_job_index(self, name: str, partitions: int, *, by: str = DULY) -> Namespace:
         def decide(draft: Draft) -> Namespace:
-            return draft.put(self.namespace(name).with_job_partitions(partitions, draft.now))
+            found = self.namespace(name)
+            old, new = ({"partitions": each} for each in (found.job_partitions, partitions))
+            record_change(self._context, draft, name, "quotas", "edited", by=by, before=old, after=new)
+            return draft.put(found.with_job_partitions(partitions, draft.now))
 
         namespace = transact(self._context, name, decide)
         self._context.cache.forget(namespace.key)

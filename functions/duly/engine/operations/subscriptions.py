@@ -9,6 +9,7 @@ from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, wit
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid
 from duly.core.model.credentials import with_kept
+from duly.core.model.namespace.change import DULY
 from duly.core.model.namespace.named_target import NamedTarget, name_in
 from duly.core.model.namespace.subscription import (
     MOST_SUBSCRIPTIONS,
@@ -19,7 +20,7 @@ from duly.core.model.namespace.subscription import (
 )
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.timeline import Schedule
-from duly.engine.operations.named import NamedThings, note_in_use
+from duly.engine.operations.named import NamedThings, note_in_use, record_named, record_put
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Targets
@@ -31,7 +32,9 @@ class Subscriptions:
     def __init__(self, context: Context, targets: Targets) -> None:
         self._context, self._targets = context, targets
 
-    def put(self, wanted: Subscription, *, dry_run: bool = False) -> tuple[Subscription, bool]:
+    def put(
+        self, wanted: Subscription, *, by: str = DULY, dry_run: bool = False
+    ) -> tuple[Subscription, bool]:
         """Creates or replaces it, and says whether it is new. Notices that wait go to the new target."""
         context, everything = self._context, Subscription.all_in(wanted.namespace)
         self._check(wanted, may_be_missing=dry_run)
@@ -48,6 +51,7 @@ class Subscriptions:
             stored = draft.put(
                 replace(wanted, target=target, revision=old.revision, created_at=old.created_at)
             )
+            record_put(context, draft, old, stored, by)
             return stored, not old.revision
 
         if not dry_run:
@@ -59,11 +63,13 @@ class Subscriptions:
     def get(self, namespace: str, name: str) -> Subscription:
         return NamedThings(self._context).get(Subscription, namespace, name)
 
-    def delete(self, namespace: str, name: str) -> Subscription:
+    def delete(self, namespace: str, name: str, *, by: str = DULY) -> Subscription:
         """What it had yet to be told goes with it."""
         context, subscription = self._context, self.get(namespace, name)
 
         def decide(draft: Draft) -> None:
+            if found := context.table.get(Subscription, subscription.key):
+                record_named(context, draft, "deleted", by, found, None)
             for key in (subscription.key, Outbox(namespace=namespace, name=name).key):
                 if row := context.table.row(key):
                     draft.delete(key, row.revision)

@@ -1,7 +1,7 @@
 """An entry in the change log: who did what, to which thing, and what it was like before and after."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from duly.core.model.flow import Flow
 from duly.core.model.job import Job, JobRef
@@ -45,7 +45,9 @@ Action = Literal[
     "restored",
     "purged",
 ]
-_FIRST_ACTIONS = ("created", "edited", "paused", "resumed", "deleted")
+DULY: Final = "duly"
+"""The caller of what Duly does by itself."""
+_FIRST_ACTIONS: Final = ("created", "edited", "paused", "resumed", "deleted")
 
 
 @dataclass(frozen=True, kw_only=True)
