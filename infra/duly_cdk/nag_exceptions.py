@@ -1,5 +1,6 @@
 """Records why a cdk-nag finding does not apply, so that an app which runs cdk-nag needs no exceptions."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,4 +23,6 @@ def _as_reported(value: Any) -> str:
             return str(separator).join(map(_as_reported, parts))
         case {"Ref": name}:
             return f"<{name}>"
+        case dict():
+            return json.dumps(value, separators=(",", ":"))
     return str(value)

@@ -27,6 +27,13 @@ class Request:
     reply: Any = None
 
 
+class Execution(NamedTuple):
+    """Work that goes on in AWS after its start has been accepted."""
+
+    ends_at: float
+    outcome: str
+
+
 @dataclass
 class Arrival:
     """A line of the target's log."""
@@ -40,6 +47,10 @@ class Arrival:
     """The results by callback that Duly acknowledged."""
     work: list[list[float]] = field(default_factory=list)
     """From and until when work went on that Duly had reason to believe in."""
+    execution: Execution | None = None
+    """What a tracked attempt started, or found that an earlier one had."""
+    unanswered_at: float = 0
+    """When a look at it last got no answer."""
 
     @property
     def job(self):

@@ -73,6 +73,7 @@ class Plan:
         self.subscriptions = [
             each for name in NAMESPACES * bool(subscribes) for each in subscriptions_of(name)
         ]
+        self._tracks = self.rates.pop("tracking", 0) or chance * 10_000 % 1 > 0.85
         names_targets = self.rates.pop("named_targets", 0) or (chance * 100 % 1 > 0.9 and not has_movers)
         self.naming = (*NAMESPACES, STEADY) if names_targets else ()
         """The namespaces whose jobs name their target."""
@@ -239,4 +240,8 @@ class Plan:
             start_required=by_callback and timeout == 60,
         )
         work_time = choice((0.2, 0.2, 3, 8, 40 if timeout >= 200 else 14))
+        if self._tracks and self._random.random() < 0.7:
+            retry = replace(spec.retry, on_failed_work=choice(("fail", "retry")))
+            spec = replace(spec, completion="track", timeout=choice((20, 60, 200)), retry=retry)
+            spec, work_time = replace(spec, heartbeat_timeout=None, start_required=False), choice((3, 14, 40))
         return JobPlan(spec, work_time, choice((0, 0, 0.2, 1)), choice((0, 12, 30)))

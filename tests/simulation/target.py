@@ -7,9 +7,10 @@ from duly.core.errors import BadToken, WrongState
 from duly.core.model.delivery import Result
 from duly.core.model.failures import failure_outcome
 from duly.core.model.job import JobRef
+from duly.core.model.run import Work
 from duly.engine.operations.callbacks import Callbacks
 from tests.simulation.cluster import FORESEEN
-from tests.simulation.evidence import Arrival
+from tests.simulation.evidence import Arrival, Execution
 from tests.simulation.subscribers import take_notice
 
 HEARTBEAT_EVERY = 6
@@ -23,6 +24,8 @@ class Target:
         self.cluster = None
         self.at_work_until = {}
         """By idempotency key, for work that goes on after its caller has stopped waiting."""
+        self.executions, self.tracked = {}, []
+        """By the name under which AWS drops duplicates; and the arrivals that a `Work` names by position."""
 
     def port(self, process):
         return _Port(self, process)
@@ -57,11 +60,39 @@ class _Port:
         process.receive()
         return result
 
+    def look(self, namespace, work, age):
+        process, arrival = self._process, self._target.tracked[int(work.arns[0])]
+        process.send("look")
+        now, execution, believed = process.scheduler.now, arrival.execution, arrival.work[0]
+        # A look that comes late may find that the lease, and the flow's slot with it, has run out.
+        if process.weather.is_sound and now < believed[1] + 100:
+            believed[1] = max(believed[1], min(now, execution.ends_at))
+        seen = work
+        if process.weather.strikes("target_unreachable"):
+            arrival.unanswered_at = now
+        elif now >= execution.ends_at:
+            seen = Result(execution.outcome, detail=arrival.label, ran=execution.outcome == "error")
+        process.receive()
+        return seen
+
+    def _start_execution(self, arrival):
+        target, weather, delivery = self._target, self._process.weather, arrival.delivery
+        seconds = weather.random.random() * target.work_time(delivery)
+        seconds += weather.random.uniform(20, 300) if weather.strikes("worker_stalls") else 0
+        new = Execution(arrival.at + seconds, "error" if weather.strikes("target_error") else "succeeded")
+        name = arrival.job, delivery.run_id, delivery.redrives, delivery.last_declined
+        arrival.execution = target.executions.setdefault(name, new)
+        arrival.said.append(arrival.execution.outcome)
+        arrival.took_effect = arrival.execution.outcome == "succeeded"
+        target.tracked.append(arrival)
+        return Work(arns=(str(len(target.tracked) - 1),))
+
     def _handle(self, arrival):
         weather, delivery = self._process.weather, arrival.delivery
         random = weather.random
+        is_later, work = delivery.callback_token or delivery.track, None
         # A host that is dead takes for ever.
-        seconds = random.random() * (0.5 if delivery.callback_token else self._target.work_time(delivery))
+        seconds = random.random() * (0.5 if is_later else self._target.work_time(delivery))
         key = delivery.run_id
         if arrival.at < self._target.at_work_until.get(key, 0):
             weather.struck["still_at_work"] += 1
@@ -76,18 +107,20 @@ class _Port:
                 self._process.scheduler.spawn(
                     partial(_Worker(self._target, arrival).run, name), random.random()
                 )
+        elif delivery.track:
+            work = self._start_execution(arrival)
         else:
             arrival.took_effect = True
         hangs = weather.strikes("target_hangs")
         if hangs or weather.strikes("gateway_fails"):
             seconds, status = delivery.timeout if hangs else seconds, random.choice((502, 504))
             # Half of the time, it honours the key. A worker has no request to answer.
-            if not delivery.callback_token and random.random() < 0.5:
+            if not is_later and random.random() < 0.5:
                 self._target.at_work_until[key] = arrival.at + seconds + random.uniform(0, 30)
             return seconds, None if hangs else Result(failure_outcome(status), status, arrival.label)
         if weather.strikes("target_reply_lost"):
             return seconds, Result("lost", detail=arrival.label)
-        return seconds, Result("accepted" if delivery.callback_token else "succeeded", 200, arrival.label)
+        return seconds, Result("accepted" if is_later else "succeeded", 200, arrival.label, work=work)
 
 
 class _Worker:

@@ -11,6 +11,9 @@ def warnings_about(saved: Saved) -> list[str]:
     warnings = list(saved.warnings)
     if saved.created or {"target", "payload", "template"} & {*saved.fields}:
         warnings += _unfilled(saved.job.spec)
+    spec = saved.job.spec
+    if spec.completion == "track" and spec.timeout < 60 and (saved.created or "completion" in saved.fields):
+        warnings.append("The timeout is for the whole of the tracked work, not only its start. Is it enough?")
     return warnings
 
 

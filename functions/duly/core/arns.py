@@ -1,7 +1,7 @@
 """Reads the ARN of an AWS resource."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.errors import Invalid
@@ -41,6 +41,11 @@ class Arn:
             return None
         partition = "aws-cn" if url[2] else "aws-us-gov" if url[1].startswith("us-gov-") else "aws"
         return Arn(partition, "sqs", url[1], url[3], url[4])
+
+    def of_execution(self, name: str) -> str:
+        """For a state machine. An execution's ARN leaves out the version or alias that started it."""
+        machine = self.resource.removeprefix("stateMachine:").partition(":")[0]
+        return str(replace(self, resource=f"execution:{machine}:{name}"))
 
     def __str__(self) -> str:
         return f"arn:{self.partition}:{self.service}:{self.region}:{self.account}:{self.resource}"

@@ -25,13 +25,17 @@ def grants(jobs: Iterable[Document]) -> dict[str, list[str]]:
 def _needs(target: Document, parameters: Document) -> Iterator[tuple[str, str]]:
     if resource := RESOURCES.get(target["type"]):
         yield resource.action, resource_arn(target["arn"])
+        if target["type"] == "stepfunctions" and (machine := Arn.parse(target["arn"])):
+            yield "states:DescribeExecution", machine.of_execution("*")
     elif target["type"] == "aws" and (target["service"], target["action"]) == ("ecs", "RunTask"):
         definition = parameters["taskDefinition"]
         # Without a revision the latest runs, and IAM is asked about that one.
         yield "ecs:RunTask", definition if definition.rpartition(":")[2].isdigit() else f"{definition}:*"
         yield "iam:PassRole", f"the task role and execution role of {definition}"
+        tasks = f"the tasks of {parameters.get('cluster', 'the default cluster')}"
+        yield from (("ecs:DescribeTasks", tasks), ("ecs:DescribeTaskDefinition", "*"))
         if any(parameters.get(name) for name in ("tags", "propagateTags", "enableECSManagedTags")):
-            yield "ecs:TagResource", f"the tasks of {parameters.get('cluster', 'the default cluster')}"
+            yield "ecs:TagResource", tasks
     elif target["type"] == "aws":
         from duly.targets.aws.action.catalog import service_model  # Not for every command's start-up.
 

@@ -77,7 +77,8 @@ def describe_run(run: Mapping[str, Any]) -> str:
         facts.append(result if run.get("duration") is None else f"{result} in {_seconds(run['duration'])}")
     if reason := run.get("reason"):
         facts.append(f"reason: {reason}")
-    return f"{run.get('state'):<9}  {run.get('namespace')}/{run.get('job_id')}  {', '.join(facts)}"
+    state = "accepted" if (run.get("state"), outcome) == ("succeeded", "accepted") else run.get("state")
+    return f"{state:<9}  {run.get('namespace')}/{run.get('job_id')}  {', '.join(facts)}"
 
 
 def _seconds(value: float) -> str:

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from duly.testing.sandbox import Delivery, Reply, Sandbox
+    from duly.testing.sandbox import Delivery, Reply, Sandbox, Work
 
-__all__ = ["Delivery", "Reply", "Sandbox"]
+__all__ = ["Delivery", "Reply", "Sandbox", "Work"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,8 @@ from typing import Any, Final, Literal, Protocol, get_args
 from urllib3 import HTTPHeaderDict
 
 from duly.core.model.delivery import Result
-from duly.core.schedule.times import quoted
+from duly.core.model.run import Work as Started
+from duly.core.schedule.times import parse_duration, quoted
 from duly.targets.details import REPLY_BYTES
 from duly.targets.http import exchange
 from duly.targets.http.target import result_of
@@ -25,6 +26,15 @@ class Reply:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Work:
+    """An execution or a task. It ends after `takes`, and fails if it has an error or an exit code."""
+
+    takes: float | str = 0
+    error: str | None = None
+    exit_code: int | None = None
+
+
 class Response(Protocol):
     """A `Reply`, or a response of httpx, requests or a web framework's test client."""
 
@@ -35,16 +45,22 @@ class Response(Protocol):
     def headers(self) -> Any: ...
 
 
-Answer = int | NoReply | Response | None
+Answer = int | NoReply | Response | Work | None
 
 
 def result_for(answer: object, now: float) -> Result:
     if isinstance(answer, str) and answer in _NO_REPLY:
         return Result(answer, detail=f"the test answered {answer!r}")  # type: ignore[arg-type]
+    if isinstance(answer, Work):
+        # There is no AWS to ask, so the work carries its own end: the time, in place of an ARN.
+        failure = answer.error or (f"exited with {answer.exit_code}" if answer.exit_code else None)
+        ends_at = str(now + parse_duration(answer.takes))
+        started = Started(arns=(ends_at,), failure=failure, exit_code=answer.exit_code)
+        return Result("accepted", 200, "the test's work", work=started)
     status = 200 if answer is None else getattr(answer, "status_code", answer)
     if not isinstance(status, int) or not 200 <= status <= 999:
         raise TypeError(
-            f"{quoted(status)} is not an answer to a delivery; give a status from 200 up, a Reply, "
+            f"{quoted(status)} is not an answer to a delivery; give a status from 200 up, a Reply, a Work, "
             f"a test client's response, None for 200, or one of {', '.join(map(repr, _NO_REPLY))}"
         )
     headers = HTTPHeaderDict({name: str(value) for name, value in getattr(answer, "headers", {}).items()})

@@ -23,7 +23,7 @@ from duly.core.schedule.times import LAST_YEAR, LATEST, format_time, parse_durat
 from duly.engine.store.context import Settings
 from duly.local.gateway import Gateway
 from duly.loopback import Request
-from duly.testing.answers import Answer, Reply, result_for
+from duly.testing.answers import Answer, Reply, Work, result_for
 from duly.testing.deployment import Deployment
 from duly.testing.ports import VirtualClock
 from duly.testing.targets import Delivery, stand_in_targets
@@ -31,7 +31,7 @@ from duly.testing.targets import Delivery, stand_in_targets
 if TYPE_CHECKING:
     from duly.tasks import Tasks
 
-__all__ = ["Delivery", "Reply", "Sandbox"]
+__all__ = ["Delivery", "Reply", "Sandbox", "Work"]
 
 Handler = Callable[[Delivery], Answer | Awaitable[Answer]]
 

@@ -11,8 +11,10 @@ from urllib3 import HTTPHeaderDict
 from duly.adapters.clock import SystemClock
 from duly.client.receiving import Facts, read_facts
 from duly.core.model import delivery as engine
+from duly.core.model.choices import Outcome
 from duly.core.model.delivery import Result
-from duly.core.model.spec import Target
+from duly.core.model.run import Work
+from duly.core.model.spec import Target, is_trackable
 from duly.formats import exact_json
 from duly.ports import Clock, Targets
 from duly.targets import TargetSettings
@@ -44,9 +46,17 @@ Secrets = Callable[[], Mapping[str, str]]
 def stand_in_targets(clock: Clock, secrets: Secrets, receive: Receive) -> Targets:
     """They accept what `duly dev` accepts."""
     aws = Aws(TargetSettings(open_access=True), clock)
-    router = Router(aws)
+    router = _Router(aws)
     router.types = {name: _StandIn(partial(build_type, name, aws), clock, secrets, receive) for name in TYPES}
     return router
+
+
+class _Router(Router):
+    def look(self, namespace: str, work: Work, age: float) -> Work | Result:
+        if self._clock.now() < float(work.arns[0]):
+            return work
+        outcome: Outcome = "error" if work.failure else "succeeded"
+        return Result(outcome, detail=work.failure, exit_code=work.exit_code, ran=bool(work.failure))
 
 
 @dataclass
@@ -71,9 +81,11 @@ class _StandIn:
         facts["payload"] = payload and (exact_json.loads(payload.text) if payload.is_json else payload.text)
         sent_at = datetime.fromtimestamp(self.clock.now(), UTC)
         result = self.receive(Delivery(**facts, sent_at=sent_at, target=dict(target)))
+        if delivery.track and is_trackable(target):
+            return result
         if result.outcome == "succeeded" and not _does_the_work(target):
             return replace(result, outcome="accepted")
-        return result
+        return replace(result, work=None)
 
     def _headers(self, delivery: engine.Delivery, body: bytes) -> Mapping[str, str]:
         # Signed at the real time, or a receiver would refuse the request as a replay.

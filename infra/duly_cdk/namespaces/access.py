@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Final, NamedTuple
 
-from aws_cdk import Aws, Stack, Token
+from aws_cdk import ArnFormat, Aws, Stack, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -15,7 +15,9 @@ from aws_cdk import aws_stepfunctions as stepfunctions
 
 from duly.core.arns import Arn
 from duly.core.errors import Invalid
+from duly.core.model.spec import is_trackable
 from duly.wire.targets import RESOURCES
+from duly_cdk.nag_exceptions import acknowledge_wildcards
 
 Resource = sqs.IQueue | sns.ITopic | lambda_.IFunction | events.IEventBus | stepfunctions.IStateMachine
 
@@ -69,6 +71,12 @@ def read_target(target: Resource | str | Mapping[str, Any], options: Mapping[str
             getattr(resource, kind.grant_method)(role)
         elif kind:
             _allow(role, [kind.action], _arn_of(document))
+        if document.get("type") == "stepfunctions":
+            _allow_tracking_executions(role, document["arn"])
+        elif is_trackable(document):
+            tasks = Stack.of(role).format_arn(service="ecs", region="*", resource="task/*")
+            _allow_tracking(role, "ecs:DescribeTasks", tasks)
+            _allow_tracking(role, "ecs:DescribeTaskDefinition", "*")
         for field, each in needed:
             _grant_secret(role, each, field)
 
@@ -87,6 +95,23 @@ def grant_arn(role: iam.Role, arn: str) -> None:
             f"{arn!r} is not the ARN of a queue, topic, function, bus, state machine, secret or key."
         )
     _allow(role, _ACTIONS[parts.service], arn)
+    if parts.service == "states":
+        _allow_tracking_executions(role, arn)
+
+
+def _allow_tracking_executions(role: iam.Role, machine: str) -> None:
+    if not (parts := Arn.parse(machine)):
+        split = Stack.of(role).split_arn(machine, ArnFormat.COLON_RESOURCE_NAME)
+        resource = f"stateMachine:{split.resource_name}"
+        parts = Arn(Aws.PARTITION, "states", str(split.region), str(split.account), resource)
+    _allow_tracking(role, "states:DescribeExecution", parts.of_execution("*"))
+
+
+def _allow_tracking(role: iam.Role, action: str, arn: str) -> None:
+    _allow(role, [action], arn)
+    acknowledge_wildcards(
+        role, [arn], "Duly follows the work that a run starts, which has no ARN until then."
+    )
 
 
 def _from_text(text: str) -> dict[str, Any]:

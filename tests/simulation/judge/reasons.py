@@ -70,6 +70,11 @@ def _follows_policy(job, spec, run, at):
             return run.attempt_count - run.spent_attempts >= spec.retry.max_attempts
         case "outcome_unknown":
             return spec.retry.on_unknown == "fail" and run.attempts[-1].outcome in ("timeout", "lost")
+        case "work_failed":
+            tracked = any(
+                each.work and each.attempt_count == run.attempt_count for _, each in job.stored[run.id]
+            )
+            return spec.retry.on_failed_work == "fail" and tracked
         case "too_old":
             first = run.attempts[run.spent_attempts - run.attempt_count].started_at
             return at + job.skew + spec.retry.max_backoff > first + spec.retry.max_age

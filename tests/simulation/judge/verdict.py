@@ -16,6 +16,7 @@ from tests.simulation.judge import (
     stops,
     timers,
     timing,
+    tracking,
     waiting,
 )
 from tests.simulation.judge.history import History
@@ -29,6 +30,7 @@ JOB_CHECKS = (
     *limits.CHECKS,
     *forgetting.CHECKS,
     *stops.CHECKS,
+    *tracking.CHECKS,
 )
 
 

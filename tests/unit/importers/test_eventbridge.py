@@ -97,6 +97,7 @@ def test_the_samples_policies_and_grants_are_carried_over():
     assert grants(jobs.values()) == {
         "lambda:InvokeFunction": [arns[3], arns[0]],
         "sqs:SendMessage": [arns[1], arns[4]],
+        "states:DescribeExecution": ["arn:aws:states:eu-central-1:111122223333:execution:start-sale:*"],
         "states:StartExecution": [arns[2]],
     }
 
@@ -303,7 +304,14 @@ def test_an_ecs_target_becomes_run_task_with_its_input_as_overrides_and_its_gran
         "overrides": {"containerOverrides": [{"name": "app", "command": ["<duly.due_at>"]}]},
     }
     needed = grants([job, one(Target=universal("sfn:stopExecution", ExecutionArn="e"))[1]])
-    assert list(needed) == ["ecs:RunTask", "ecs:TagResource", "iam:PassRole", "states:StopExecution"]
+    assert list(needed) == [
+        "ecs:DescribeTaskDefinition",
+        "ecs:DescribeTasks",
+        "ecs:RunTask",
+        "ecs:TagResource",
+        "iam:PassRole",
+        "states:StopExecution",
+    ]
     assert needed["ecs:RunTask"] == [f"{definition}:*"]
 
 

@@ -10,7 +10,8 @@ from duly.api.inputs.fields import TIME, Declared, Rule, follows, inside, mappin
 from duly.api.inputs.targetspec import TARGET, stored_target
 from duly.api.inputs.validation_errors import refusal_of
 from duly.core.errors import Invalid, TooLarge
-from duly.core.model.spec import JobSpec, Payload, Retry
+from duly.core.model.choices import Completion
+from duly.core.model.spec import JobSpec, Payload, Retry, Target, is_trackable
 from duly.core.schedule.checks import check_form, zone_in_rule
 from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import format_duration, format_time, parse_time, zone
@@ -44,6 +45,13 @@ def document_of(spec: JobSpec) -> dict[str, Any]:
     }
     payload = spec.payload and (Verbatim(spec.payload.text) if spec.payload.is_json else spec.payload.text)
     return vars(spec) | {"schedule": schedule, "payload": payload, "retry": dict(vars(spec.retry))}
+
+
+def check_trackable(target: Target) -> None:
+    if target["type"] != "named" and not is_trackable(target):
+        raise Invalid(
+            "only a state machine or an ECS RunTask can be tracked; use response or callback", "completion"
+        )
 
 
 def _payload(value: object) -> Payload:
@@ -120,7 +128,7 @@ class RetryDocument(Declared):
 @follows(
     wire.JobSpec,
     JobSpec,
-    unset=["timeout"],
+    unset=["timeout", "completion"],
     schedule=ScheduleDocument,
     target=TARGET,
     payload=Rule(_payload, description="Any JSON. A string is sent as it is."),
@@ -146,13 +154,20 @@ class JobDocument(Declared):
         """The fields of the reply that this document was made from, if it was. They are not checked."""
         return self._as_read
 
-    def spec(self) -> JobSpec:
-        timeout = self.timeout or wire.DEFAULT_TIMEOUTS[self.completion]
-        if self.completion != "callback" and timeout > limits.TIMEOUT:
+    def spec(self, completion: Completion | None = None) -> JobSpec:
+        """`completion` is for a document that leaves it out. Without either, the document alone decides."""
+        target = stored_target(self.target)
+        # No other completion allows such a timeout, so the name must be of a target that can be tracked.
+        implied = target["type"] == "named" and (self.timeout or 0) > limits.TIMEOUT
+        how = self.completion or completion or ("track" if implied or is_trackable(target) else "response")
+        if how == "track":
+            check_trackable(target)
+        timeout = self.timeout or wire.DEFAULT_TIMEOUTS[how]
+        if how == "response" and timeout > limits.TIMEOUT:
             raise Invalid(
                 f"{format_duration(timeout)} is too long; the limit is "
                 f"{format_duration(limits.TIMEOUT)}, or "
-                f'{format_duration(wire.CALLBACK_TIMEOUT)} with "completion": "callback"',
+                f'{format_duration(wire.CALLBACK_TIMEOUT)} with "completion": "callback" or "track"',
                 "timeout",
             )
         if self.completion != "callback" and self.heartbeat_timeout is not None:
@@ -163,8 +178,8 @@ class JobDocument(Declared):
         if self.completion != "callback" and self.start_required:
             raise Invalid('needs a worker; set "completion": "callback", or remove it', "start_required")
         given = {name: value for name, value in self if value is not None and name != "paused"}
-        given["timeout"] = timeout
+        given["timeout"], given["completion"] = timeout, how
         given["schedule"] = self.schedule.schedule()
-        given["target"] = stored_target(self.target)
+        given["target"] = target
         given["retry"] = Retry(**dict(self.retry))
         return JobSpec(**given)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from duly.api.inputs import request_body
+from duly.api.inputs.completion import spec_to_store
 from duly.api.inputs.jobspec import document_of, read_job
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.errors import Invalid
@@ -11,12 +12,13 @@ from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.checks import stated_in_rule
 from duly.engine.operations.jobs import Revise
+from duly.engine.store.context import Context
 from duly.engine.store.reads import no_such_job
 from duly.formats.exact_json import Verbatim
 from duly.wire.jobs import DEFAULT_TIMEOUTS, SCHEDULE_KINDS
 
 
-def patching(ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revise:
+def patching(context: Context, ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revise:
     """The revision that applies the patch. It never creates a job."""
 
     def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
@@ -27,11 +29,14 @@ def patching(ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revi
         stated = document_of(job.spec) | {"target": hidden(job.spec.target)}
         if job.spec.timeout == DEFAULT_TIMEOUTS[job.spec.completion]:
             stated["timeout"] = None  # It follows a change of `completion`.
+        if job.spec.completion == "track":
+            stated["completion"] = None  # It lasts as long as the target can be tracked.
         document = read_job(patched(stated, patch))
-        Conditions(if_version, as_read=document.as_read).check(ref, job, document.spec(), document.paused)
+        spec = spec_to_store(context, ref, document)
+        Conditions(if_version, as_read=document.as_read).check(ref, job, spec, document.paused)
         if patch.get("state", job.state) != job.state and "paused" not in patch:
             raise Invalid('cannot be set; send "paused": true or false', "state")
-        return document.spec(), document.paused
+        return spec, document.paused
 
     return revise
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, SkipValidation, model_validator
 from typing_extensions import TypedDict
 
 from duly.api.inputs import limits
+from duly.api.inputs.completion import spec_to_store
 from duly.api.inputs.fields import FLAG, ID, STRING, Shape, an_object, inside, listing, mapping, number
 from duly.api.inputs.jobspec import JobDocument, read_job
 from duly.api.inputs.patching import patching
@@ -87,7 +88,7 @@ def batch(namespace: Namespace, body: Batch, idempotency_key: OptionalHeader = N
         as_read = {} if body.declared else wanted.as_read
         saved = call.jobs.put(
             ref,
-            wanted.spec(),
+            spec_to_store(call.context, ref, wanted),
             by=call.by,
             paused=wanted.paused,
             conditions=Conditions(body.if_version.get(ref.id), absent=body.if_absent, as_read=as_read),
@@ -99,7 +100,7 @@ def batch(namespace: Namespace, body: Batch, idempotency_key: OptionalHeader = N
         report(saved, item)
 
     def patch(changes: Any, ref: JobRef, item: BatchItem) -> None:
-        revise = patching(ref, inside("patch", an_object, changes), body.if_version.get(ref.id))
+        revise = patching(call.context, ref, inside("patch", an_object, changes), body.if_version.get(ref.id))
         report(call.jobs.revise(ref, revise, by=call.by, dry_run=body.dry_run), item)
 
     def delete(ref: JobRef, item: BatchItem) -> None:

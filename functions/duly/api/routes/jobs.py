@@ -10,6 +10,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Body, Query
 
 from duly.api import views
 from duly.api.inputs import limits
+from duly.api.inputs.completion import spec_to_store
 from duly.api.inputs.fields import PREFIX_PATTERN, STRING, Shape, choice, matching, text
 from duly.api.inputs.jobspec import JobDocument
 from duly.api.inputs.patching import patching
@@ -99,10 +100,10 @@ def put_job(
     """Create or replace a job"""
     if if_none_match not in (None, "*"):
         raise Invalid(f"{quoted(if_none_match)} cannot be used; send * to create only", "If-None-Match")
-    call = CALL.get()
+    call, ref = CALL.get(), JobRef(namespace, id)
     saved = call.jobs.put(
-        JobRef(namespace, id),
-        body.spec(),
+        ref,
+        spec_to_store(call.context, ref, body),
         by=call.by,
         paused=body.paused,
         conditions=Conditions(_version(if_match), bool(if_none_match), if_match == "*", body.as_read),
@@ -116,9 +117,10 @@ def put_job(
 @routes.add("POST", f"{NAMESPACE}/jobs", wire.Job, 201, role="manage")
 def create_job(namespace: Namespace, body: JobDocument, idempotency_key: OptionalHeader = None) -> Reply:
     """Create a job with a generated id"""
-    call, spec = CALL.get(), body.spec()
+    call = CALL.get()
     key = read_idempotency_key(idempotency_key) or call.context.ids.new()
     ref = JobRef(namespace, hashlib.sha256(f"{namespace}/{key}".encode()).hexdigest()[:32])
+    spec = spec_to_store(call.context, ref, body)
     saved = call.jobs.revise(ref, lambda job: (job.spec, None) if job else (spec, body.paused), by=call.by)
     if saved.job.spec != spec:
         left = "This Idempotency-Key has already made a job, which differs and was left as it is."
@@ -141,7 +143,7 @@ def patch_job(
 ) -> Reply:
     """Edit some of a job's fields"""
     call, ref = CALL.get(), JobRef(namespace, id)
-    return _saved(call.jobs.revise(ref, patching(ref, body, _version(if_match)), by=call.by))
+    return _saved(call.jobs.revise(ref, patching(call.context, ref, body, _version(if_match)), by=call.by))
 
 
 @routes.add("DELETE", JOB, DeletionReply, role="manage")

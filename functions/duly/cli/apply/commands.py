@@ -1,6 +1,6 @@
 """Jobs as code: the commands for jobs files, and what `duly export` prints."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -16,12 +16,12 @@ from duly.cli.output.terminal import warn
 from duly.client import AccessDenied, Client
 from duly.client.types import Job
 from duly.core.model.credentials import HIDDEN
-from duly.core.model.spec import JobSpec, Retry
+from duly.core.model.spec import JobSpec, Retry, is_trackable
 from duly.core.schedule.timeline import Schedule
 from duly.formats import jobsfile, limits
 from duly.wire import jobs as wire
 from duly.wire.fields import Duration, fields_of, references
-from duly.wire.named import NAMED_KINDS, SUBSCRIPTION, NamedKind
+from duly.wire.named import NAMED_KINDS, SUBSCRIPTION, TARGET, NamedKind
 
 commands = Commands("Jobs as code")
 
@@ -40,10 +40,11 @@ def export(filters: Filters, common: Common) -> None:
     client = common.client
     jobs = filters.jobs(client)
     used = {(kind, name) for job in jobs for kind, name, _ in references(wire.JobSpec, job)}
+    trackable = {each["name"] for each in client.named(TARGET).list() if is_trackable(dict(each))}
     file = jobsfile.JobsFile(
         namespace=client.namespace,
         managed_by=filters.managed_by,
-        jobs={job["id"]: _stated(job, filters.managed_by) for job in jobs},
+        jobs={job["id"]: _stated(job, filters.managed_by, trackable) for job in jobs},
         named={
             kind.plural: {
                 each["name"]: {
@@ -85,7 +86,7 @@ def print_file(file: jobsfile.JobsFile, common: Common) -> None:
         warn(f"`duly apply` reads at most {limits.FILE_BYTES // 2**20} MiB; make this file in parts")
 
 
-def _stated(job: Job, managed_by: str | None) -> dict[str, Any]:
+def _stated(job: Job, managed_by: str | None, trackable: Collection[str]) -> dict[str, Any]:
     """The job as a person would write it: no defaults, and durations in words."""
     spec = spec_of(job) | {
         "schedule": _brief(job["schedule"], Schedule, wire.ScheduleSpec),
@@ -94,6 +95,8 @@ def _stated(job: Job, managed_by: str | None) -> dict[str, Any]:
     if managed_by:
         del spec["managed_by"]
     stated = _brief(spec, JobSpec, wire.JobSpec, timeout=wire.DEFAULT_TIMEOUTS[job["completion"]])
+    if is_trackable(dict(job["target"])) or job["target"].get("name") in trackable:
+        stated["completion"] = job["completion"]  # Left out, a new copy would track.
     # A restored job must not start firing because its pause was left behind.
     if job["paused"]:
         stated["paused"] = True

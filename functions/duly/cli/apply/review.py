@@ -102,7 +102,7 @@ class Reviewer:
         return None
 
     def _of_job(self, step: PlannedChange) -> Review | None:
-        from duly.api.inputs.jobspec import document_of, read_spec
+        from duly.api.inputs.jobspec import document_of, read_job
 
         if step.action == "delete":
             return Review(False, next_run=(self._as_stored(self._client.get_job(step.id)), NextRun()))
@@ -110,8 +110,9 @@ class Reviewer:
         calendar = job["schedule"].get("exclude")
         if step.action == "skip" or (step.action == "keep" and calendar not in self._changing_calendars):
             return None
-        spec = read_spec(job)
+        document = read_job(job)
         if step.action == "create":
+            spec = document.spec()
             review = self._compare(step, {}, job)
             times = preview(spec.schedule, self._now, 1, self._closed(calendar)).times
             first = NextRun(format_time(times[0]) if times else None, timezone=spec.schedule.timezone)
@@ -119,6 +120,11 @@ class Reviewer:
             return review
 
         stored = self._client.get_job(step.id)
+        # Where the file leaves the completion out, the deployment has said whether it changes.
+        if "completion" not in step.fields:
+            spec = document.spec(stored["completion"])
+        else:
+            spec = document.spec("track" if stored["completion"] == "response" else None)
         paused = stored["paused"] if job.get("paused") is None else job["paused"]
         wanted = document_of(spec) | {"payload": job.get("payload"), "paused": paused}
         wanted["target"] = hidden(spec.target, [each.removeprefix("target.") for each in step.fields])

@@ -196,6 +196,8 @@ def edit(
         spec = without(spec_of(job), unset or (), strict=job_id is not None)
         if job["timeout"] == DEFAULT_TIMEOUTS[job["completion"]]:
             spec.pop("timeout", None)  # It follows a change of --completion.
+        if job["completion"] == "track":
+            spec.pop("completion", None)  # It lasts as long as the target can be tracked.
         spec |= {"schedule": when.over(spec["schedule"]), "target": where.over(spec["target"])} | new_payload
         return policies.over(spec)
 

@@ -115,7 +115,9 @@ def why(
         return
     say(answer["summary"])
     attempts = answer["run"]["attempts"] if answer["run"] else []
-    if answer["rerun_safe"] and any(attempt["exit_code"] is not None for attempt in attempts):
+    if answer["rerun_safe"] and answer["run"] and answer["run"]["reason"] == "work_failed":
+        say("The work ran and failed, so a rerun repeats whatever it had done by then.")
+    elif answer["rerun_safe"] and any(attempt["exit_code"] is not None for attempt in attempts):
         say("The command ran and failed, so a rerun repeats whatever it had done by then.")
     elif answer["rerun_safe"] is not None:
         say("A rerun is safe." if answer["rerun_safe"] else "A rerun may do the work twice.")

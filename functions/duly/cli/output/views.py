@@ -157,7 +157,8 @@ def job_details(job: Job) -> None:
             + (", offered until a worker takes it" if job["start_required"] else ""),
             "Retry": f"up to {counted(retry['max_attempts'], 'attempt')} in "
             f"{format_duration(retry['max_age'])}, {format_duration(retry['backoff'])} to "
-            f"{format_duration(retry['max_backoff'])} apart; on an unknown outcome, {retry['on_unknown']}",
+            f"{format_duration(retry['max_backoff'])} apart; on an unknown outcome, {retry['on_unknown']}"
+            + (f"; on failed work, {retry['on_failed_work']}" if job["completion"] == "track" else ""),
             "Missed": f"{job['missed']}, after a grace of {format_duration(job['grace'])}"
             + (f", up to {job['catch_up_limit']:,}" if job["missed"] == "all" else ""),
             "Succeed within": job["succeed_within"] and format_duration(job["succeed_within"]),
@@ -178,7 +179,9 @@ def run_state(run: Run) -> State:
     cause = run["reason"] or (run["held_by"] and f"held by {run['held_by']}")
     span = f" x{run['count']:,}" if run["count"] > 1 else ""
     deleted = ", job deleted" if run["job_deleted"] and cause != "deleted" else ""
-    return State(run["state"] + (f" ({cause})" if cause else "") + span + deleted)
+    only_accepted = run["state"] == "succeeded" and run["attempts"][-1]["outcome"] == "accepted"
+    state = "accepted" if only_accepted else run["state"]
+    return State(state + (f" ({cause})" if cause else "") + span + deleted)
 
 
 def _last_result(run: Run) -> str | None:

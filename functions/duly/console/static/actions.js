@@ -6,7 +6,7 @@ import { offerDelete } from "./deletion.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { stringify } from "./json.js";
-import { unfinished } from "./runs.js";
+import { stateOf, unfinished } from "./runs.js";
 import { link, runLink } from "./routes.js";
 import { count, localText } from "./time.js";
 import { button, icon } from "./widgets.js";
@@ -142,7 +142,7 @@ async function redrive(view, run, force = false) {
     await toRun(run, "redrive", { force });
   } catch (error) {
     if (force || error.status !== 409 || !/\bforce\b/.test(error.message)) throw error;
-    const doubt = run.state === "succeeded" ? "succeeded" : "may already have taken effect";
+    const doubt = { succeeded: "succeeded", accepted: "was accepted" }[stateOf(run)] ?? "may already have taken effect";
     return ask({
       title: "This could do the work twice",
       content: [

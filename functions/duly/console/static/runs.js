@@ -9,6 +9,10 @@ const BAR_LEVELS = 8;
 
 export const unfinished = (run) => ["pending", "running", "retrying"].includes(run.state);
 
+/** A run whose target only took it is stored as succeeded, though nobody knows how the work went. */
+export const stateOf = (run) =>
+  run.state === "succeeded" && run.attempts.at(-1)?.outcome === "accepted" ? "accepted" : run.state;
+
 /** Of a run or an attempt; null until it has ended. */
 export const took = (each) =>
   each.started_at && each.ended_at ? secondsBetween(each.started_at, each.ended_at) : null;
@@ -37,7 +41,7 @@ export function remarks(run) {
 export function marks(runs, { scaled = false, chosen } = {}) {
   const longest = Math.max(...runs.map(took)) || 1;
   return runs.toReversed().map((run) => {
-    const label = `${localText(run.due_at)}: ${[run.state, remarks(run), tookText(run)].filter(Boolean).join(" · ")}`;
+    const label = `${localText(run.due_at)}: ${[stateOf(run), remarks(run), tookText(run)].filter(Boolean).join(" · ")}`;
     return h(`a.mark.${look(run.state).tone}`, {
       href: runLink(run),
       title: label,

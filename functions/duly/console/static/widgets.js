@@ -23,7 +23,7 @@ const ICONS = {
 const LOOKS = [
   ["good", "check", "succeeded accepted ok"],
   ["good", "clock", "active"],
-  ["bad", "cross", "failed error unreachable rejected attempts_exhausted too_old"],
+  ["bad", "cross", "failed error unreachable rejected attempts_exhausted too_old work_failed"],
   ["bad", "alert", "timeout lost outcome_unknown behind degraded"],
   ["busy", "play", "running"],
   ["busy", "clock", "pending scheduled dispatched held"],

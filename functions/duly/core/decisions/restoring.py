@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions import attempts, edits, lifecycle, occurrence
+from duly.core.decisions import attempts, edits, lifecycle, occurrence, tracking
 from duly.core.decisions.draft import Draft
 from duly.core.model.choices import Origin, RunState
 from duly.core.model.delivery import Result
@@ -214,6 +214,8 @@ def restore_run(
     may_have_expired = not found and (job.restored is None or job.restored.known_since < now - draft.history)
     if may_have_expired or (cut_off is not None and (carried.next_attempt_at or 0) < cut_off):
         _give_up(draft, run)
+    elif run.work:
+        tracking.follow(draft, run, run.work, now)
     elif run.state == "running":
         attempts.end(draft, run, Result("lost", detail="it was in flight when the backup was made"))
     else:

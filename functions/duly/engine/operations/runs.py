@@ -139,7 +139,9 @@ class Runs:
             if only_failed and run.state != "failed":
                 raise WrongState("The run is no longer failed, so it was left as it is.")
             if run.uncertain and not force:
-                doubt = "succeeded" if run.state == "succeeded" else "may have taken effect"
+                doubt = "may have taken effect"
+                if run.state == "succeeded":
+                    doubt = "was accepted" if run.attempts[-1].outcome == "accepted" else "succeeded"
                 raise WrongState(
                     f"The run {doubt}, so a redrive could do its work twice. Set force to do it anyway."
                 )

@@ -1,6 +1,5 @@
 """Step Functions targets."""
 
-from dataclasses import replace
 from typing import Final
 
 from duly.core.arns import ArnKind
@@ -35,9 +34,7 @@ class StepFunctions:
         machine, name = _MACHINE.read(delivery.target["arn"]), deduplication_id(delivery)
         if delivery.last_declined and not delivery.callback_token:
             name += f"-f{delivery.last_declined}"  # The execution that failed keeps the old name.
-        # Under the machine's own name, also if it was started through a version or an alias.
-        execution = replace(machine, resource=f"execution:{machine.resource.split(':')[1]}:{name}")
-        work = Work(arns=(str(execution),)) if delivery.track else None
+        work = Work(arns=(machine.of_execution(name),)) if delivery.track else None
         request = {"stateMachineArn": str(machine), "name": name, "input": json_body(delivery)}
         try:
             reply = self._aws.call(

@@ -11,7 +11,7 @@ export const OUTCOMES = [
   { name: "Failed", tone: "bad", state: "failed" },
   { name: "Skipped or cancelled", tone: "warn", state: "skipped,cancelled" },
   { name: "Unfinished", tone: "busy", state: "pending,running,retrying" },
-  { name: "Succeeded", tone: "good", state: "succeeded" },
+  { name: "Succeeded or accepted", tone: "good", state: "succeeded" },
 ];
 
 /**

@@ -6,7 +6,7 @@ import { timeChart } from "../chart.js";
 import { h } from "../dom.js";
 import { divide, spanQuery } from "../periods.js";
 import { jobLink, link, runLink } from "../routes.js";
-import { answer } from "../runs.js";
+import { answer, stateOf } from "../runs.js";
 import { readSample } from "../samples.js";
 import { count, duration, localText, relative } from "../time.js";
 import { badge, empty, sampleNote, words } from "../widgets.js";
@@ -72,10 +72,11 @@ function totals({ namespace, since, runs, retrying }) {
   // Rounded down, so that 100% means that nothing failed.
   const share = succeeded + failed ? `${Math.floor((1000 * succeeded) / (succeeded + failed)) / 10}%` : "–";
   const waiting = retrying.items.length;
+  const good = runs.items.some((run) => stateOf(run) === "accepted") ? "Succeeded or accepted" : "Succeeded";
   return h(
     "div.tiles",
     tile("Runs", runs.items.length.toLocaleString("en"), basis, { since }),
-    tile("Succeeded", share, runs.complete ? "of those with a result" : basis, { since, state: "succeeded" }),
+    tile(good, share, runs.complete ? "of those with a result" : basis, { since, state: "succeeded" }),
     tile("Failed", failed.toLocaleString("en"), basis, { since, state: "failed" }, failed > 0 && "bad"),
     tile(
       "Retrying",

@@ -7,7 +7,7 @@ import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { PERIODS, pastOrUpcoming, spanChip } from "../periods.js";
 import { link, runLink } from "../routes.js";
-import { remarks, tookText, unfinished } from "../runs.js";
+import { remarks, stateOf, tookText, unfinished } from "../runs.js";
 import { local, localText, relative } from "../time.js";
 import { badge, bound, capitalized, empty, heading, pager, searchBox, table } from "../widgets.js";
 import { iso } from "../zones.js";
@@ -19,7 +19,7 @@ import { iso } from "../zones.js";
 const FILTERS = ["prefix", "state", "owner", "tag", "within", "since", "until"];
 const STATES = {
   "": "All states",
-  succeeded: "Succeeded",
+  succeeded: "Succeeded or accepted",
   failed: "Failed",
   retrying: "Retrying",
   "failed,retrying": "Failed or retrying",
@@ -111,7 +111,7 @@ function runsTable(view, runs) {
       "tr",
       { "data-key": `${run.job_id} ${run.id}` },
       h("td.lead", h("a.name", { href: runLink(run) }, run.job_id)),
-      h("td.end", badge(run.state)),
+      h("td.end", badge(stateOf(run))),
       h("td", local(run.due_at), h("span.minor", " · ", relative(run.due_at))),
       h("td.minor", tookText(run)),
       h(

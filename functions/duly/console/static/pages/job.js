@@ -8,7 +8,7 @@ import { indented } from "../json.js";
 import { live } from "../live.js";
 import { nextRun, untilOutdated } from "../next-run.js";
 import { here, lastJobsLink } from "../routes.js";
-import { marks, remarks, tookText, unfinished } from "../runs.js";
+import { marks, remarks, stateOf, tookText, unfinished } from "../runs.js";
 import { address, scheduleText, tags } from "../specs.js";
 import { count, duration, local, relative } from "../time.js";
 import { badge, capitalized, facts, heading, output, pager, table } from "../widgets.js";
@@ -81,7 +81,7 @@ function runsOf(runs, chosen) {
       "tr",
       { "data-key": run.id, "aria-current": run.id === chosen && "true" },
       h("td.lead", h("a", { href: here({ run: run.id, at: null }) }, local(run.due_at))),
-      h("td.end", badge(run.state)),
+      h("td.end", badge(stateOf(run))),
       h("td.wide.minor", remarks(run)),
       h("td.minor", tookText(run)),
       h("td.minor", relative(run.due_at)),
@@ -125,7 +125,7 @@ function specCard(job, inWords) {
     ],
     Owner: job.owner,
     Tags: Object.keys(job.tags).length > 0 && tags(job),
-    Timeout: duration(job.timeout) + (job.completion === "callback" ? ", by callback" : ""),
+    Timeout: duration(job.timeout) + ({ callback: ", by callback", track: ", tracked" }[job.completion] ?? ""),
     Retry: `Up to ${count(retry.max_attempts, "attempt")}`,
     Overlap: overlap[job.overlap],
     Missed: `${missed[job.missed]}, after ${duration(job.grace)}`,

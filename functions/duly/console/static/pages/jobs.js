@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { live } from "../live.js";
 import { nextRun, untilOutdated } from "../next-run.js";
 import { jobLink, link, rememberJobsLink, runLink } from "../routes.js";
-import { marks, unfinished } from "../runs.js";
+import { marks, stateOf, unfinished } from "../runs.js";
 import { search } from "../search.js";
 import { Selection } from "../selection.js";
 import { address, owner, scheduleText, tags } from "../specs.js";
@@ -112,7 +112,7 @@ function recent(runs) {
   return [
     h(
       "td.end",
-      h("a.outcome", { href: runLink(last) }, badge(last.state), h("span.minor", relative(last.due_at))),
+      h("a.outcome", { href: runLink(last) }, badge(stateOf(last)), h("span.minor", relative(last.due_at))),
     ),
     h("td.extra", h("div.strip", marks(runs))),
   ];

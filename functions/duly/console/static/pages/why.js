@@ -6,7 +6,7 @@ import { toast } from "../dialogs.js";
 import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { here } from "../routes.js";
-import { attempts, unfinished } from "../runs.js";
+import { attempts, stateOf, unfinished } from "../runs.js";
 import { TimeField } from "../time-field.js";
 import { ZONE, local, localText, relative } from "../time.js";
 import { badge, button, icon, look, output } from "../widgets.js";
@@ -86,7 +86,7 @@ function explanation(view, { code, summary, rerun_safe: safe, next_step: step, r
   const safety = over && typeof safe === "boolean" && run.state !== "succeeded";
   const notes = h(
     "div.line",
-    badge(run?.state ?? code),
+    badge(run ? stateOf(run) : code),
     safety && (safe ? badge("ok", "Safe to run again") : badge("lost", "A rerun could do the work twice")),
     run && h("span.minor", "Due ", local(run.due_at), " · ", relative(run.due_at)),
     run?.next_attempt_at && h("span.minor", "Next attempt ", relative(run.next_attempt_at)),
