@@ -95,6 +95,30 @@ def test_a_plain_one_off_stores_no_entry_until_it_is_changed_and_then_its_creati
     assert log(api) == []
 
 
+def test_whoever_triggers_cancels_redrives_or_backfills_is_named_with_any_force(api):
+    api.put("jobs/a", job(missed="skip"))
+    api.post("jobs/a/pause", {})
+    api.world.advance(7200)
+    run = api.post("jobs/a/trigger", headers={"Idempotency-Key": "once"})["id"]
+    api.post("jobs/a/trigger", headers={"Idempotency-Key": "once"})
+    for verb, body in (("cancel", None), ("redrive", {"force": True})):
+        api.world.clock.sleep(0.01)
+        api.post(f"jobs/a/runs/{run}/{verb}", body)
+    span = {"start": "2027-06-01T09:00:00Z", "end": "2027-06-01T10:00:00Z"}
+    api.world.clock.sleep(0.01)
+    api.post("jobs/a/backfill", span | {"dry_run": True})
+    api.post("jobs/a/backfill", span)
+    entries = api.items("changes")
+    assert [(each["action"], each["run_id"], each["force"], each["by"]) for each in entries[:4]] == [
+        ("backfilled", None, False, CALLER),
+        ("redriven", run, True, CALLER),
+        ("cancelled", run, False, CALLER),
+        ("triggered", run, False, CALLER),
+    ]
+    assert entries[0]["new"] == span | {"count": 2}
+    assert api.items("jobs/a/changes", limit=1) == entries == api.items("jobs/a/changes", limit=3)
+
+
 def test_a_redirected_target_shows_where_it_went_before_and_a_put_that_changes_nothing_leaves_no_entry(api):
     other = HOOK | {"url": "https://example.org/hook"}
     for target in (HOOK, HOOK, other):

@@ -91,7 +91,7 @@ def get_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
 def trigger_job(namespace: Namespace, id: Id, idempotency_key: OptionalHeader = None) -> Reply:
     """Run a job now, beside its schedule"""
     key = read_idempotency_key(idempotency_key)
-    return reply(_shown(CALL.get().runs.trigger(JobRef(namespace, id), key)))
+    return reply(_shown(CALL.get().runs.trigger(JobRef(namespace, id), key, by=CALL.get().by)))
 
 
 @routes.add("POST", f"{JOB}/backfill", Backfill, role="manage")
@@ -111,13 +111,14 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
 @routes.add("POST", f"{_RUN}/cancel", replies.Run, role="manage")
 def cancel_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
     """Stop a run"""
-    return reply(_shown(CALL.get().runs.cancel(JobRef(namespace, id), run)))
+    return reply(_shown(CALL.get().runs.cancel(JobRef(namespace, id), run, by=CALL.get().by)))
 
 
 @routes.add("POST", f"{_RUN}/redrive", replies.Run, role="manage")
 def redrive_run(namespace: Namespace, id: Id, run: RunId, body: Forcing) -> Reply:
     """Give a finished run fresh attempts"""
-    return reply(_shown(CALL.get().runs.redrive(JobRef(namespace, id), run, force=body.force)))
+    call = CALL.get()
+    return reply(_shown(call.runs.redrive(JobRef(namespace, id), run, by=call.by, force=body.force)))
 
 
 @routes.add("GET", f"{JOB}/why", Explanation, role="read")
@@ -161,6 +162,7 @@ def redrive_failed_runs(namespace: Namespace, body: FailedSelection) -> Reply:
         namespace,
         prefix=body.prefix,
         since=_since(body.since),
+        by=CALL.get().by,
         force=body.force,
         dry_run=body.dry_run,
         limit=_REDRIVEN_AT_ONCE,

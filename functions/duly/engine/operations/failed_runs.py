@@ -7,6 +7,7 @@ from typing import Final
 from duly.core.errors import Refusal
 from duly.core.model.gate import BULK_REDRIVES
 from duly.core.model.job import JobRef, time_stamp
+from duly.core.model.namespace.change import DULY
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.engine.gates import rates
@@ -52,6 +53,7 @@ def redrive_failed(
     *,
     prefix: str = "",
     since: int | None = None,
+    by: str = DULY,
     force: bool = False,
     dry_run: bool = False,
     limit: int,
@@ -68,7 +70,7 @@ def redrive_failed(
         run, delay = item
         try:
             reopened = Runs(context).redrive(
-                run.job, run.id, force=force, delay=delay, dry_run=dry_run, only_failed=True
+                run.job, run.id, by=by, force=force, delay=delay, dry_run=dry_run, only_failed=True
             )
         except (Refusal, Unavailable) as refusal:
             return Redriven(run, str(refusal))

@@ -5,9 +5,11 @@ import itertools
 from contextlib import suppress
 
 from duly.core.decisions import lifecycle, overlap
+from duly.core.decisions.change_log import record_order
 from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound, WrongState
 from duly.core.model.job import Job, JobRef, Receipt
+from duly.core.model.namespace.change import DULY
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ABSENT, Range
@@ -44,7 +46,7 @@ class Runs:
                 raise reads.no_such_job(ref)
         return Page(settled(self._context, page.items), page.next)
 
-    def trigger(self, ref: JobRef, idempotency_key: str | None = None) -> Run:
+    def trigger(self, ref: JobRef, idempotency_key: str | None = None, *, by: str = DULY) -> Run:
         context = self._context
         # Without the caller's key, one of our own still keeps a retried commit from making a second run.
         digest = hashlib.sha256((idempotency_key or context.ids.new()).encode()).hexdigest()[:32]
@@ -71,19 +73,20 @@ class Runs:
             )
             revision = receipt.revision if receipt else ABSENT
             draft.put(Receipt(job=ref, digest=digest, run_id=run.id, revision=revision, expires_at=due + DAY))
+            record_order(draft, ref, "triggered", by, run_id=run.id)
             run, _ = overlap.join(draft, run, reads.unfinished_runs(context, draft))
             return draft.arm(run, draft.now) if run.unfinished else run
 
         return transact(context, ref.namespace, decide)
 
-    def cancel(self, ref: JobRef, run_id: str) -> Run:
+    def cancel(self, ref: JobRef, run_id: str, *, by: str = DULY) -> Run:
         """Also cancels what waits after it in its catch-up or backfill, whose pending run keeps moving on."""
-        run = self._cancel(ref, run_id)
+        run = self._cancel(ref, run_id, by)
         cancelled = [run] if run.state == "cancelled" else []
         for _ in range(CONFLICT_TRIES):
             if not (waiting := self._waiting_after(run)):
                 break
-            ended = self._context.parallel.map(lambda later: self._cancel(ref, later.id), waiting)
+            ended = self._context.parallel.map(lambda later: self._cancel(ref, later.id, by), waiting)
             cancelled += [later for later in ended if later.state == "cancelled"]
         else:
             raise Unavailable("the job's runs kept changing")
@@ -91,12 +94,14 @@ class Runs:
             raise WrongState(f"The run is already over: it {_ended(run)}. There is nothing to cancel.")
         return cancelled[0]
 
-    def _cancel(self, ref: JobRef, run_id: str) -> Run:
+    def _cancel(self, ref: JobRef, run_id: str, by: str) -> Run:
         context = self._context
 
         def decide(draft: Draft) -> tuple[Job | None, Run]:
             draft.found_job = context.table.get(Job, ref.key)
             run = self._read(ref, run_id)
+            if run.unfinished:
+                record_order(draft, ref, "cancelled", by, run_id=run.id)
             return draft.found_job, lifecycle.cancel(draft, run, "requested") if run.unfinished else run
 
         job, run = transact(context, ref.namespace, decide)
@@ -116,6 +121,7 @@ class Runs:
         ref: JobRef,
         run_id: str,
         *,
+        by: str = DULY,
         force: bool = False,
         delay: float = 0,
         dry_run: bool = False,
@@ -146,6 +152,7 @@ class Runs:
                     f"The run {doubt}, so a redrive could do its work twice. Set force to do it anyway."
                 )
             changes = {"redrives": run.redrives + 1, "paced_until": run.last_due_at}
+            record_order(draft, ref, "redriven", by, run_id=run.id, force=force)
             drafted.append(lifecycle.reopen(draft, run, draft.now + delay, **changes))
             return drafted[-1]
 
