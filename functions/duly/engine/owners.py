@@ -4,6 +4,7 @@ The executor, the auditor and the simulation's judge all go by this table.
 """
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Final, NamedTuple
 
 from duly.core.model.deadline import Deadline
@@ -12,22 +13,24 @@ from duly.core.model.namespace.subscription import Event, Outbox
 from duly.core.model.timer_owner import TimerOwner, kind_of
 from duly.core.storage.codec import NewerFormat
 from duly.core.storage.rows import Key
-from duly.engine.deadlines import check_deadline
-from duly.engine.notices.collector import collect_events
-from duly.engine.notices.courier import send_notices
 from duly.engine.store.woken import Woken
 
 
 class Kind(NamedTuple):
     record: type[TimerOwner]
-    step: Callable[[Woken], None] | None
-    """After a repair it is called at a time that its owner did not ask for, so it goes by the row."""
+    step_name: str | None
+    """Loaded on first use: the auditor takes no steps, and is denied the signing keys that they read."""
+
+    @property
+    def step(self) -> Callable[[Woken], None] | None:
+        """After a repair it is called at a time that its owner did not ask for, so it goes by the row."""
+        return resolve_name(f"duly.engine.{self.step_name}") if self.step_name else None
 
 
 OWNERS: Final = {
-    "deadline": Kind(Deadline, check_deadline),
-    "events": Kind(Event, collect_events),
-    "outboxes": Kind(Outbox, send_notices),
+    "deadline": Kind(Deadline, "deadlines:check_deadline"),
+    "events": Kind(Event, "notices.collector:collect_events"),
+    "outboxes": Kind(Outbox, "notices.courier:send_notices"),
     # The sweep takes a gate's step itself, because an executor may not send dispatches.
     GATES: Kind(Gate, None),
 }
