@@ -178,14 +178,34 @@ class History:
             if attempt.lacking == "worker"
         }
 
+    @cached_property
+    def probes(self):
+        """The same for each attempt which is recorded as not counting for another reason."""
+        return {
+            (id, run.attempt_count)
+            for id, stored in self.stored.items()
+            for (_, before), (_, run) in pairwise(stored)
+            if run.untaken > before.untaken
+        } - self.untaken
+
+    @cached_property
+    def uncounted(self):
+        return self.untaken | self.probes
+
+    def was_hurried(self, id, since, until):
+        """Someone asked for the run's next attempt between those times."""
+        requests = self.asked("hurry") + self.asked("redrive")
+        return any(r.asked["run"].id == id and r.ended >= since and r.began <= until for r in requests)
+
     def counted(self, run, number):
         """How many of the run's attempts up to that one count towards `max_attempts`."""
-        return sum((run.id, each) not in self.untaken for each in range(run.spent_attempts + 1, number + 1))
+        return sum((run.id, each) not in self.uncounted for each in range(run.spent_attempts + 1, number + 1))
 
     @cached_property
     def redrives(self):
         """Each request for one run. A bulk redrive that got no answer may have taken any that was failed."""
-        requests = self.asked("redrive")
+        # A run that was to be hurried may have ended first.
+        requests = self.asked("redrive") + self.asked("hurry")
         for bulk in self.bulk_redrives:
             if bulk.acknowledged:
                 taken = [(i.run, i.refusal is None) for i in bulk.reply.items if i.run.job == self.ref]

@@ -134,7 +134,7 @@ def repeats_are_justified(job):
         so_far, faultless = Counter(), job.plan.aws_is_sound and not job.plan.rates
         arrivals.sort(key=lambda arrival: arrival.delivery.attempt)
         for arrival in arrivals:
-            so_far[arrival.delivery.redrives] += (id, arrival.delivery.attempt) not in job.untaken
+            so_far[arrival.delivery.redrives] += (id, arrival.delivery.attempt) not in job.uncounted
             limit = 1 if faultless else job.version_of(arrival).spec.retry.max_attempts
             if so_far[arrival.delivery.redrives] > limit:
                 yield f"{id} was delivered more than {limit} times"

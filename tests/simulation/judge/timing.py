@@ -36,7 +36,9 @@ def nothing_is_early(job):
                 if (r.state, r.attempt_count + 1) == ("retrying", run.attempt_count)
             )
             specs = job.specs_behind(run.attempts[-2].ended_at, failed)
-            if waited < 0.8 * min(spec.retry.backoff for spec in specs) - 0.001:
+            if waited < 0.8 * min(spec.retry.backoff for spec in specs) - 0.001 and not job.was_hurried(
+                run.id, failed, started
+            ):
                 yield f"{arrival.label} was retried after only {waited:.3f} s"
 
 

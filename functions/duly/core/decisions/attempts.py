@@ -1,5 +1,6 @@
 """An attempt from its lease to its outcome, and the retry policy."""
 
+import math
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Final
@@ -20,6 +21,7 @@ LEASE_MARGIN: Final = 15
 """Seconds past the timeout in which the executor can still record the outcome."""
 HANDOVER_TIMEOUT: Final = 30
 """How long a target has to accept a run whose result comes later."""
+LONGEST_SPREAD: Final = 300
 KEPT_ATTEMPTS: Final = 20
 MAX_DETAIL: Final = 2000
 _STILL_AT_WORK: Final = (HTTPStatus.CONFLICT, HTTPStatus.LOCKED)
@@ -63,6 +65,7 @@ def begin(draft: Draft, run: Run, lease_id: str, dispatched_at: float, slot: Key
         wake_at=None,
         held_by=None,
         hold_count=0,
+        let_through=None,
         blocker=None,
     )
     # The timer that woke the run stays as its watchdog: its claim expires if this executor dies.
@@ -153,8 +156,10 @@ def end(draft: Draft, run: Run, result: Result, *, own_words: bool = False) -> R
         # At once, so that a worker which comes up always finds an offer.
         run, wait = replace(run, untaken=run.untaken + 1), 0
     elif result.retry_after and result.retry_after > wait:
-        wait = result.retry_after
-        run = replace(run, attempts=(*run.attempts[:-1], replace(attempt, retry_after=wait)))
+        run = replace(run, attempts=(*run.attempts[:-1], replace(attempt, retry_after=result.retry_after)))
+        # Runs that were all told the same must not all come back at once, nor grow too old by the difference.
+        spare = max(too_old_at(retry, run) - draft.now - result.retry_after, 0)
+        wait = result.retry_after + min(result.retry_after / 10, spare / 2, LONGEST_SPREAD) * draft.spread(0)
     wake = draft.now + wait
     # A named target can be mended with no edit to the job.
     may_be_mended = result.lacking == "target" and name_in(job.spec.target)
@@ -178,9 +183,11 @@ def reason_to_give_up(retry: Retry, run: Run, next_attempt_at: float) -> Reason 
         return "outcome_unknown"
     if run.counted_attempts >= retry.max_attempts:
         return "attempts_exhausted"
-    if run.round_started_at is not None and next_attempt_at > run.round_started_at + retry.max_age:
-        return "too_old"
-    return None
+    return "too_old" if next_attempt_at > too_old_at(retry, run) else None
+
+
+def too_old_at(retry: Retry, run: Run) -> float:
+    return math.inf if run.round_started_at is None else run.round_started_at + retry.max_age
 
 
 def _is_unknown(attempt: Attempt) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.rate import Rates
+from duly.core.decisions.rate import HORIZON, Rates
 from duly.core.model.gate import Gate
 
 AWAKE_FOR: Final = 120
@@ -28,6 +28,9 @@ class Terms:
     concurrency: int | None = None
     opens_at: float = math.inf
     """When a closed gate opens by itself."""
+    horizon: float = HORIZON
+    probing: bool = False
+    """The waiters take turns, since each is likely to come back."""
 
 
 def stays_awake(gate: Gate, now: float) -> bool:

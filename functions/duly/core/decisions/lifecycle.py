@@ -13,8 +13,9 @@ from duly.core.schedule.timeline import Timeline
 HOLDS: Final[dict[Hold, tuple[float, float]]] = {
     "overlap": (4, 300),
     "flow": (4, 300),
-    # Its gate wakes it for its turn, so its timer is only a safeguard.
+    # A gate wakes these two for their turn, so the timer is only a safeguard.
     "rate": (3600, 3600),
+    "destination": (3600, 3600),
     # Runs pile up behind a dead host without limit, and looking at them must not crowd out other work.
     "room": (4, 3600),
 }
@@ -84,6 +85,7 @@ def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None
         ended_at=draft.now,
         held_by=None,
         hold_count=0,
+        let_through=None,
         uncertain=run.uncertain or unknown or reason == "restored",
     )
     return draft.report(draft.disarm(run))

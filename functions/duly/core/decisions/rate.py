@@ -47,8 +47,9 @@ class Booking:
 
     def __init__(self, ledger: Ledger, rate: float, now: float) -> None:
         self._ledger, self._rate = ledger, rate
-        # Turns at another rate say nothing about this one.
-        spans = ledger.taken if ledger.rate == rate else ()
+        # Turns at another rate say nothing about this one, unless it is one that rises by steps.
+        rises = ledger.kind == "destination" and not is_slow(ledger.rate)
+        spans = ledger.taken if ledger.rate == rate or rises else ()
         self._taken = [span for span in spans if span.end > now - _KEPT_PAST]
         self.changed = False
 

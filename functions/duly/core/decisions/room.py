@@ -4,6 +4,7 @@ import math
 from typing import Final
 from urllib.parse import urlsplit
 
+from duly.core.model.namespace.named_target import name_in
 from duly.core.model.spec import JobSpec, Lane
 
 ROOM: Final = 400
@@ -32,6 +33,11 @@ def destination_of(spec: JobSpec) -> str:
         return f"{spec.target.get('service')} {spec.target.get('region', '')}"
     address = str(spec.target.get("arn") or spec.target.get("url") or "")
     return urlsplit(address).netloc.lower() if spec.target.get("type") == "http" else address
+
+
+def destination_name(spec: JobSpec) -> str:
+    """As users see it. A named target keeps its name when it moves. It is cut short to fit in a key."""
+    return name_in(spec.target) or destination_of(spec)[:400]
 
 
 def places_for(spec: JobSpec) -> int:

@@ -8,7 +8,7 @@ from typing import Final
 from duly.core.decisions.attempts import delivery_timeout
 from duly.core.decisions.backfill import MAX_OCCURRENCES
 from duly.core.decisions.rate import Rates
-from duly.core.decisions.room import SHORT_TIMEOUT
+from duly.core.decisions.room import SHORT_TIMEOUT, destination_name
 from duly.core.model.gate import limit_of
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.change import Change
@@ -194,7 +194,9 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
     if run.count > 1:
         due = f"{voice.clock(run.due_at)} to {voice.clock(run.last_due, run.due_at)} {voice.timezone}"
         subject = f"The {run.count:,} runs from {due}"
-    code: str = run.reason or ("held" if run.held_by in ("flow", "rate", "room") else run.state)
+    code: str = run.reason or (
+        "held" if run.held_by in ("flow", "rate", "room", "destination") else run.state
+    )
     uncertain = run.uncertain
     force = ("--force",) if uncertain else ()
     step = voice.command("redrive", run.id, *force)
@@ -222,8 +224,8 @@ def explain_run(run: Run, job: Job | None, now: float, rates: Rates | None = Non
             f"{subject} {_progress(voice, run, job, rates or {})}.",
             voice.command("cancel", run.id),
         )
-        if run.held_by == "room":
-            step = voice.in_namespace("doctor")
+        if run.held_by in ("room", "destination"):
+            step = voice.in_namespace("doctor" if run.held_by == "room" else "failing")
         elif (
             code == "held"
             and job
@@ -325,6 +327,12 @@ def _progress(voice: _Voice, run: Run, job: Job | None, rates: Rates) -> str:
     if run.held_by == "flow":
         flow = f"the flow {job.spec.flow}" if job and job.spec.flow else "its flow"
         return f"{wait} for {flow}, which is paused or at its concurrency limit"
+    if run.held_by == "destination":
+        where = destination_name(job.spec) if job else "its destination"
+        return (
+            f"waits because several jobs have been failing at {where} ({_attempt(run.attempts[-1])}). "
+            "Waiting uses up no attempts, and it gets its turn once any attempt there succeeds"
+        )
     turn = voice.clock(run.wake_at or run.fire_at)
     if run.held_by == "rate":
         return f"{wait} for a turn{f' at {turn}' if run.starts_at else ''} under {_limit(rates)}"

@@ -30,7 +30,7 @@ Reason = Literal[
     "outcome_unknown",
     "work_failed",
 ]
-Hold = Literal["overlap", "flow", "rate", "room", "maintenance"]
+Hold = Literal["overlap", "flow", "rate", "room", "maintenance", "destination"]
 
 EventKind = Literal[
     "failing", "recovered", "failed", "missed", "skipped", "overdue", "paused", "deleted", "succeeded"

@@ -12,7 +12,7 @@ from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 
-GateKind = Literal["limit", "maintenance", "redrive"]
+GateKind = Literal["limit", "maintenance", "redrive", "destination"]
 GATES: Final = "gates"
 
 
@@ -21,7 +21,7 @@ class GateId(NamedTuple):
 
     kind: GateKind
     name: str = ""
-    """A limit's flow, with none for the quota. Maintenance has a numbered gate for each shard."""
+    """A limit's flow, with none for the quota; a destination's name; or a shard's number, for maintenance."""
 
     @property
     def path(self) -> str:
@@ -70,6 +70,8 @@ class Gate(TimerOwner):
     """The waiters need every turn, so a new run has to wait behind them."""
     lead: float = 0
     """Seconds by which a dispatch is sent ahead of its turn, because the queue has been late."""
+    last_probe: str | None = None
+    """The id of that run. The next probe is the waiter after it."""
 
     @staticmethod
     def all_of(namespace: str, kind: GateKind) -> Range:

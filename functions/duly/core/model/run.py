@@ -137,7 +137,9 @@ class Run(Record):
     spent_attempts: int = 0
     """Attempts made before the last redrive, which the retry policy no longer counts."""
     untaken: int = stored(0, since=3)
-    """Later attempts that no worker took, which it does not count either."""
+    """Later attempts that no worker took, and probes that were turned away. Nor does it count those."""
+    let_through: Literal["turn", "probe"] | None = stored(None, since=3)
+    """Its next attempt has passed its destination's gate. A probe's pass holds while that is closed."""
     round_started_at: float | None = None
     """The first attempt since the last redrive, which `max_age` counts from."""
     uncertain: bool = False
@@ -214,8 +216,8 @@ class Run(Record):
 
     @property
     def blocked(self) -> bool:
-        """It waits for other runs to end. Rates give it a turn only once they have."""
-        return self.held_by in ("overlap", "flow", "room")
+        """It waits for other runs, or for its destination. Rates give it a turn only after that."""
+        return self.held_by in ("overlap", "flow", "room", "destination")
 
     @property
     def among_waiters(self) -> bool:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Final, TypeVar
 
-from duly.core.decisions import attempts, tracking
+from duly.core.decisions import attempts, destination, tracking
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START, without_last_attempt
 from duly.core.metrics import Metric
@@ -20,7 +21,7 @@ from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.firing.room import Room
 from duly.engine.firing.tracker import look_at_work
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
-from duly.engine.gates import entrance, slots, successors
+from duly.engine.gates import destinations, entrance, slots, successors
 from duly.engine.owners import kind_for
 from duly.engine.signing import signing_keys
 from duly.engine.store import reads
@@ -121,10 +122,12 @@ class Executor:
         assert run.lease is not None
         attempt, lease = run.attempts[-1], run.lease
         lease_ends = leased.began + lease.until - attempt.started_at
+        result = None
         if maintenance := self._maintenance_since(leased, room):
             record = partial(self._take_back, leased, maintenance)
         else:
-            record = partial(self._record, leased, self._deliver(leased, keys, room, lease_ends))
+            result = self._deliver(leased, keys, room, lease_ends)
+            record = partial(self._record, leased, result)
             self._let_others_start(leased, room)
         # Even a wrong clock is outwaited: an unrecorded outcome costs the target a second delivery.
         recorded = self._retry(room, lease_ends, record, clock_too=True)
@@ -134,6 +137,8 @@ class Executor:
                 successors.after_attempt, context, leased.job, recorded or run, lease_id, lease.slot
             )
             self._retry(room, min(lease_ends, context.clock.monotonic() + PATIENCE), release)
+        if result:
+            destinations.note_reply(context, leased.job, run, result)
 
     def _maintenance_since(self, leased: Leased, room: Room) -> Maintenance | None:
         """A slow commit may have landed after maintenance was acknowledged. In doubt, it has."""
@@ -245,6 +250,8 @@ class Executor:
             # The fence: a watchdog, a callback or a cancel may have closed this attempt.
             if run is None or not run.is_open_attempt(lease_id):
                 return run
+            if leased.probe and destination.did_no_work(result) and not run.is_with_worker(lease_id):
+                run = replace(run, untaken=run.untaken + 1)
             if result.work:
                 run = tracking.record_start(draft, run, result, leased.spec.timeout)
             else:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
-from duly.core.decisions import attempts, lifecycle, occurrence, overlap
+from duly.core.decisions import attempts, destination, lifecycle, occurrence, overlap
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import TURN_TOLERANCE, Rates, Turn, is_slow, lead_after
+from duly.core.decisions.room import destination_name
 from duly.core.errors import Invalid
 from duly.core.model.flow import Flow, FlowRate
 from duly.core.model.gate import QUOTA, limit_of
@@ -19,7 +20,7 @@ from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import is_excluded
 from duly.engine import named_targets
 from duly.engine.firing.room import Room
-from duly.engine.gates import entrance, rates, slots, successors
+from duly.engine.gates import destinations, entrance, rates, slots, successors
 from duly.engine.notices.owed import raise_owed_notice
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -47,6 +48,8 @@ class Leased:
     """Why there is no target to deliver to, if there is none."""
     began: float = 0
     """The attempt's `started_at`, on the monotonic clock."""
+    probe: bool = False
+    """It is a retry at a destination whose gate is closed."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,13 @@ class TimerStep:
             blocker = overlap.blocker_of(ahead[0]) if ahead else None
             lifecycle.hold(draft, replace(run, blocker=blocker), "overlap")
             return None
+        probe = False
+        if destination.is_retry(run):
+            seen = destinations.read(context, job.namespace, destination_name(job.spec))
+            if destinations.holds_back(context, seen, run):
+                entrance.join_destination(context, draft, run, seen.gate)
+                return None
+            probe = bool(seen.closed_at)
         if self.caller is None:
             entrance.join_limit(context, draft, run, "rate")
             return None
@@ -248,7 +258,7 @@ class TimerStep:
         )
         if slot:
             slots.occupy(draft, slot, run)
-        return Leased(draft.job, spec, run, unresolved)
+        return Leased(draft.job, spec, run, unresolved, probe=probe)
 
     def _take_room(self, draft: Draft, run: Run, spec: JobSpec, caller: Caller) -> bool:
         room, namespace, now = caller.room, run.job.namespace, self.context.clock.monotonic()

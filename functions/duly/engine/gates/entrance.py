@@ -5,7 +5,7 @@ import zlib
 from dataclasses import replace
 from typing import TypeVar
 
-from duly.core.decisions import lifecycle, maintenance
+from duly.core.decisions import attempts, lifecycle, maintenance
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import keep_awake, keep_closed, stays_awake
 from duly.core.model.choices import Hold
@@ -56,6 +56,13 @@ def join_limit(
     lifecycle.hold(draft, run, by, max(300, 10 * (draft.now - (gate.limited_since or draft.now))))
 
 
+def join_destination(context: Context, draft: Draft, run: Run, id: GateId) -> None:
+    gate = keep_awake(draft, _join(context, draft, id, run.job, run.id, int(draft.now) + DAY))
+    draft.hurry(None if run.hold_count else gate.timer)
+    until_too_old = attempts.too_old_at(draft.job.spec.retry, run) - draft.now + 0.01
+    lifecycle.hold(draft, replace(run, let_through=None, blocker=None), "destination", until_too_old)
+
+
 def run_joins_maintenance(context: Context, draft: Draft, found: Maintenance, run: Run) -> Run:
     _join_maintenance(context, draft, run.job, run.id)
     return maintenance.hold_run(draft, run, found)
@@ -90,13 +97,14 @@ def wake_gates(context: Context, namespace: str, kind: GateKind) -> None:
     context.parallel.map(wake, list(context.table.each_row(Gate.all_of(namespace, kind))))
 
 
-def leave_old_flow(context: Context, job: Job) -> None:
-    """The job has changed flows. Its latest runs stop waiting for the old one; its gate finds any others."""
+def leave_old_gates(context: Context, job: Job) -> None:
+    """The job's flow or target has changed. Its latest runs look again, and the gates find any others."""
+    holds = ("flow", "rate", "destination")
 
     def wake(seen: Run) -> None:
         def decide(draft: Draft) -> None:
             draft.found_job = context.table.get(Job, job.key)
-            if (run := context.table.get(Run, seen.key)) and run.held_by in ("flow", "rate"):
+            if (run := context.table.get(Run, seen.key)) and run.held_by in holds:
                 draft.arm(run, draft.now)
 
         transact(context, job.namespace, decide)
@@ -104,7 +112,7 @@ def leave_old_flow(context: Context, job: Job) -> None:
     latest = itertools.islice(
         context.table.each(Run, Run.due_between(job.ref, None, None, descending=True)), PAGE
     )
-    context.parallel.map(wake, [run for run in latest if run.held_by in ("flow", "rate")])
+    context.parallel.map(wake, [run for run in latest if run.held_by in holds])
 
 
 def _join_maintenance(context: Context, draft: Draft, job: JobRef, run_id: str) -> None:

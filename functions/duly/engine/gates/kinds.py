@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Final, NamedTuple
 
-from duly.core.decisions import maintenance
+from duly.core.decisions import destination, maintenance
 from duly.core.decisions.gate import Terms
 from duly.core.decisions.rate import Rates
 from duly.core.model.choices import Hold
 from duly.core.model.flow import Flow
 from duly.core.model.gate import QUOTA, GateId, GateKind, limit_of
 from duly.core.model.run import Run
+from duly.engine.gates import destinations
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 
@@ -23,7 +24,7 @@ class Kind(NamedTuple):
     holds: tuple[Hold, ...]
     """The `held_by` of a run that waits there."""
     terms: Callable[[Context, str, GateId], Terms]
-    """Whoever loosens them calls `wake_gates` first."""
+    """Whoever loosens them calls `wake_gates` first, if the gate may be asleep."""
     let_go: Callable[[Run, Terms, float], Run]
     """The run as it is once it has been given that moment to start."""
 
@@ -46,10 +47,15 @@ def _maintenance(context: Context, namespace: str, gate: GateId) -> Terms:
     return Terms(is_open, {gate: RESTARTS_PER_SECOND}, opens_at=found.until or math.inf)
 
 
+def _destination(context: Context, namespace: str, gate: GateId) -> Terms:
+    return destination.terms_of(destinations.read(context, namespace, gate.name))
+
+
 KINDS: Final[dict[GateKind, Kind]] = {
     "limit": Kind(
         ("flow", "rate"), _limit, lambda run, terms, _: replace(run, held_by="rate") if terms.rates else run
     ),
     "maintenance": Kind(("maintenance",), _maintenance, lambda run, _, at: maintenance.let_go(run, at)),
+    "destination": Kind(("destination",), _destination, lambda run, terms, _: destination.let_go(run, terms)),
 }
 """Bulk redrives have no waiters: each run is given its turn as it is reopened, and the reply says when."""

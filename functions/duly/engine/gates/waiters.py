@@ -8,8 +8,9 @@ from typing import Final, TypeVar
 from duly.core.decisions import lifecycle
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import Terms, keep_awake, rest
-from duly.core.decisions.rate import HORIZON, turn_at
-from duly.core.model.gate import Gate, Waiter, limit_of
+from duly.core.decisions.rate import turn_at
+from duly.core.decisions.room import destination_name
+from duly.core.model.gate import Gate, Waiter
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.model.timer import TICK_SECONDS, Timer, is_low
@@ -25,6 +26,7 @@ from duly.engine.store.dispatching import Ready
 from duly.engine.store.transactions import transact
 from duly.engine.store.unreadable import readable
 from duly.engine.store.woken import drop_stray
+from duly.ports import Page
 
 Waiting = TypeVar("Waiting", Job, Run)
 
@@ -66,21 +68,23 @@ class _Batch:
         # A limit is a run's last gate, so the dispatch goes at once. After any other, a sweep applies limits.
         self._is_last = gate.id.kind == "limit"
         self._earliest = draft.now + (self._lead if self._is_last else TICK_SECONDS)
+        self._horizon = self._earliest + self._terms.horizon
         self._ready: list[Ready] = []
+        self._last_probe = gate.last_probe
 
     def take(self, already: int) -> Passed:
-        draft, gate, terms, horizon = self._draft, self._gate, self._terms, self._earliest + HORIZON
+        draft, gate, terms = self._draft, self._gate, self._terms
         places, next_chance = self._places(already)
-        full = places > 0 and self._ledgers.first_free(terms.rates, self._earliest) > horizon
+        full = places > 0 and self._ledgers.first_free(terms.rates, self._earliest) > self._horizon
         shut = full or places <= 0
-        page = self._context.table.page(Waiter.all_at(gate.namespace, gate.id), 1 if shut else BATCH)
+        page = self._next_waiters(1 if shut else BATCH)
         if not page.items and page.next is None and gate.until <= draft.now:
             draft.delete(gate.key, gate.revision)
             draft.release(gate.timer)
             return Passed()
 
         if full:
-            next_chance = self._ledgers.first_unused(terms.rates, self._earliest) - HORIZON - self._lead
+            next_chance = self._ledgers.first_unused(terms.rates, self._earliest) - terms.horizon - self._lead
         gone = 0
         for waiter, rows in self._read([] if shut else page.items):
             if len(self._ready) >= places:
@@ -93,12 +97,18 @@ class _Batch:
 
         waits = bool(page.items or page.next)
         kept = rest(draft, gate, next_chance, by_rate=full) if waits else gate
-        if kept.full != (full and waits):
-            draft.put(replace(kept, full=full and waits))
+        if (changed := replace(kept, full=full and waits, last_probe=self._last_probe)) != kept:
+            draft.put(changed)
         if waits and not terms.open and terms.opens_at < draft.now + ticks.TOO_NEAR:
             draft.hurry(kept.timer)
         more = page.next is not None and not full and len(self._ready) < places
         return Passed(self._ready, more and bool(gone or not page.items))
+
+    def _next_waiters(self, limit: int) -> Page[Row, str]:
+        table, waiters = self._context.table, Waiter.all_at(self._gate.namespace, self._gate.id)
+        after = self._last_probe if self._terms.probing else None
+        page = table.page(waiters, limit, after)
+        return table.page(waiters, limit) if after and not (page.items or page.next) else page
 
     def _places(self, already: int) -> tuple[float, float]:
         """How many may pass, rates apart, and when the next one may."""
@@ -133,21 +143,28 @@ class _Batch:
         if run and lifecycle.stop_if_overtaken(draft, run, job, self._context.settings.restored_at):
             draft.check(job_key, job)
             run = None
-        elif run and self._is_last and limit_of(draft.job.spec.flow) != self._gate.id:
+        elif run and self._has_moved(draft.job):
             draft.arm(run, draft.now)
             run = None
 
         job_waits = self._gate.id.kind == "maintenance" and job and _is_next_run(job, waiter.run_id)
         if not (run or job_waits):
             return True
-        if (at := self._ledgers.book(self._terms.rates, self._earliest, self._earliest + HORIZON)) is None:
+        if (at := self._ledgers.book(self._terms.rates, self._earliest, self._horizon)) is None:
             return False
         if job and job_waits:
             draft.found_job = self._without_timer(job)
             draft.arm_job(not_before=at)
         if run:
             self._wake(run, at)
+            self._last_probe = run.id if self._terms.probing else None
         return True
+
+    def _has_moved(self, job: Job) -> bool:
+        kind, name = self._gate.id
+        return name != {"limit": job.spec.flow or "", "destination": destination_name(job.spec)}.get(
+            kind, name
+        )
 
     def _wake(self, run: Run, at: float) -> None:
         draft = self._draft

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from duly.core.decisions.notices.events import destination_name
+from duly.core.decisions.room import destination_name
 from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run

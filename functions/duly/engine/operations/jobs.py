@@ -191,10 +191,10 @@ class Jobs:
         saved = transact(context, ref.namespace, decide, dry_run=dry_run)
         if saved.created and not dry_run:
             note_in_use(context, ref.namespace)
-        if "flow" in saved.fields and not dry_run:
+        if {"flow", "target"} & {*saved.fields} and not dry_run:
             # The edit has been stored, so nothing that goes wrong here may fail the request.
             with suppress(Unavailable, Unreadable):
-                entrance.leave_old_flow(context, saved.job)
+                entrance.leave_old_gates(context, saved.job)
         return saved
 
     def set_paused(self, ref: JobRef, paused: bool, *, by: str, note: str | None = None) -> Job:

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.room import destination_of
+from duly.core.decisions.room import destination_name
 from duly.core.model.choices import EventKind
 from duly.core.model.job import JobRef
-from duly.core.model.namespace.named_target import name_in
 from duly.core.model.namespace.subscription import Ending, Event, Report, Subscription
 from duly.core.model.run import Run
-from duly.core.model.spec import JobSpec
 from duly.core.storage.rows import Key
 
 
@@ -87,10 +85,6 @@ def new_report(draft: Draft, ref: JobRef, kind: EventKind, summary: str, next_st
         summary=summary,
         next_step=next_step,
     )
-
-
-def destination_name(spec: JobSpec) -> str:
-    return name_in(spec.target) or destination_of(spec)
 
 
 def command(job: JobRef, verb: str) -> str:
