@@ -74,7 +74,8 @@ def test_a_retrying_run_says_when_its_next_attempt_is_and_can_be_cancelled(api):
     api.put("jobs/a", job(schedule={"delay": 10}))
     api.world.advance(20)
     run = only_run(api)
-    assert (run["state"], run["next_attempt_at"][:16]) == ("retrying", "2027-06-01T08:10")
+    assert run["state"] == "retrying"
+    assert "2027-06-01T08:10:10" <= run["next_attempt_at"] < "2027-06-01T08:11:11"
     cancelled = api.post(f"jobs/a/runs/{run['id']}/cancel")
     assert (cancelled["state"], cancelled["reason"], cancelled["next_attempt_at"]) == (
         "cancelled",

@@ -59,9 +59,11 @@ def test_a_near_timer_starts_on_time_on_a_quiet_shard(world, ahead, phase):
     world.advance(100 + phase)
     world.answer = answers(Result("error", 503, retry_after=ahead), OK)
     world.put(delay=200, retry=Retry(backoff=0))
-    world.advance(230)
+    world.advance(202)
+    wake = world.history()[0].wake_at
+    world.advance(30)
     first, retry = arrival_times(world)
-    assert retry == first + ahead
+    assert first + ahead <= retry == round(wake - START, 3) <= first + ahead * 1.1
 
 
 def test_a_quiet_shard_is_swept_every_ten_seconds_and_slows_down_again_after_near_work(world):

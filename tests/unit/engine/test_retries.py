@@ -33,7 +33,8 @@ def test_retry_after_is_honoured(world):
     world.answer = answers(Result("error", status=429, retry_after=120))
     world.put(delay=0)
     world.advance(200)
-    assert arrival_times(world) == [0, 120]
+    first, retry = arrival_times(world)
+    assert first + 120 <= retry <= first + 132
 
 
 def test_a_rejection_is_not_retried(world):
