@@ -192,7 +192,7 @@ def _in_range(*times: float | None) -> bool:
 
 
 def _in_flight(runs: tuple[CarriedRun, ...]) -> Entry:
-    count = sum(run.state == "running" for run in runs)
+    count = sum(run.state == "running" and not run.attempts[-1].work for run in runs)
     return {"in_flight": count} if count else {}
 
 

@@ -48,7 +48,7 @@ def test_a_restored_run_goes_on_following_its_work(duly, new, house):  # noqa: F
     new.world.look = lambda namespace, work, age: Result("error", detail=work.arns[0], ran=True)
     duly.ok(f"create a --delay 1s --to {MACHINE}")
     duly.world.advance(5)
-    house.back_up()
+    assert "in flight" not in house.back_up().err
     assert house.restore().code == 0
     new.world.advance(90)
     (run,) = new.world.history("a")

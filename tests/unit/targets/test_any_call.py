@@ -73,11 +73,19 @@ def test_a_call_takes_effect_in_its_region_under_the_namespaces_role():
         ]
 
 
-def test_the_documented_recipe_gives_a_container_its_callback_and_history_only_ids(targets, ecs):
+def test_the_documented_recipe_tracks_its_task(targets, ecs):
     page = (Path(__file__).parents[3] / "docs" / "targets.md").read_text(encoding="utf-8")
     spec = read_spec(yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])["jobs"]["nightly-export"])
     targets.check("billing", spec)
-    result = targets.deliver(delivery(spec.target, payload=spec.payload, template=True, **CALLBACK))
+    work = targets.deliver(delivery(spec.target, payload=spec.payload, track=True)).work
+    assert (spec.completion, work.arns, work.cluster) == ("track", (TASK,), "batch")
+
+
+def test_a_template_gives_a_container_its_callback_and_history_only_ids(targets, ecs):
+    environment = [{"name": name.upper(), "value": f"<duly.{name}>"} for name in CALLBACK]
+    overrides = {"containerOverrides": [{"name": "app", "environment": environment}]}
+    job = call("ecs:RunTask", {"taskDefinition": "export", "overrides": overrides})
+    result = targets.deliver(delivery(**job, template=True, **CALLBACK))
     [container] = json.loads(ecs.requests[0].body)["overrides"]["containerOverrides"]
     assert {each["name"].lower(): each["value"] for each in container["environment"]} == CALLBACK
     assert (result.outcome, result.detail) == (
