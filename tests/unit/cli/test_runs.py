@@ -154,3 +154,58 @@ def test_a_bulk_redrive_passes_over_the_runs_of_deleted_jobs(duly):
     assert {item["job_id"]: item["job_deleted"] for item in items} == {"gone": True, "kept": False}
     assert "Redriving 1 run.\nPassed over 1 run whose job has been deleted." in duly.ok("redrive --all").out
     assert (states(duly, "gone"), states(duly, "kept")) == (["failed"], ["pending"])
+
+
+def retrying(duly):
+    """Two jobs that wait an hour to retry, and one of each owner that has failed for good."""
+    duly.world.answer = lambda delivery: REJECTED if "failed" in delivery.job_id else Result("timeout")
+    fields = {"delay": 0, "retry": {"backoff": "1h"}}
+    duly.client.batch({f"{who}{kind}": job(owner=who, **fields) for who in "ab" for kind in ("", "-failed")})
+    duly.world.advance(100)
+    duly.world.answer = lambda delivery: Result("succeeded", status=200)
+    return lambda: [states(duly, name)[0] for name in ("a", "a-failed", "b", "b-failed")]
+
+
+@pytest.mark.parametrize(
+    ("filters", "after"),
+    [
+        ("--state retrying --owner a", ["succeeded", "failed", "retrying", "failed"]),
+        ("--state retrying --state failed --prefix b", ["retrying", "failed", "succeeded", "succeeded"]),
+        ("--owner a", ["retrying", "succeeded", "retrying", "failed"]),
+        ("--owner a --since 10s", ["retrying", "failed", "retrying", "failed"]),
+        ("b --state waiting", ["retrying", "failed", "succeeded", "failed"]),
+    ],
+)
+def test_redrive_takes_the_filters_of_runs(duly, filters, after):
+    now = retrying(duly)
+    before = now()
+    assert f"Would redrive {after.count('succeeded')} run" in duly.ok(f"redrive {filters} --dry-run").out
+    duly.world.advance(10)
+    assert now() == before
+    duly.ok(f"redrive {filters}")
+    duly.world.advance(10)
+    assert now() == after
+
+
+def test_a_redrive_by_filters_leaves_a_run_that_succeeded_unless_it_is_forced(duly):
+    duly.client.put_job("a", job(delay=0))
+    duly.world.advance(5)
+    assert "Would redrive 0 runs" in duly.ok("redrive --state succeeded --dry-run").out
+    assert (duly.run("redrive --state succeeded").code, states(duly)) == (1, ["succeeded"])
+    assert "Redriving 1 run" in duly.ok("redrive --state succeeded --force --yes").out
+
+
+def test_cancel_takes_the_filters_of_runs_and_asks_first(duly):
+    now = retrying(duly)
+    assert "Would cancel 2 runs" in duly.ok("cancel --all --dry-run").out
+    for refused in (
+        "cancel",
+        "cancel a",
+        "cancel --owner a",
+        "cancel --owner '' --yes",
+        "cancel c --all --yes",
+    ):
+        assert duly.run(refused).code == 1
+    assert now() == ["retrying", "failed", "retrying", "failed"]
+    assert "Cancelled 1 run" in duly.ok("cancel --owner a --yes").out
+    assert now() == ["cancelled", "failed", "retrying", "failed"]

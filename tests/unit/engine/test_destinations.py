@@ -8,6 +8,7 @@ import pytest
 
 from duly.core.model.delivery import Result
 from duly.core.model.flow import Flow
+from duly.core.model.job import JobRef
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.spec import Retry
 from duly.core.storage.rows import ANY, Put, Row
@@ -207,3 +208,16 @@ def test_a_damaged_record_of_a_destination_holds_nothing_up(world):
     world.store.commit([Put(Row(key, "damaged", "{"), ANY)])
     world.advance(110)
     assert {run.state for run in runs(world, 20)} == {"succeeded"}
+
+
+@pytest.mark.parametrize("jobs", [1, 50])
+def test_redriving_a_run_that_waits_to_retry_makes_its_next_attempt_now(world, jobs):
+    down_for(world, 2000, Result("timeout"))
+    fill(world, jobs)
+    world.advance(200)
+    before = world.history(id := f"job-{jobs - 1}")[0]
+    world.runs.redrive(JobRef("default", id), before.id)
+    world.advance(3)
+    after = world.history(id)[0]
+    assert (after.attempt_count, after.redrives) == (before.attempt_count + 1, 0)
+    assert after.round_started_at == before.round_started_at

@@ -1,28 +1,34 @@
 """Starting, reading, explaining, cancelling and redriving runs."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from duly.cli.commands import bulk_runs
 from duly.cli.filters import InWindow, time_or_ago
 from duly.cli.options import Commands, Common, DryRun, JobId, Limit, Yes, at_most, first, option
 from duly.cli.output import views
 from duly.cli.output.run_csv import print_csv
-from duly.cli.output.terminal import Failure, State, confirm, counted, print_json, progress, say, table
+from duly.cli.output.terminal import Failure, print_json, progress, say
 from duly.client import Client
 from duly.client.types import Run
 from duly.core.model.run import UNFINISHED
 
 commands = Commands("Runs")
 
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, from `duly runs`.")]
+AnyJob = Annotated[str | None, typer.Argument(metavar="JOB", help="The job's id. Else all jobs.")]
+AnyRun = Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id, from `duly runs`.")]
+States = Annotated[
+    list[str] | None,
+    option("--state", metavar="STATE", help="Such as failed, retrying or waiting. Repeatable."),
+]
 Wait = Annotated[bool, option("--wait", help="Wait for the run to end, and fail unless it succeeds.")]
 
 _LONGEST_POLL = 5.0
 _USUAL_LIMIT = 20
+_OR_MANY = "or --all or the filters of `duly runs` for many, with --dry-run if you like"
 
 
 def _report(common: Common, run: Run, headline: str, wait: bool = False) -> None:
@@ -52,28 +58,23 @@ def _ended(client: Client, run: Run) -> Run:
 def runs(
     filters: InWindow,
     common: Common,
-    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="The job's id. Else all jobs.")] = None,
+    job_id: AnyJob = None,
     run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="Show this run's attempts.")] = None,
-    states: Annotated[
-        list[str] | None,
-        option("--state", metavar="STATE", help="Such as failed, retrying or waiting. Repeatable."),
-    ] = None,
+    states: States = None,
     as_csv: Annotated[bool, option("--csv", help="Print CSV, of all runs unless --limit is given.")] = False,
     limit: Limit = None,
 ) -> None:
     """Show the runs of all jobs or of one, newest first, or one run in full."""
-    chosen = {name: value for name, value in (vars(filters) | {"state": states}).items() if value}
+    chosen = _chosen(filters, states)
     if as_csv and common.as_json:
         raise Failure("give --csv or --json, not both")
     if run_id is not None and chosen:
         raise Failure(f"--{next(iter(chosen))} chooses among many runs; leave out either it or RUN")
-    if job_id is not None and filters.prefix:
-        raise Failure("--prefix chooses among many jobs; leave out either it or JOB")
     client = common.client
     if job_id is not None and run_id is not None:
         run = client.get_run(job_id, run_id)
         return print_csv([run]) if as_csv else common.print(run, views.run_details)
-    fetch = partial(_listed, client, job_id, chosen)
+    fetch = partial(bulk_runs.listed, client, job_id, chosen)
     if as_csv:
         return print_csv(at_most(limit, fetch))
     items = first(_USUAL_LIMIT if limit is None else limit, fetch)
@@ -82,18 +83,6 @@ def runs(
     if job_id is None or chosen:
         return common.print(items, lambda _: f"No {'matching ' if chosen else ''}runs in {client.namespace}.")
     return say(f"{job_id} has no runs. {views.next_text(client.get_job(job_id))}")
-
-
-def _listed(
-    client: Client, job_id: str | None, filters: Mapping[str, Any], most: int | None
-) -> Iterator[Run]:
-    if job_id is None:
-        return client.list_all_runs(**filters, limit=most)
-    if not filters:
-        return client.list_runs(job_id, limit=most)
-    # A misspelt id must be refused, and not pass for a job with no such runs.
-    next(client.list_runs(job_id, limit=1), None)
-    return (run for run in client.list_all_runs(**filters, prefix=job_id) if run["job_id"] == job_id)
 
 
 @commands.add("why", "duly why invoices", "duly why invoices --at '2030-03-14 09:00'")
@@ -161,57 +150,59 @@ def failed(filters: FailedFilters, common: Common, limit: Limit = 100) -> None:
     common.print(items, lambda _: views.runs_table(items, with_job=True) if items else nothing)
 
 
-@commands.add("redrive", "duly redrive invoices RUN", "duly redrive --since 2h --dry-run")
+@commands.add(
+    "redrive",
+    "duly redrive invoices RUN",
+    "duly redrive --since 2h --dry-run",
+    "duly redrive --state retrying",
+)
 def redrive(
-    filters: FailedFilters,
+    filters: InWindow,
     common: Common,
-    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="The job's id.")] = None,
-    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id.")] = None,
-    everything: Annotated[bool, option("--all", help="Every failed run in the namespace.")] = False,
+    job_id: AnyJob = None,
+    run_id: AnyRun = None,
+    states: States = None,
+    everything: Annotated[bool, option("--all", help="Every failed run.")] = False,
     force: Annotated[bool, option("--force", help="Even a run that succeeded, or may have.")] = False,
     dry_run: DryRun = False,
     wait: Wait = False,
     yes: Yes = False,
 ) -> None:
-    """Give one finished run, or many failed ones, fresh attempts."""
-    many = everything or any(vars(filters).values())
-    if many and job_id is None and not wait:
-        return _redrive_failed(filters, common, force, dry_run, yes)
+    """Give finished runs fresh attempts, or make a retry now.
+
+    Without --state, the filters choose among failed runs, and --since is when they failed.
+    """
+    chosen = _chosen(filters, states)
+    many = everything or bool(chosen)
+    if many and run_id is None and not wait:
+        return bulk_runs.redrive_all(common, job_id, chosen, force=force, dry_run=dry_run, yes=yes)
     if many or job_id is None or run_id is None or dry_run:
-        raise Failure(
-            "give JOB and RUN for one run, with --wait if you like; "
-            "or --prefix, --since or --all for failed runs, with --dry-run if you like"
-        )
+        raise Failure(f"give JOB and RUN for one run, with --wait if you like; {_OR_MANY}")
     run = common.client.redrive_run(job_id, run_id, force=force)
     return _report(common, run, f"Redriving run {run_id} of {job_id}.", wait)
 
 
-@commands.add("cancel", "duly cancel invoices RUN")
-def cancel(job_id: JobId, run_id: RunId, common: Common) -> None:
-    """Stop a run. No further attempt starts."""
+@commands.add("cancel", "duly cancel invoices RUN", "duly cancel --state retrying --tag team=billing")
+def cancel(
+    filters: InWindow,
+    common: Common,
+    job_id: AnyJob = None,
+    run_id: AnyRun = None,
+    states: States = None,
+    everything: Annotated[bool, option("--all", help="Every unfinished run.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Stop one run, or many. No further attempt starts."""
+    chosen = _chosen(filters, states)
+    many = everything or bool(chosen)
+    if many and run_id is None:
+        return bulk_runs.cancel_all(common, job_id, chosen, dry_run=dry_run, yes=yes)
+    if many or job_id is None or run_id is None or dry_run:
+        raise Failure(f"give JOB and RUN for one run; {_OR_MANY}")
     run = common.client.cancel_run(job_id, run_id)
-    _report(common, run, f"Cancelled run {run_id} of {job_id}.")
+    return _report(common, run, f"Cancelled run {run_id} of {job_id}.")
 
 
-def _redrive_failed(filters: FailedFilters, common: Common, force: bool, dry_run: bool, yes: bool) -> None:
-    if force and not dry_run:
-        confirm("Redrive even the failed runs that may have taken effect?", yes)
-    with progress("Redriving") as advance:
-        items = common.client.redrive_failed_runs(
-            **vars(filters), force=force, dry_run=dry_run, progress=advance
-        )
-    # Nothing can ever redrive a deleted job's run, so leaving one is no failure.
-    live = [item for item in items if not item["job_deleted"]]
-    left = sum(not item["redriven"] for item in live)
-    if common.as_json:
-        print_json(items)
-    else:
-        done = State("ok")
-        rows = [(i["job_id"], i["run_id"], done if i["redriven"] else i["detail"]) for i in live]
-        if rows:
-            table(("JOB", "RUN", "RESULT"), rows)
-        say(f"{'Would redrive' if dry_run else 'Redriving'} {counted(len(live) - left, 'run')}.")
-        if passed := len(items) - len(live):
-            say(f"Passed over {counted(passed, 'run')} whose job has been deleted.")
-    if left and not dry_run:
-        raise Failure(f"{counted(left, 'failed run')} could not be redriven")
+def _chosen(filters: InWindow, states: list[str] | None) -> dict[str, Any]:
+    return {name: value for name, value in (vars(filters) | {"state": states}).items() if value}

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 from contextlib import suppress
+from dataclasses import replace
 
 from duly.core.decisions import lifecycle, overlap
 from duly.core.decisions.change_log import record_order
@@ -129,6 +130,7 @@ class Runs:
     ) -> Run:
         context = self._context
         drafted: list[Run] = []
+        hurried: list[Run] = []
 
         def decide(draft: Draft) -> Run:
             job = draft.found_job = reads.live_job(context, ref)
@@ -136,14 +138,23 @@ class Runs:
             if drafted and (run.redrives, run.opened_at) == (drafted[-1].redrives, drafted[-1].opened_at):
                 # Reopened by an earlier try whose reply was lost.
                 return run
+            if hurried and (run.timer == hurried[-1].timer or run.attempt_count > hurried[-1].attempt_count):
+                # Likewise hurried already, and it must not be given a second attempt.
+                return run
             if job is None or job.uid != run.job_uid:
                 raise WrongState(
                     "The run's job has been deleted, so there is nothing to deliver. Trigger a job instead."
                 )
-            if run.unfinished:
-                raise WrongState(f"The run is still {run.state}. Wait for it to end, or cancel it first.")
             if only_failed and run.state != "failed":
                 raise WrongState("The run is no longer failed, so it was left as it is.")
+            if run.state == "retrying":
+                # That attempt was to come anyway, so it needs no force and is no new round.
+                run = replace(run, held_by=None, hold_count=0, blocker=None, let_through="probe")
+                record_order(draft, ref, "redriven", by, run_id=run.id, force=force)
+                hurried.append(draft.arm(run, draft.now))
+                return hurried[-1]
+            if run.unfinished:
+                raise WrongState(f"The run is still {run.state}. Wait for it to end, or cancel it first.")
             if run.uncertain and not force:
                 doubt = "may have taken effect"
                 if run.state == "succeeded":
