@@ -3,11 +3,9 @@
 import json
 import select
 import socket
-import ssl
 import zlib
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import botocore.session
 import pytest
@@ -15,14 +13,12 @@ from botocore import exceptions, xform_name
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials, RefreshableCredentials
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from duly.adapters import aws, connections
 from duly.adapters.endpoints import endpoint_url
 from duly.adapters.json_client import DYNAMODB, SQS, JsonClient
 from duly.keepalive import IDLE_SECONDS
+from tests.support.certificates import self_signed, server_context
 from tests.unit.targets.kit import Server
 
 KEY = {"pk": {"S": 'a "key" 🎉\0'}, "sk": {"S": "é"}}
@@ -282,18 +278,10 @@ def test_a_call_goes_through_the_proxy_that_the_environment_names(serve, monkeyp
 def test_https_needs_a_trusted_certificate_for_the_host(
     serve, monkeypatch, tmp_path, address, variable, accepted
 ):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    dates = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
-    hosts = x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates).add_extension(hosts, False)
-    pem, path = serialization.Encoding.PEM, tmp_path / "server.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(private + builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
+    path = self_signed(tmp_path, address)
     monkeypatch.delenv("AWS_CA_BUNDLE", raising=False)
     monkeypatch.setenv(variable, str(path))
-    server = serve(reply(), context)
+    server = serve(reply(), server_context(path))
 
     client = ours()
     found = [outcome(client, "PutItem") for _ in range(2)]

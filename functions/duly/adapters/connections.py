@@ -16,7 +16,8 @@ from duly.ports import Clock
 
 CONNECT_TIMEOUT: Final = 2
 READ_TIMEOUT: Final = 5
-_MOST_IDLE: Final = 256
+_MOST_IDLE: Final = 100
+"""For the table, and as many for the queues. Lambda allows 1,024 descriptors in all."""
 # In this order, because urllib3 counts a refused connection as a kind of timeout.
 _FAILURES: Final = (
     (failures.NewConnectionError | failures.ProxyError, exceptions.EndpointConnectionError),

@@ -4,15 +4,12 @@ import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from duly.core.model.spec import Payload
 from duly.targets.http.connections import IDLE_SECONDS
+from tests.support.certificates import self_signed
 from tests.unit.targets.kit import PATIENCE, delivery, reply, targets_with
 
 BRIEF = 0.7
@@ -182,19 +179,7 @@ def test_the_timeout_bounds_a_handshake_that_drips_bytes(serve):
 
 @pytest.fixture
 def certificate(tmp_path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=target.test")
-    dates = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("target.test")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path = tmp_path / "target.pem"
-    path.write_bytes(private + signed.public_bytes(pem))
-    return path
+    return self_signed(tmp_path, "target.test")
 
 
 def test_https_needs_a_trusted_certificate_for_the_name_in_the_url(serve, certificate):

@@ -14,7 +14,6 @@ from typing import Any, Final, TypeVar
 from duly.cache import Cache
 from duly.core.model.delivery import Result
 from duly.core.model.failures import failure_outcome
-from duly.keepalive import watch_connections
 from duly.ports import Clock
 from duly.targets.aws.endpoints import guard_endpoint
 from duly.targets.deadline import Deadline
@@ -76,6 +75,7 @@ class Aws:
         self._own = _Identity()
         self._assumed = Cache(clock, REFRESH_SECONDS)
         self._session: Any = None
+        self._pools: dict[bool, Any] = {}
         self._model_folders: list[str] = []
         self._lock = threading.Lock()
 
@@ -138,8 +138,18 @@ class Aws:
                 self._session = self._session or _new_session(self._model_folders)
                 boto = self._session.create_client(service, region_name=region, **identity.credentials)
                 guard_endpoint(boto)
-                identity.clients[service, region] = watch_connections(boto, self.clock.now)
+                self._share_pool(boto._endpoint)
+                identity.clients[service, region] = boto
             return identity.clients[service, region]
+
+    def _share_pool(self, endpoint: Any) -> None:
+        from duly.targets.aws.pool import Pool, proxies_of
+
+        # An endpoint that the environment exempts from its proxy has none.
+        route = bool(proxies_of(endpoint.http_session))
+        if route not in self._pools:
+            self._pools[route] = Pool(endpoint.http_session, self.clock.now)
+        endpoint.http_session = self._pools[route]
 
 
 def _new_session(model_folders: list[str]) -> Any:
@@ -157,7 +167,6 @@ def _new_session(model_folders: list[str]) -> Any:
             retries={"mode": "standard", "total_max_attempts": 1},
             connect_timeout=_CONNECT_SECONDS,
             read_timeout=900,
-            max_pool_connections=50,
         )
     )
     session.register("before-call", _limit_read)
