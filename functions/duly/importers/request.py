@@ -8,6 +8,7 @@ from getopt import GetoptError, gnu_getopt
 from ipaddress import ip_address
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from duly.core.model.credentials import credentials_among
 from duly.importers.result import LONGEST_TIMEOUT, Document, present
 
 FORM = "application/x-www-form-urlencoded"
@@ -115,7 +116,7 @@ def settle_url(request: Request) -> None:
 
 
 def job_fields(request: Request, private_urls: bool) -> Document:
-    _check_url(request.url, private_urls)
+    _check_url(request, private_urls)
     retry: Document = {"max_attempts": request.attempts}
     if request.attempts > 1:  # As curl waits between its own tries.
         retry |= {"backoff": 1, "max_backoff": 600}
@@ -127,7 +128,8 @@ def job_fields(request: Request, private_urls: bool) -> Document:
     )
 
 
-def _check_url(url: str, private_urls: bool) -> None:
+def _check_url(request: Request, private_urls: bool) -> None:
+    url = request.url
     try:
         host = (urlsplit(url).hostname or "").rstrip(".")
     except ValueError:
@@ -143,18 +145,20 @@ def _check_url(url: str, private_urls: bool) -> None:
         raise NotPlain(
             "its URL is local to the host or its network; pass --private-urls if Duly can reach it"
         )
+    if not private and url.startswith("http:") and credentials_among(request.headers):
+        raise NotPlain("it sends a credential over http://, which Duly does not; use https://")
 
 
 def request_warnings(request: Request) -> Iterator[str]:
     for name, value in request.headers.items():
-        if re.search(_SECRET, name, re.IGNORECASE) or re.match(r"(?i)(bearer|basic|token) ", value):
+        if re.search(_SECRET, name, re.IGNORECASE) or credentials_among({name: value}):
             yield (
-                f"the {name} header looks like a secret, which anyone who can read the job would see; "
+                f"the {name} header looks like a secret, which is now in the jobs file; "
                 "move it to Secrets Manager and name it in the target's secret_headers"
             )
     for part, text in ("URL", urlsplit(request.url).query), ("payload", request.body or ""):
         if re.search(rf"({_SECRET})\w{{0,30}}\"?\s?[=:]", text, re.IGNORECASE):
-            yield f"the {part} seems to hold a secret, which anyone who can read the job would see"
+            yield f"the {part} seems to hold a secret, which is now in the jobs file"
     for pattern, doubt in _ABOUT_THE_CALLER:
         if pattern.search(request.url):
             yield f"{doubt}; {KEEP_ON_HOST}"

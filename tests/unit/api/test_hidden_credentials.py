@@ -36,15 +36,52 @@ def test_no_reply_shows_a_credential_and_sending_a_reply_back_keeps_it(api, kind
 
 
 @each_holder
-@pytest.mark.parametrize(
-    "url", ["https://other.example.com/a", "https://crm.example.com:8443/a", "http://crm.example.com/a"]
-)
+@pytest.mark.parametrize("url", ["https://other.example.com/a", "https://crm.example.com:8443/a"])
 def test_a_kept_credential_cannot_be_pointed_at_another_host(api, kind, url):
     read = api.put(f"{kind}/a", HOLDERS[kind](TARGET)).json
     target_in(read)["url"] = url
     field = "headers" if kind == "targets" else "target.headers"
     assert "when the host changes" in api.refused(422, field, "PUT", f"{kind}/a", read)
     assert api.put(f"{kind}/a", HOLDERS[kind](TARGET | {"url": url})).status == 200
+
+
+def test_a_kept_credential_cannot_be_moved_to_plain_http(api):
+    api.put("jobs/a", job(target=TARGET))
+    api.refused(422, "target.headers", "PATCH", "jobs/a", {"target": {"url": "http://crm.example.com/a"}})
+
+
+@each_holder
+def test_a_credential_is_not_stored_for_plain_http(api, kind):
+    bare = TARGET | {"url": "http://crm.example.com/a"}
+    field = "url" if kind == "targets" else "target.url"
+    assert "use https://" in api.refused(422, field, "PUT", f"{kind}/a", HOLDERS[kind](bare))
+    assert api.put(f"{kind}/a", HOLDERS[kind](bare | {"headers": {"X-Team": "a"}})).status == 201
+
+
+@each_holder
+def test_a_credential_in_the_query_is_write_only_too(api, kind):
+    url = "https://crm.example.com/a?day=1&token={}&key=a&key=b"
+    read = api.put(f"{kind}/a", HOLDERS[kind]({"type": "http", "url": url.format(SECRET)})).json
+    assert target_in(read)["url"] == url.format(HIDDEN)
+    target_in(read)["url"] += "&more=1"
+    read = api.put(f"{kind}/a", read).json
+    assert (is_stored(api, url.format(SECRET) + "&more=1"), is_stored(api, HIDDEN)) == (True, False)
+    assert SECRET not in api.get("changes").text
+    target_in(read)["url"] = url.format(HIDDEN).replace("crm", "other")
+    api.refused(422, "url" if kind == "targets" else "target.url", "PUT", f"{kind}/a", read)
+
+
+def test_a_credential_in_a_named_targets_path_is_kept_only_for_that_target(api):
+    for name in "ab":
+        api.put(f"targets/{name}", TARGET)
+    read = api.put("jobs/a", job(target={"type": "named", "name": "a", "path": f"/x?token={SECRET}"})).json
+    assert (read["target"]["path"], api.put("jobs/a", read)["version"]) == (f"/x?token={HIDDEN}", 1)
+    api.refused(422, "target.path", "PATCH", "jobs/a", {"target": {"name": "b"}})
+
+
+def test_an_edited_copy_with_a_hidden_value_can_be_sent_twice(api):
+    copy = api.put("jobs/a", job(target=TARGET)).json | {"owner": "me"}
+    assert [api.put("jobs/a", copy).status for _ in range(2)] == [200, 200]
 
 
 def test_a_patch_keeps_a_credential_only_for_the_same_host(api):
@@ -82,7 +119,9 @@ def test_a_credential_among_the_tokens_parameters_is_kept_only_for_its_server(ap
     ("name", "value", "is_hidden"),
     [
         *((name, SECRET, True) for name in ("Authorization", "cookie", "apikey", "PRIVATE-TOKEN", "X-Key")),
+        *((name, SECRET, True) for name in ("X-Session-Id", "X-Pwd", "X-Signature", "X-ApiKey2")),
         ("X-Upstream", f"Bearer {SECRET}", True),
+        ("X-Shop", "sk_live_" + "a" * 24, True),
         *((name, "a", False) for name in ("X-Author", "X-Partition-Key", "X-Tokenizer", "X-Monkey")),
         ("Authorization", "Bearer <duly.callback_token>", False),
     ],

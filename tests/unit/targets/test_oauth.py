@@ -257,7 +257,7 @@ def test_a_key_picks_the_client_secret(targets, provider, vault):
     assert targets.deliver(delivery(target(provider, client_secret="crm#secret"))).outcome == "succeeded"
 
 
-@pytest.mark.parametrize("place", ["url", "token_url", "secret_headers", "secret_url"])
+@pytest.mark.parametrize("place", ["url", "token_url", "headers", "secret_headers", "secret_url"])
 def test_no_secret_goes_over_http_to_a_name_that_leads_to_a_public_host(serve, vault, place):
     connected, issuer, bare = [], serve(issued()), "http://crm.example.com/"
     vault["SecretString"] = bare
@@ -270,6 +270,7 @@ def test_no_secret_goes_over_http_to_a_name_that_leads_to_a_public_host(serve, v
     given = {
         "url": target(issuer) | {"url": bare},
         "token_url": target(issuer, token_url=bare),
+        "headers": {"type": "http", "url": bare, "headers": {"Authorization": "Bearer abc"}},
         "secret_headers": {"type": "http", "url": bare, "secret_headers": {"X-Key": "crm"}},
         "secret_url": {"type": "http", "secret_url": "crm"},
     }[place]

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from duly.core.model.credentials import HIDDEN, credentials_among
+from duly.core.model.credentials import HIDDEN, WELL_KNOWN_KEY, credentials_among
 
 _NAME: Final = r"auth(?!or(?!i[sz]))|token|secret|pass(?:w|phrase|code|\b)|pwd|cookie|session|credential|jwt"
 _NAME_OR_KEY: Final = rf"{_NAME}|key|sig(?:nature|\b)|dsn|webhook"
@@ -15,7 +15,7 @@ _IN_TEXT: Final = re.compile(
     r"(\b(?:bearer|basic) +)\S{8,}"
     rf"""|((?:{_NAME_OR_KEY})[\w-]{{0,30}}(?:["']?\s{{0,4}}=|["']\s{{0,4}}:|: |>)\s{{0,4}})"""
     r"""(?:"(?:[^"\\]|\\.)*+"?|'[^']*+'?|(?:(?:bearer|basic|token) +)?[^\s&,;<]++)"""
-    r"|\b(?-i:duly_|whsec_|[sr]k[_-]|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|A[KS]IA|eyJ)[\w.+/=-]{16,}"
+    rf"|\b{WELL_KNOWN_KEY}"
     r"|-----BEGIN[A-Z ]{0,30}PRIVATE KEY(?s:.*)",
     re.IGNORECASE,
 )

@@ -1,9 +1,10 @@
 """When a write to a job is refused because of the job as it stands."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from duly.core.errors import StaleVersion, WrongState
+from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.times import format_time
@@ -35,11 +36,11 @@ class Conditions:
             )
 
     def check_repeat(self, job: Job | None, spec: JobSpec) -> None:
-        """The same `delay` again may be a late copy of the first request, or a request for another run.
+        """Another `delay` may be a late copy of the first request, or a request for another run.
 
         A writer who names a version means neither, but an edit of the job that they have read.
         """
-        if not (job and job.has_spent_its_delay and spec.schedule.delay == job.spec.schedule.delay):
+        if not (job and job.has_spent_its_delay and spec.schedule.delay is not None):
             return
         if self.version is None and not self._is_copy_of(job.ref):
             raise WrongState(
@@ -58,7 +59,7 @@ class Conditions:
         if job is None:
             return "deleted"
         toggles = paused not in (None, job.paused)
-        if spec == job.spec and not toggles:
+        if spec in (job.spec, replace(job.spec, target=hidden(job.spec.target))) and not toggles:
             return None  # As when a request is sent twice.
         if self._is_of_an_earlier(job):
             return "deleted and created again"

@@ -1,6 +1,7 @@
 """Credentials that a target holds itself. They can be written, and are never shown."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 from urllib.parse import urlsplit
@@ -12,15 +13,21 @@ from duly.core.model.spec import Target
 HIDDEN: Final = "[hidden]"
 _NAME: Final = re.compile(
     r"(auth|authorization|authentication|cookie|token|secret|pass(w(or)?d|phrase|code)|credentials?|jwt"
-    r"|assertion|(access|admin|api|app|application|auth|functions|license|master|private|subscription)[-_]?key)"
-    r"([-_]|$)|(?<!idempotency-)(?<!partition-)(?<!routing-)(?<!cache-)(?<![a-z])key$",
+    r"|pwd|session[-_]?id|signature|(?<![a-z])sig|assertion"
+    r"|(access|admin|api|app|application|auth|functions|license|master|private|subscription)[-_]?key)"
+    r"([-_0-9]|$)|(?<!idempotency-)(?<!partition-)(?<!routing-)(?<!cache-)(?<![a-z])key$",
     re.IGNORECASE,
 )
-_VALUE: Final = re.compile(r"\s*(basic|bearer|token) +\S+\s*", re.IGNORECASE)
+WELL_KNOWN_KEY: Final = (
+    r"(?-i:duly_|whsec_|[sr]k[_-]|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|A[KS]IA|eyJ)[\w.+/=-]{16,}"
+)
+_VALUE: Final = re.compile(rf"\s*((basic|bearer|token) +\S+|{WELL_KNOWN_KEY})\s*", re.IGNORECASE)
+_PARAMETER: Final = re.compile(r"(?<=[?&])([^?&=#]+)=([^&#]*)")
+_WITH_A_QUERY: Final = ("url", "path")
 
 
 def credentials_among(values: Mapping[str, str]) -> dict[str, str]:
-    """The headers or form fields that look like a credential, by their name or their value."""
+    """The headers or parameters that look like a credential, by their name or their value."""
     return {
         name: value
         for name, value in values.items()
@@ -28,6 +35,10 @@ def credentials_among(values: Mapping[str, str]) -> dict[str, str]:
         and not PLACEHOLDER.fullmatch(value.removeprefix("Bearer "))
         and (_NAME.search(name) or _VALUE.fullmatch(value))
     }
+
+
+def credentials_in(target: Target, *fields: str) -> list[str]:
+    return [value for field in fields for value in credentials_among(_held(target, field)[0]).values()]
 
 
 def hidden(target: Target, new: Collection[str] = ()) -> Target:
@@ -66,7 +77,7 @@ def changed(old: Target, new: Target) -> tuple[str, ...]:
     """The credentials that have a new value, such as `headers.X-Key`. Comparing replies cannot tell."""
     return tuple(
         f"{field}.{name}"
-        for field in ("headers", "auth.parameters")
+        for field in ("headers", "auth.parameters", *_WITH_A_QUERY)
         for name, value in credentials_among(_held(new, field)[0]).items()
         if _held(old, field)[0].get(name, value) != value
     )
@@ -76,7 +87,7 @@ def with_stand_ins(value: Any) -> Any:
     """A document that can be checked where nothing is stored."""
     if isinstance(value, dict):
         return {name: with_stand_ins(each) for name, each in value.items()}
-    return "hidden" if isinstance(value, str) and value.startswith(HIDDEN) else value
+    return value.replace(HIDDEN, "hidden") if isinstance(value, str) else value
 
 
 def _revised(target: Target, revise: Callable[[dict[str, str], str], dict[str, str]]) -> Target:
@@ -84,13 +95,26 @@ def _revised(target: Target, revise: Callable[[dict[str, str], str], dict[str, s
         target = target | {"headers": revise(headers, "headers")}
     if parameters := target.get("auth", {}).get("parameters"):
         target = target | {"auth": target["auth"] | {"parameters": revise(parameters, "auth.parameters")}}
+    for field in _WITH_A_QUERY:
+        if query := _held(target, field)[0]:
+            target = target | {field: _with_query(target[field], revise(query, field))}
     return target
+
+
+def _with_query(url: str, query: dict[str, str]) -> str:
+    return _PARAMETER.sub(lambda pair: f"{pair[1]}={query.get(pair[1], pair[2])}", url)
 
 
 def _held(target: Target, field: str) -> tuple[dict[str, str], Any]:
     """The values in that field, and where they are sent."""
+    if field in _WITH_A_QUERY:
+        pairs = _PARAMETER.findall(target.get(field) or "")
+        # A name that is repeated holds a list, whose values could not be told apart once hidden.
+        times = Counter(name.lower() for name, _ in pairs)
+        query = {name: value for name, value in pairs if times[name.lower()] == 1}
+        return query, target.get("url") or target.get("name")
     if field == "headers":
-        return target.get("headers", {}), target.get("url") or target.get("secret_url")
+        return target.get("headers") or {}, target.get("url") or target.get("secret_url")
     return target.get("auth", {}).get("parameters", {}), target.get("auth", {}).get("token_url")
 
 

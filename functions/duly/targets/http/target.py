@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Final
 
 from duly.core.errors import BareSecret, Invalid
-from duly.core.model.credentials import credentials_among
+from duly.core.model.credentials import credentials_in
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.failures import failure_outcome
 from duly.core.model.spec import Target
@@ -28,6 +28,7 @@ from duly.targets.payloads import encoded
 
 METHODS: Final = ("POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS")
 _REFUSED: Final = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+_NAMING_SECRETS: Final = ("secret_headers", "auth", "secret_routing_key")
 _URL: Final = "the URL"
 _ROUTING_KEY: Final = "the routing key"
 """Their purposes among the secrets. No header has a space in its name."""
@@ -46,7 +47,7 @@ class Http:
         if "secret_url" in target:
             self._check_secret(use.namespace, "secret_url", target["secret_url"], "target.secret_url")
         else:
-            has_secret = bool(_secret_ids(target) or target.get("auth") or target.get("secret_routing_key"))
+            has_secret = any(map(target.get, _NAMING_SECRETS)) or bool(credentials_in(target, "headers"))
             self._check_url(target.get("url"), "target.url", has_secret=has_secret)
         if key := target.get("secret_routing_key"):
             self._check_secret(use.namespace, "secret_routing_key", key, "secret_routing_key")
@@ -104,8 +105,8 @@ class Http:
 
         if reply.status in (*_REFUSED, HTTPStatus.NOT_FOUND) or (_ROUTING_KEY in ids and reply.status >= 400):
             self._secrets.forget(namespace, ids)  # They may have been rotated since they were read.
-        own = credentials_among(delivery.target.get("headers") or {})
-        return result_of(reply, self._clock.now(), [*secrets.values(), *tokens, *own.values()])
+        own = credentials_in(delivery.target, "headers", "url")
+        return result_of(reply, self._clock.now(), [*secrets.values(), *tokens, *own])
 
     def _ask(
         self, delivery: Delivery, secrets: Mapping[str, str], tokens: Sequence[str], deadline: Deadline
@@ -130,7 +131,8 @@ def request_for(delivery: Delivery, secrets: Mapping[str, str], tokens: Sequence
     headers = request_headers(delivery, own, body, now)
     if not all(map(fits_in_header, headers.values())):
         raise not_sent("a fact of the run holds a character that a header cannot carry", rejected=True)
-    return Request(_method(target), url, headers, body, has_secret=bool(secrets or tokens))
+    has_secret = bool(secrets or tokens or credentials_in(target, "headers"))
+    return Request(_method(target), url, headers, body, has_secret=has_secret)
 
 
 def result_of(reply: Reply, now: float, hidden: Sequence[str] = ()) -> Result:
