@@ -11,11 +11,13 @@ from typing import Final, NamedTuple
 from dateutil import parser
 
 from duly.core.errors import Invalid, TooLarge
-from duly.core.schedule.times import FIRST_YEAR, LAST_YEAR, quoted
+from duly.core.schedule.times import LAST_YEAR, quoted
 from duly.formats import limits
 from duly.formats.day_marks import ListedDays, mark_of
 
 MOST_CHARACTERS: Final = 2_000_000
+_OLDEST_YEAR: Final = 1900
+"""An official list may go back this far. A year before it is a typing error."""
 
 _MONTH: Final = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY: Final = r"\d\d?(?:st|nd|rd|th|\.)?"
@@ -34,6 +36,22 @@ _PART_OF_A_DATE: Final = re.compile(
 )
 _HEADING: Final = re.compile(r"\b(?:dat(?:e|es|um|a)|fecha|start)\b|日付|月日|日期", re.IGNORECASE)
 _BOOKKEEPING: Final = re.compile("creat|updat|modif|export", re.IGNORECASE)
+_MONTHS_ABROAD: Final = {
+    # German, French, Spanish, Portuguese, Italian and Dutch. A dot is an accent, which may be damaged.
+    "Jan": "januari?|j.nner|janvier|enero|janeiro|gennaio",
+    "Feb": "februari?|f.vrier|febrero|fevereiro|febbraio",
+    "Mar": "m.rz|mars|mar.o|maart",
+    "Apr": "avril|abril|aprile",
+    "May": "maio?|mayo|maggio|mei",
+    "Jun": "junio?|juin|junho|giugno",
+    "Jul": "julio?|juillet|julho|luglio",
+    "Aug": "ao.t|agosto|augustus",
+    "Sep": "sep?tiembre|se[pt]tembre|setembro",
+    "Oct": "oktober|octobre|octubre|outubro|ottobre",
+    "Nov": "novi?embr[eo]",
+    "Dec": "dezember|d.ci?embre|dezembro",
+}
+_SAYS_IF_CLOSED: Final = re.compile("holiday|closed|open|work|business|放假", re.IGNORECASE)
 _ORDERS: Final = ("dmy", "mdy", "ymd")
 _ADVICE: Final = "write dates like 2027-12-25"
 
@@ -54,6 +72,8 @@ def read_dates(text: str) -> ListedDays:
         found.notes += [f"left out line {row.line}, which is above the header" for row in above]
         rows = rows[rows.index(header) + 1 :]
     columns = _date_columns(rows, header)
+    if header:
+        _check_flags([row for row in rows if row.dates], header)
     written: list[tuple[_Row, str]] = []
     for row in rows:
         own = [each for column in columns for each in row.dates.get(column, ())]
@@ -79,6 +99,9 @@ def _rows(text: str) -> list[_Row]:
     if len(text) > MOST_CHARACTERS:
         raise TooLarge(f"it has more than {MOST_CHARACTERS:,} characters; keep only the holidays")
     lines = [re.sub(r"[^\S\t]+", " ", line) for line in lines]
+    for month, names in _MONTHS_ABROAD.items():
+        abroad = re.compile(rf"(\d)(?:\.|er|º)? (?:de )?(?:{names}) (?:de )?(?=\d{{4}})", re.IGNORECASE)
+        lines = [abroad.sub(rf"\1 {month} ", line) for line in lines]
     lines = [re.sub(r'^ *#(?![,;\t]).*|^([^"#]*) #.*', r"\1", line) for line in lines]
     # The comma in "May 31, 2027" separates nothing.
     lines = [_DATE.sub(lambda date: date[0].replace(",", " ").replace("  ", " "), line) for line in lines]
@@ -100,7 +123,8 @@ def _rows(text: str) -> list[_Row]:
 def _in(cell: str, line: int, at_start: bool) -> list[str]:
     if "\n" in cell and _DATE.match(cell.rpartition("\n")[2]):
         raise Invalid(f"line {line} is inside quotes that an earlier line opened; close them there")
-    if at_start and not _DATE.match(cell.lstrip("-*•'=\" ")):
+    # A weekday may come first, in any language.
+    if at_start and not _DATE.match(re.sub(r"^[^\d ]+, ", "", cell.lstrip("-*•'=\" "))):
         return []
     dates = [match["date"] for match in _DATE.finditer(cell)]
     rest = _DATE.sub("", cell).strip(" ,;")
@@ -121,6 +145,18 @@ def _has_broken_date(row: _Row, *, is_taken: bool, may_be_title: bool) -> bool:
 def _is_header(row: _Row) -> bool:
     short = [cell.replace("_", " ") for cell in row.cells if cell.count(" ") < 3]
     return any(map(_HEADING.search, short)) and not re.search(r"\d", "".join(row.cells))
+
+
+def _check_flags(rows: Sequence[_Row], header: _Row) -> None:
+    """A table of all days, with a column that says which are holidays, must not close them all."""
+    for n, name in enumerate(header.cells):
+        flags = {"".join(row.cells[n : n + 1]).lower(): row.line for row in reversed(rows)}
+        is_flag = all(re.fullmatch(r"[012ynx]?|yes|no|true|false", flag) for flag in flags)
+        if is_flag and len(flags) > 1 and _SAYS_IF_CLOSED.search(name):
+            raise Invalid(
+                f"line {max(flags.values())}: the column {quoted(name)} says that only some of the dates "
+                "are closed; keep only those lines"
+            )
 
 
 def _date_columns(rows: Sequence[_Row], header: _Row | None) -> list[int]:
@@ -147,15 +183,16 @@ def _read_alike(written: Sequence[tuple[_Row, str]]) -> list[date]:
         days = {order: day for order in readings if (day := _read(text, order))}
         if not days:
             fits_alone = any(_read(text, order) for order in _ORDERS)
-            cause = f"is no date from {FIRST_YEAR} to {LAST_YEAR}"
+            cause = f"is no date from {_OLDEST_YEAR} to {LAST_YEAR}"
             cause = "has its day and month in another order than earlier lines" if fits_alone else cause
             raise Invalid(f"line {row.line}: {quoted(text)} {cause}; {_ADVICE}")
         readings = {order: readings[order] for order in days}
         for order, day in days.items():
             readings[order].append(day)
-    # Read the wrong way round, days such as those of 24/12/27 and 31/12/27 scatter over the years.
-    years = {order: len({day.year for day in days}) for order, days in readings.items()}
-    likely = [days for order, days in readings.items() if years[order] == min(years.values())]
+    # Read the wrong way round, days such as those of 24/12/27 and 31/12/27 leave out years in between.
+    years = {order: {day.year for day in days} for order, days in readings.items()}
+    gaps = {order: sum(year + 1 not in each for year in each) for order, each in years.items()}
+    likely = [days for order, days in readings.items() if gaps[order] == min(gaps.values())]
     for (row, text), *choices in zip(written, *likely, strict=True):
         if len(set(choices)) > 1:
             either = " or ".join(map(str, sorted(set(choices))))
@@ -173,5 +210,5 @@ def _read(text: str, order: str) -> date | None:
             parts = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers, strict=True))
             year = int(parts["y"]) + 2000 * (len(parts["y"]) == 2)
             day = date(year, int(parts["m"]), int(parts["d"]))
-        return day if FIRST_YEAR <= day.year <= LAST_YEAR else None
+        return day if _OLDEST_YEAR <= day.year <= LAST_YEAR else None
     return None

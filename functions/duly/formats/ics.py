@@ -27,7 +27,7 @@ YEARS_AHEAD: Final = 10
 """A repeating event is written out from last year to this many years ahead."""
 MOST_HOLIDAYS: Final = 30
 """On the weekdays of one year. No country has so many."""
-MOST_EXTRA_HOLIDAYS: Final = 7
+MOST_EXTRA_HOLIDAYS: Final = 4
 """Beyond those of the country that a feed names."""
 
 _IDLE: Final = re.compile(
@@ -36,7 +36,7 @@ _IDLE: Final = re.compile(
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 # In every language, Google follows an observance's label with a line on how to hide such events.
-_HOW_TO_HIDE: Final = re.compile(r"[^\n]{1,40}\n[^\n]{0,200}Google[^\n]{0,200}>")
+_HOW_TO_HIDE: Final = re.compile(r"[^\n]+\n[^\n]{0,200}Google[^\n]{0,200}>")
 _TIMES_AND_ENDS: Final = ("BYHOUR", "BYMINUTE", "BYSECOND", "COUNT", "UNTIL")
 
 

@@ -55,6 +55,7 @@ def test_an_untidy_event_gives_the_dates_that_are_there(event, dates):
     [
         "DESCRIPTION:Observance",
         "CATEGORIES:Holidays,OBSERVANCE",
+        "DESCRIPTION:Observance in Alabama\\, Alaska\\, Arizona\\, Arkansas\\nGoogle Calendar > Holidays",
         "DESCRIPTION:Gedenktag\\nZum Ausblenden: Google Kalender > Feiertage",
     ],
 )
@@ -76,7 +77,9 @@ def test_a_feeds_working_days_are_opened_and_what_was_taken_is_named(duly, tmp_p
     assert ("up to 2027-10-02" in outcome.out, "observances: First frost" in outcome.err) == (True, True)
 
 
-@pytest.mark.parametrize(("count", "head"), [(24, "X-APPLE-REGION:US\n"), (40, "")])
+@pytest.mark.parametrize(
+    ("count", "head"), [(24, "X-APPLE-REGION:US\n"), (17, "X-APPLE-REGION:US\n"), (40, "")]
+)
 def test_a_feed_with_far_too_many_unmarked_holidays_is_refused(count, head):
     days = [on(f"{date(2027, 1, 4) + timedelta(weeks=n):%Y%m%d}") for n in range(count)]
     with pytest.raises(Invalid, match=f"closes {count} weekdays in 2027.*--holidays US"):
@@ -112,6 +115,10 @@ def test_rules_that_would_take_long_to_follow_are_refused():
         "2027/5/31\r2027/12/1",
         "日付,名称\n2027年5月31日,春\n2027年12月1日,冬",
         "20270531\n20271201",
+        "月日,名称\n1955/1/1,元日\n2027/5/31,春\n2027/12/1,冬",
+        "Feiertag;Datum\nA;Montag, 31. Mai 2027\nB;Mittwoch, 1. Dezember 2027",
+        "Date;Nom\n31 mai 2027;A\n1er décembre 2027;B",
+        "31 de mayo de 2027\n1 de diciembre de 2027",
         "2027-05-31T00:00:00Z\n2027-12-01 00:00:00",
         "date,type\n2027-05-31,Public\n2027-06-20,Observance\n2027-12-01,Public\nTotal,3",
     ],
@@ -125,6 +132,9 @@ def test_a_list_gives_the_same_dates_however_it_was_saved(text):
     [
         ("01/01/2027\n05/04/2027", "line 2: '05/04/2027' could be 2027-04-05 or 2027-05-04"),
         ("31/05/2027\n12/24/2027", "line 2: '12/24/2027' has its day and month in another order"),
+        ("25/12/27\n25/12/28\n25/12/29", "line 1: '25/12/27' could be 2025-12-27 or 2027-12-25"),
+        ("date,is_holiday\n2027-01-01,1\n2027-01-04,0", "line 3: the column 'is_holiday'"),
+        ("Date,Working day\n2027-01-01,No\n2027-10-09,Yes", "line 3: the column 'Working day'"),
         ("date\n2027-02-30", "line 2: '2027-02-30' is no date"),
         ("2027-05-31\n2027-12", "line 2: '2027-12' has no whole date"),
         ("Dec 25,Winter\n2027-05-31,Spring", "line 1: 'Dec 25 Winter' has no whole date"),
@@ -146,7 +156,16 @@ def test_names_in_another_encoding_do_not_hide_the_dates(duly, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "# none yet\n", "date,name\n", "<html>Sign in</html>", feed(), feed("DTSTART:20270802T090000Z")],
+    [
+        "",
+        "# none yet\n",
+        "date,name\n",
+        feed(),
+        feed("DTSTART:20270802T090000Z"),
+        '<html>\n<meta content="2026-11-03">Sign in',
+        '["2027-01-01", "2027-12-24"]',
+        "PK\x03\x04\n2027-01-01",
+    ],
 )
 def test_a_file_with_no_dates_is_refused_and_the_calendar_kept(duly, tmp_path, text):
     duly.ok("calendar set off", *BOTH)

@@ -53,6 +53,8 @@ def _read_file(path: str) -> ListedDays:
         # Dates are ASCII, so names in another encoding cost nothing but their accents.
         text = decode(read_bytes(path), "replace")
         is_ics = re.search(r"^\s*BEGIN:VCALENDAR", text[:2000], re.IGNORECASE | re.MULTILINE)
+        if not is_ics and re.match(r"\s*[<{\[]|PK\x03|%PDF", text):
+            raise Invalid("it has no dates to take, for it is not a list or an .ics file; save it as CSV")
         found = ics.read_events(text, _today().year) if is_ics else date_list.read_dates(text)
         if found.observances:
             found.notes.append(f"left out as observances: {_names(found.observances)}")
