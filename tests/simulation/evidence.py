@@ -91,6 +91,7 @@ class Evidence:
         self.arrivals, self.commits, self.notices = [], [], []
         self.heard, self.subscriber_down_until = [], 0
         """What subscriptions' targets took, and until when one of them takes nothing."""
+        self.targets_down = (0, 0)
         self.versions = defaultdict(list)
         """By job and `name`, each (time, run) that was stored."""
         self.removed = {}

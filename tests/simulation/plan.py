@@ -66,6 +66,9 @@ class Plan:
         self._recurrence = self.rates.pop("recurrence", 0) or chance < 0.25
         has_movers = self.rates.pop("moves", 0) or 0.25 <= chance < 0.28
         has_maintenance = self.rates.pop("maintenance", 0) or 0.2 <= chance < 0.25 or 0.28 <= chance < 0.4
+        target_down = self.rates.pop("target_down", 0) or (
+            "target_error" in self.rates and chance * 10**4 % 1 > 0.7
+        )
         has_deadlines = self.rates.pop("deadlines", 0)
         subscribes = self.rates.pop("subscriptions", has_deadlines) or (
             chance * 1000 % 1 > 0.85 and not has_movers
@@ -102,6 +105,9 @@ class Plan:
         self.steady = {}
         if faults is None and random.random() < 0.5:
             self._add_steady_jobs()
+        elif target_down:
+            # Enough jobs at one destination to close its gate.
+            self._add_steady_jobs(most=7, periods=(20,))
         self.untouched = {}
         """Jobs that nobody touches: one-offs that are all due in the same second, or a noisy neighbour's."""
         if random.random() < 0.012:
@@ -121,6 +127,10 @@ class Plan:
             self.maintained = STEADY if self.steady and random.random() < 0.3 else NAMESPACES[0]
         if subscribes and (has_deadlines or Random(self.start).random() < 0.6):
             self._add_deadlines()
+        self.down = (0, 0)
+        """From and until when the targets answer nothing but 503."""
+        if target_down:
+            self.down = self.start + (self.faults_end - self.outage - self.start) / 10, self.faults_end
         self.movers = []
         if has_movers:
             self._span_two_days()
@@ -142,11 +152,11 @@ class Plan:
         self.outage_at, self.outage, self.aws_is_sound = minute + 80, DAY - 200, False
         self.faults_end = self.end = minute + DAY + 60
 
-    def _add_steady_jobs(self):
+    def _add_steady_jobs(self, most=14, periods=None):
         """They meet the same faults on every call. With no users and no limits, a delivery costs far less."""
         # Under 5 s an executor goes on to the next occurrence itself. Hours of that would be too many.
-        periods = (5,) if self.outage > 400 else (1, 2, 5, 5)
-        for number in range(self._random.randint(6, 14)):
+        periods = periods or ((5,) if self.outage > 400 else (1, 2, 5, 5))
+        for number in range(self._random.randint(6, most)):
             job, every = self._draw_job(), self._random.choice(periods)
             spec = replace(job.spec, schedule=Schedule(every=every, end=self.end), flow=None, overlap="allow")
             ref = JobRef(STEADY, f"steady{number}")

@@ -24,7 +24,7 @@ from tests.simulation.weather import Weather
 from tests.simulation.workload import Users
 
 SHARED_ROWS = ("shards", "flows#", "slots#", "waiters#", "rate#", "namespace#", "keys#", "calendars#")
-SHARED_ROWS += ("gates#", "executors")
+SHARED_ROWS += ("gates#", "executors", "destination#")
 SETTLES_WITHIN = 2 * 3600
 """Seconds after the last fault and the last occurrence. It allows for what users' limits hold back."""
 
@@ -63,6 +63,7 @@ class Simulation:
         self.weather = Weather(chance, plan.rates, plan.skew)
         self.evidence = Evidence(self.scheduler)
         self.evidence.subscriber_down_until = plan.faults_end
+        self.evidence.targets_down = plan.down
         self.database = Database(self.scheduler, self.weather, self.evidence.watch)
         target = Target(self.evidence, lambda delivery: self.users.work_time(delivery))
         settings = Settings(

@@ -97,6 +97,9 @@ class _Port:
         if arrival.at < self._target.at_work_until.get(key, 0):
             weather.struck["still_at_work"] += 1
             return 0.01, Result("error", 409, arrival.label, rejected=True)
+        if self._target.evidence.targets_down[0] <= arrival.at < self._target.evidence.targets_down[1]:
+            weather.struck["target_down"] += 1
+            return 0.01, Result("error", 503, arrival.label)
         if weather.strikes("target_rejects"):
             return seconds, Result("error", 404, arrival.label, rejected=True)
         if weather.strikes("target_error"):

@@ -108,3 +108,11 @@ def test_parallel_work_interleaves_and_all_of_it_ends_before_an_error_is_raised(
     assert Counter(steps) == {"a": 5, "b": 5, "c": 1}
     assert "ab" in "".join(steps)
     assert "ba" in "".join(steps)
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_the_promises_hold_while_a_destination_is_down(share):
+    faults = {name: top * share for name, top in (AWS_FAULTS | TARGET_FAULTS).items() if share}
+    # Five seeds, and then as many as it takes for a gate to close.
+    probes = run_clean(range(5), faults | {"target_down": 1})["probes"]
+    assert probes or any(run_clean([seed], faults | {"target_down": 1})["probes"] for seed in range(5, 100))

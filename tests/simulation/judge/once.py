@@ -131,7 +131,7 @@ def repeats_are_justified(job):
             yield f"an attempt of {id} was delivered twice"
         if run.redrives > len(redrives):
             yield f"{id} was redriven {run.redrives} times on {len(redrives)} requests"
-        so_far, faultless = Counter(), job.plan.aws_is_sound and not job.plan.rates
+        so_far, faultless = Counter(), job.plan.aws_is_sound and not (job.plan.rates or job.plan.down[1])
         arrivals.sort(key=lambda arrival: arrival.delivery.attempt)
         for arrival in arrivals:
             so_far[arrival.delivery.redrives] += (id, arrival.delivery.attempt) not in job.uncounted

@@ -67,7 +67,7 @@ def _follows_policy(job, spec, run, at):
         case "replaced":
             return spec.overlap == "replace" and any(stored[0][0] == at for stored in job.stored.values())
         case "attempts_exhausted":
-            return run.attempt_count - run.spent_attempts >= spec.retry.max_attempts
+            return job.counted(run, run.attempt_count) >= spec.retry.max_attempts
         case "outcome_unknown":
             return spec.retry.on_unknown == "fail" and run.attempts[-1].outcome in ("timeout", "lost")
         case "work_failed":
@@ -76,7 +76,8 @@ def _follows_policy(job, spec, run, at):
             )
             return spec.retry.on_failed_work == "fail" and tracked
         case "too_old":
-            first = run.attempts[run.spent_attempts - run.attempt_count].started_at
+            made = (attempt for _, stored in job.stored[run.id] for attempt in stored.attempts)
+            first = max(each.started_at for each in made if each.number == run.spent_attempts + 1)
             return at + job.skew + spec.retry.max_backoff > first + spec.retry.max_age
     return False
 

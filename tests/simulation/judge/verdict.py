@@ -8,6 +8,7 @@ from tests.simulation.judge import (
     addresses,
     changes,
     deadlines,
+    destinations,
     forgetting,
     limits,
     moves,
@@ -80,6 +81,8 @@ def judge(plan, evidence):
     check(limits.quotas_are_kept, plan, evidence, jobs)
     check(waiting.no_neighbour_makes_a_job_late, plan, jobs)
     check(waiting.runs_wait_only_while_a_limit_is_used_up, jobs, recovered)
+    for rule in destinations.CHECKS:
+        check(rule, plan, evidence, jobs)
     check(changes.bulk_redrives_are_of_failed_runs_and_paced, jobs)
     check(forgetting.only_what_is_over_expires, plan, evidence)
     for rule in SUBSCRIPTION_CHECKS if plan.subscriptions else ():
@@ -93,6 +96,7 @@ def _figures(jobs, evidence):
     figures.update(f"heard {heard.notice['event']}" for heard in evidence.heard)
     for job in jobs:
         figures["occurrences"] += sum(len(job.owed(era)) for era in job.eras)
+        figures["probes"] += len(job.probes)
         figures["runs"] += len(job.runs)
         figures["unresolved attempts"] += len(job.unresolved)
         figures.update(f"run {run.reason or run.state}" for run in job.runs.values())
