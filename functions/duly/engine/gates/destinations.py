@@ -13,6 +13,7 @@ from duly.core.model.run import Run
 from duly.core.storage.codec import NewerFormat
 from duly.engine.store.context import Context
 from duly.engine.store.log_lines import report_unreadable
+from duly.engine.store.rollout import has_settled
 from duly.ports import Unavailable
 
 
@@ -57,6 +58,7 @@ def note_reply(context: Context, job: Job, run: Run, result: Result) -> None:
             context.cache.forget(key)
         seen = context.cache.get(key, lambda: read(context, namespace, name))
         changed = after_reply(seen, run, result, round(context.clock_guard.now(), 3))
-        if changed is not seen:
+        # A deploy that is undone could not read a run that waits here, and its job might wait behind it.
+        if changed is not seen and has_settled(context):
             context.cache.forget(key)
             context.table.replace(changed)

@@ -31,6 +31,7 @@ from duly.core.storage.codec import Damaged, Unreadable
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
 from duly.engine.gates import entrance
+from duly.engine.migration import format_3_marks
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
@@ -134,6 +135,11 @@ class Jobs:
             if current and marks.request in current.requests:
                 return Saved(current)
             spec, paused = revise(current)
+            kept = (
+                marks
+                if restart
+                else format_3_marks.allowed(context, draft, ref, job.uid if job else uid, marks)
+            )
             spec = replace(spec, target=credentials.with_kept(spec.target, job.spec.target if job else None))
             excluded = ALL_OPEN
             if spec.schedule != job.spec.schedule if job else spec.schedule.step:
@@ -149,7 +155,7 @@ class Jobs:
                     by=by,
                     over=stored,
                     excluded=excluded,
-                    marks=marks,
+                    marks=kept,
                 )
                 draft.update_job(listed_in=reads.namespace(context, ref.namespace).partition_for_job(ref.id))
                 if not change_log.is_plain_one_off(draft.job):
@@ -161,7 +167,7 @@ class Jobs:
                 # Its copy of the calendar may be behind, and the edit keeps what that copy says is past.
                 job = job.under(reads.closed_days(context, ref.namespace, job.spec.schedule))
             draft.found_job = job
-            edits.mark(draft, marks)
+            edits.mark(draft, kept)
             fields = edits.changed_fields(current.spec, spec)
             if restart and "schedule" not in fields:
                 fields = ("schedule", *fields)
