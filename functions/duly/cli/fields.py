@@ -14,7 +14,7 @@ from duly.client.calls import given
 from duly.core.arns import Arn
 from duly.core.errors import Invalid
 from duly.core.model import spec
-from duly.core.schedule.checks import stated_in_rule
+from duly.core.schedule.checks import carried_over
 from duly.core.schedule.timeline import Schedule
 from duly.core.suggestions import did_you_mean
 from duly.formats.exact_json import dumps, parse_json
@@ -70,14 +70,7 @@ class _Schedule(Flags):
         if len(kinds) > 1 or not (kinds or schedule):
             *others, last = (f"--{kind}" for kind in SCHEDULE_KINDS)
             raise Failure(f"say when: give exactly one of {', '.join(others)} and {last}")
-        if not kinds:
-            return {**schedule, **changes}
-        dropped = {*SCHEDULE_KINDS, *stated_in_rule(changes.get("rrule"))}
-        if kinds[0] in ("at", "delay"):
-            dropped |= {"start", "end", "count", "on_excluded", "business_day", "short_month"}
-        elif kinds[0] == "every" and "business_day" not in schedule:
-            dropped.add("short_month")
-        return {name: value for name, value in schedule.items() if name not in dropped} | changes
+        return carried_over(schedule, changes) | changes
 
 
 _WHEN = {kind: _FIELDS["schedule"][kind] for kind in SCHEDULE_KINDS} | _FIELDS["schedule"]

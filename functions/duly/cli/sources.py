@@ -87,6 +87,11 @@ class Stated:
                 elif kind == "job" or entries[name] != entry:
                     cause = f"it is also in {self._origins[kind, name].path}; keep it in one file"
                     self.errors.append(self.describe(Fault(kind, name, "", cause), source))
+        # `duly work` takes an attempt before it runs a command, and the API never sees the commands.
+        jobs = self.entries["job"]
+        for name in (name for each in self.sources for name in each.file.commands):
+            if jobs.get(name, {}).get("completion") == "callback":
+                jobs[name] = {"start_required": True} | jobs[name]
         for name, job in file.jobs.items():
             if label and job.get("managed_by") not in (None, file.managed_by):
                 fault = Fault("job", name, "managed_by", "it differs from the file's; remove one of them")

@@ -169,15 +169,12 @@ def _file_of(document: object) -> JobsFile:
                 raise Invalid(
                     "missing; list the dates, as in [2030-12-25], or give holidays", f"calendars.{name}.dates"
                 )
-    jobs, commands = _section(document, "jobs"), _section(document, "commands")
-    # `duly work` takes an attempt before it runs a command, and the API never sees the commands.
-    taken = [name for name in commands if jobs.get(name, {}).get("completion") == "callback"]
     return JobsFile(
-        jobs=jobs | {name: {"start_required": True} | jobs[name] for name in taken},
+        jobs=_section(document, "jobs"),
         namespace=(_text(document, "namespace", "") or "") if "namespace" in document else None,
         managed_by=_text(document, "managed_by", ""),
         named=named,
-        commands={name: _command(name, each) for name, each in commands.items()},
+        commands={name: _command(name, each) for name, each in _section(document, "commands").items()},
     )
 
 

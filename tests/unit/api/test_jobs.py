@@ -237,13 +237,31 @@ def test_a_patch_merges_objects_and_null_unsets(api):
         ({"cron": "5 9 * * *"}, BERLIN | {"cron": "5 9 * * *", "end": "2030-01-01T00:00:00Z"}),
         ({"end": None}, BERLIN),
         ({"at": "2027-06-03 09:00"}, {"at": "2027-06-03T07:00:00Z", "timezone": "Europe/Berlin"}),
-        ({"every": "1h", "cron": None}, {"every": 3600, "timezone": "Europe/Berlin"}),
-        ({"delay": 0}, {"delay": 0, "timezone": "UTC"}),
+        (
+            {"every": "1h", "cron": None},
+            {"every": 3600, "timezone": "Europe/Berlin", "end": "2030-01-01T00:00:00Z"},
+        ),
+        ({"delay": 0}, {"delay": 0, "timezone": "Europe/Berlin"}),
     ],
 )
-def test_a_new_kind_of_schedule_replaces_the_old_and_keeps_only_its_zone(api, change, expected):
+def test_a_new_kind_of_schedule_replaces_the_old_and_keeps_the_options_that_apply(api, change, expected):
     api.put("jobs/a", job(schedule=BERLIN | {"end": "2030-01-01T00:00:00Z"}))
     assert api.patch("jobs/a", {"schedule": change})["schedule"] == expected | {"dst_gap": "shift"}
+
+
+def test_a_count_and_a_calendar_carry_across_a_patch_to_another_kind(api):
+    api.put("calendars/off", {"dates": ["2027-12-25"]})
+    api.put("jobs/a", job(schedule={"every": "10s", "count": 4, "exclude": "off"}, jitter=0))
+    api.world.advance(35)
+    assert api.patch("jobs/a", {"schedule": {"cron": "* * * * *"}})["schedule"]["exclude"] == "off"
+    api.world.advance(200)
+    assert api.world.delivered("a") == [10, 20, 30, 60]
+
+
+@pytest.mark.parametrize(("zone", "place"), [("EST", "America/New_York"), ("MST", "America/Denver")])
+def test_a_zone_that_is_named_like_a_clock_but_has_no_summer_time_is_refused(api, zone, place):
+    schedule = {"cron": "0 9 * * *", "timezone": zone}
+    assert place in api.refused(422, "schedule.timezone", "PUT", "jobs/a", job(schedule=schedule))
 
 
 def test_a_new_type_of_target_replaces_the_old_and_a_queues_url_replaces_its_arn(api):

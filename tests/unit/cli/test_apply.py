@@ -72,9 +72,19 @@ def test_prune_deletes_only_the_files_own_jobs_and_only_when_asked(duly, apply):
     assert ids(duly) == ["b", "by-hand", "theirs"]
 
 
-def test_taking_a_job_from_another_file_is_pointed_out(duly, apply):
+def test_a_job_is_taken_from_another_label_only_when_asked(duly, apply):
     duly.client.put_job("b", job(managed_by="reports"))
-    assert "takes the job from reports" in apply("--dry-run").err
+    refused = apply()
+    assert (refused.code, "managed by reports" in refused.err, ids(duly)) == (1, True, ["b"])
+    assert apply("--take-over").code == 0
+    assert duly.client.get_job("b")["managed_by"] != "reports"
+
+
+def test_an_export_of_part_of_a_label_cannot_prune_the_rest(duly, tmp_path):
+    duly.client.batch({id: job(managed_by="reports") for id in "ab"})
+    (tmp_path / "part.yaml").write_text(duly.ok("export --managed-by reports --prefix a").out)
+    assert (duly.run("apply --prune", tmp_path / "part.yaml").code, ids(duly)) == (1, ["a", "b"])
+    assert duly.run("apply --exit-code", tmp_path / "part.yaml").code == 0
 
 
 @pytest.mark.parametrize(
@@ -119,8 +129,8 @@ def test_the_flag_outranks_the_files_namespace_which_outranks_the_environment(ap
 
 
 @pytest.mark.parametrize("blank", [None, ""])
-def test_a_namespace_that_was_left_blank_is_pointed_out(apply, blank):
-    assert "namespace: it is empty, so default is used" in apply(namespace=blank).err
+def test_a_namespace_that_was_left_blank_is_refused(duly, apply, blank):
+    assert ("namespace: it is empty" in apply(namespace=blank).err, ids(duly)) == (True, [])
     assert apply("-n billing", namespace=blank).err == ""
 
 

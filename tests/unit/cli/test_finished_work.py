@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from duly.client import InvalidRequest
 from duly.core.schedule.times import DAY
 from tests.support.served import HOOK, job
 
@@ -118,3 +119,19 @@ def test_a_dry_run_shows_the_plan_that_prune_would_refuse(duly, apply):
     duly.client.batch({f"j{n}": job(managed_by="billing") for n in range(6)})
     outcome = apply({}, "--prune --dry-run --exit-code", managed_by="billing")
     assert (outcome.code, "6 deleted" in outcome.out, "--max-deletes 6" in outcome.err) == (3, True, True)
+
+
+def test_another_delay_does_not_run_a_finished_job_unless_told_to(duly):
+    duly.ok(f"create a --delay 10s --to {HOOK}")
+    duly.world.advance(20)
+    assert "--restart" in duly.run(f"create a --delay 9s --to {HOOK} --replace").err
+    assert duly.world.timers() == []
+
+
+def test_a_past_time_is_refused_even_if_retention_was_raised_after_its_history_expired(duly):
+    duly.client.put_job("a", FINITE["at"])
+    duly.world.advance(20)
+    duly.world.outage(40 * DAY)
+    duly.ok("quota set --retention 400d")
+    with pytest.raises(InvalidRequest, match="cannot know whether it ran"):
+        duly.client.put_job("a", FINITE["at"])

@@ -17,7 +17,8 @@ def stated(secret):
 
 
 def stored(duly, text):
-    return sum(text in row.data for row in duly.world.store.rows.values())
+    """The change log's entries, which keep earlier values, are left out."""
+    return sum(text in row.data and '"action"' not in row.data for row in duly.world.store.rows.values())
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from duly.cli.apply.differences import differences
-from duly.loopback import Response
 from tests.support.served import HOOK, job
 
 SECRET = "hunter2"
@@ -119,12 +118,6 @@ def test_the_next_run_follows_the_namespaces_own_shortest_interval(duly, apply):
     duly.ok("quota set --min-interval 1s")
     apply(jobs={"a": job()})
     assert lines(apply("--dry-run", jobs={"a": job(every=2)}))[-1].endswith("-> 2027-06-01T08:00:02+00:00")
-
-
-def test_a_deployment_that_cannot_preview_an_edit_still_gives_a_plan(duly, apply):
-    apply(jobs={"a": job()})
-    duly.answer("POST", "/preview", Response(422, {}, b'{"detail": "job: is not a known field"}'))
-    assert lines(apply("--dry-run", jobs={"a": job(every="2h")}))[-1].endswith("-> unknown")
 
 
 def http(url=HOOK, **options):

@@ -45,8 +45,17 @@ def test_maintenance_does_not_start_in_a_misspelt_namespace(duly):
     assert "is on in biling" in duly.ok("maintenance start -n biling --force").out
 
 
+@pytest.mark.parametrize("command", ["maintenance end", "backup kept.backup"])
+def test_a_misspelt_namespace_is_not_ended_or_backed_up(duly, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kept.backup").write_text("last night's")
+    refused = duly.run(f"{command} -n biling")
+    assert (refused.code, "biling is unknown" in refused.err) == (1, True)
+    assert (tmp_path / "kept.backup").read_text() == "last night's"
+
+
 @pytest.mark.parametrize(
-    "command", ["list", "list --json", "runs", "failed", "upcoming", "stats", "flow list"]
+    "command", ["list", "export", "list --json", "runs", "failed", "upcoming", "stats", "flow list"]
 )
 def test_a_list_says_that_its_namespace_is_unknown(duly, command):
     billing = duly.client.with_namespace("billing")

@@ -10,12 +10,12 @@ from duly.core.errors import Invalid
 from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
-from duly.core.schedule.checks import stated_in_rule
+from duly.core.schedule.checks import carried_over
 from duly.engine.operations.jobs import Revise
 from duly.engine.store.context import Context
 from duly.engine.store.reads import no_such_job
 from duly.formats.exact_json import Verbatim
-from duly.wire.jobs import DEFAULT_TIMEOUTS, SCHEDULE_KINDS
+from duly.wire.jobs import DEFAULT_TIMEOUTS
 
 
 def patching(context: Context, ref: JobRef, patch: dict[str, Any], if_version: int | None) -> Revise:
@@ -47,9 +47,6 @@ def patched(document: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
     for name, change in patch.items():
         if name in ("schedule", "target", "retry") and isinstance(change, dict):
             kept = _kept(name, document[name], change)
-            if name == "schedule":
-                stated = stated_in_rule(change.get("rrule"))
-                kept = {key: value for key, value in kept.items() if key not in stated}
             result[name] = kept | {key: _merged(kept.get(key), value) for key, value in change.items()}
         else:
             result[name] = _merged(document.get(name), change)
@@ -58,10 +55,8 @@ def patched(document: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
 
 def _kept(name: str, old: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
     """What is left of a schedule or a target once the patch has said what kind it is to be."""
-    if name == "schedule" and any(
-        change.get(kind) is not None and kind not in old for kind in SCHEDULE_KINDS
-    ):
-        return {} if change.get("delay") is not None else {"timezone": old["timezone"]}
+    if name == "schedule":
+        return carried_over(old, change)
     if name == "target" and change.get("type", old["type"]) != old["type"]:
         return {}
     if name == "target" and old["type"] == "sqs" and (change.get("arn") or change.get("url")):

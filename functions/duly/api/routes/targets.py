@@ -9,7 +9,7 @@ from duly.api.inputs.targetspec import TargetDocument, stored_target
 from duly.api.paging import Paging, page_of, paged
 from duly.api.routes.named import DryRun, Forcing
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
-from duly.core.errors import Invalid
+from duly.core.errors import BareSecret, Invalid
 from duly.core.model.credentials import changed
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.wire.targets import Target
@@ -27,7 +27,9 @@ def put_target(
     try:
         call.targets.check_target(namespace, wanted.target)
     except Invalid as error:
-        raise type(error)(error.cause, error.field.removeprefix("target.")) from None
+        # A backup may be older than that refusal, and must come back whole.
+        if not (call.for_backup and isinstance(error, BareSecret)):
+            raise type(error)(error.cause, error.field.removeprefix("target.")) from None
     stored, created = call.named.put(wanted, by=call.by, dry_run=query.dry_run)
     new = changed(call.context.table.refresh(stored).target, stored.target) if query.dry_run else ()
     return reply(_shown(stored, new), 201 if created else 200)

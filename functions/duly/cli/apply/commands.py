@@ -41,10 +41,12 @@ def export(filters: Filters, common: Common) -> None:
     jobs = filters.jobs(client)
     used = {(kind, name) for job in jobs for kind, name, _ in references(wire.JobSpec, job)}
     trackable = {each["name"] for each in client.named(TARGET).list() if is_trackable(dict(each))}
+    # Part of a label's jobs must not pass for its file, which --prune would hold the rest against.
+    label = filters.managed_by if len(filters.given) == 1 else None
     file = jobsfile.JobsFile(
         namespace=client.namespace,
-        managed_by=filters.managed_by,
-        jobs={job["id"]: _stated(job, filters.managed_by, trackable) for job in jobs},
+        managed_by=label,
+        jobs={job["id"]: _stated(job, label, trackable) for job in jobs},
         named={
             kind.plural: {
                 each["name"]: {
@@ -61,8 +63,8 @@ def export(filters: Filters, common: Common) -> None:
             for kind in NAMED_KINDS
         },
     )
-    if filters.managed_by and len(filters.given) > 1:
-        warn(f"this is only part of {filters.managed_by}: applying it with --prune would delete the rest")
+    if not jobs and client.namespace != "default" and (unknown := common.unknown_namespace()):
+        warn(unknown)
     print_file(file, common)
 
 

@@ -65,6 +65,7 @@ def apply(
         int | None, option("--max-deletes", min=0, metavar="N", help="Let --prune delete up to N jobs.")
     ] = None,
     allow_past: Annotated[bool, option("--allow-past", help="Create one-offs whose time is past.")] = False,
+    take_over: Annotated[bool, option("--take-over", help="Replace jobs that have another label.")] = False,
     yes: Yes = False,
 ) -> None:
     """Make namespaces match jobs files. Every file is checked before anything changes."""
@@ -76,6 +77,10 @@ def apply(
         client = common.client.with_namespace(namespace)
         plan, refusals = checked_plan(client, stated, now, prune=prune, allow_past=allow_past)
         parts.append(Part(client, stated, plan))
+        for name, label in plan.taken.items():
+            if label not in stated.labels and not take_over:
+                cause = f"a job with this id is managed by {label}; choose another id, or add --take-over"
+                plan.faults.append(Fault("job", name, "", cause))
         errors += [*refusals, *map(stated.describe, plan.faults)]
     refuse(errors, "nothing was applied")
     if objection := _objection_to_pruning(parts, max_deletes):
@@ -101,10 +106,9 @@ def apply(
 
 
 def namespace_of(source: Source, common: Common) -> str:
-    namespace = common.namespace_or(source.file.namespace)
     if source.file.namespace == "" and not common.namespace:
-        warn(f"{source.path}: namespace: it is empty, so {namespace} is used; fill it in, or remove it")
-    return namespace
+        raise Failure(f"{source.path}: namespace: it is empty; fill it in, or remove it")
+    return common.namespace_or(source.file.namespace)
 
 
 def checked_plan(

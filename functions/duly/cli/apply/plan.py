@@ -51,6 +51,8 @@ class Plan:
     """Stored jobs with the file's label that it no longer lists, and that are not being pruned."""
     losses: list[Loss] = field(default_factory=list)
     """What pruning would take from each label."""
+    taken: dict[str, str] = field(default_factory=dict)
+    """The label that each job would be taken from."""
 
     @property
     def has_changes(self) -> bool:
@@ -285,5 +287,5 @@ def _plan_job(
             plan.faults.append(Fault("job", name, "schedule.at", cause))
 
     if "managed_by" in step.fields and (other := client.get_job(name)["managed_by"]):
-        step.warnings = [*step.warnings, f"this takes the job from {other}, which manages it now"]
+        plan.taken[name] = other
     plan.steps.append(step)

@@ -32,6 +32,8 @@ def backup(
 ) -> None:
     """Save every namespace, or the one in --namespace: jobs, unfinished runs, named things and quotas."""
     client, counts = common.client, Counter[str]()
+    if common.namespace and (unknown := common.unknown_namespace()):
+        raise Failure(unknown)
 
     def entries() -> Iterator[dict[str, Any]]:
         listed = (each["name"] for each in client.list_namespaces())

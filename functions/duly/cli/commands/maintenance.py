@@ -59,6 +59,8 @@ def start(
 @commands.add("end", "duly maintenance end")
 def end(common: Common) -> None:
     """End maintenance. What came due in it follows each job's missed policy."""
+    if unknown := common.unknown_namespace():
+        raise Failure(unknown)
     _print(common, common.client.end_maintenance())
 
 

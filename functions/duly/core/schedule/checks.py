@@ -1,10 +1,10 @@
 """Which schedules are refused, and why."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, Final, TypeVar
 
 from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ALL_OPEN, MOST_BUSINESS_DAYS, MOST_MOVED_TIMES, ClosedDays
@@ -26,6 +26,9 @@ from duly.core.schedule.times import (
 )
 
 _T = TypeVar("_T")
+_FURTHEST_BACK: Final = 30 * DAY
+"""The usual retention. A longer one may be newer than the runs that it would have to know of."""
+_WITHOUT_SUMMER: Final = {"EST": ("New_York", "Panama"), "MST": ("Denver", "Phoenix")}
 
 
 def check_schedule(
@@ -38,6 +41,9 @@ def check_schedule(
 ) -> None:
     """Refuses a schedule that is malformed, that can never fire from `now` on, or that fires too often."""
     check_form(schedule)
+    if places := _WITHOUT_SUMMER.get(schedule.timezone):
+        advice = "use America/{}, or America/{} to stay on it all year".format(*places)
+        raise Invalid(f"{schedule.timezone} never changes to summer time; {advice}", "schedule.timezone")
     timeline = Timeline(schedule, math.ceil(now))
     moving = schedule.on_excluded != "skip"
     if schedule.business_day:
@@ -54,10 +60,9 @@ def check_schedule(
 
 
 def check_within_history(schedule: Schedule, now: float, history: int) -> None:
-    if schedule.at is not None and schedule.at < now - history:
+    if schedule.at is not None and schedule.at < now - min(history, _FURTHEST_BACK):
         raise Invalid(
-            f"{format_time(schedule.at)} is further back than the {format_duration(history)} of history "
-            "that is kept, so Duly cannot know whether it ran; "
+            f"{format_time(schedule.at)} is so far back that Duly cannot know whether it ran; "
             "give a later time, or a delay of 0 to run it now",
             "schedule.at",
         )
@@ -69,7 +74,19 @@ def zone_in_rule(text: str) -> str | None:
     return start.timezone if start else None
 
 
-def stated_in_rule(text: object) -> set[str]:
+def carried_over(schedule: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """What an edit keeps. A new kind replaces the old one, and drops only the options that it cannot have."""
+    dropped = _stated_in_rule(changes.get("rrule"))
+    if kinds := {kind for kind in KINDS if changes.get(kind) is not None}:
+        dropped |= {*KINDS}
+    if kinds & {"at", "delay"}:
+        dropped |= {"start", "end", "count", "on_excluded", "business_day", "short_month"}
+    elif "every" in kinds and "business_day" not in schedule:
+        dropped.add("short_month")
+    return {name: value for name, value in schedule.items() if name not in dropped}
+
+
+def _stated_in_rule(text: object) -> set[str]:
     """The fields that a new rule gives itself, and that an edit therefore does not carry over."""
     with suppress(Invalid):
         if isinstance(text, str):
