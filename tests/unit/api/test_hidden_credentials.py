@@ -130,3 +130,10 @@ def test_a_credential_is_known_by_its_name_or_its_value(api, name, value, is_hid
     sent = job(target=TARGET | {"headers": {name: value}}, template=True, completion="callback")
     saved = api.put("jobs/a", sent)
     assert (saved["target"]["headers"], saved["warnings"]) == ({name: HIDDEN if is_hidden else value}, [])
+
+
+@pytest.mark.parametrize("kind", ["targets", "subscriptions"])
+def test_an_older_backup_with_a_credential_for_plain_http_comes_back_whole(api, kind):
+    entry = {"name": "a", "document": HOLDERS[kind](TARGET | {"url": "http://crm.example.com/a"})}
+    restored = api.post(f"/v1/admin/namespaces/default/backup/{kind}/restore", {"entries": [entry]})
+    assert (restored["items"][0]["result"], is_stored(api, SECRET)) == ("created", True)

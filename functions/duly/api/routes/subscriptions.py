@@ -99,8 +99,11 @@ def put_subscription(
     given = {field: value for field, value in body if value is not None}
     given["target"] = stored_target(body.target)
     wanted = Subscription(namespace=namespace, name=name, **given)
-    stored, created = _subscriptions().put(wanted, by=CALL.get().by, dry_run=query.dry_run)
-    old = CALL.get().context.table.refresh_or_reset(stored) if query.dry_run else stored
+    call = CALL.get()
+    stored, created = _subscriptions().put(
+        wanted, by=call.by, dry_run=query.dry_run, restoring=call.for_backup
+    )
+    old = call.context.table.refresh_or_reset(stored) if query.dry_run else stored
     new = changed(old.target, stored.target)
     return reply(_shown(stored, new), 201 if created else 200)
 

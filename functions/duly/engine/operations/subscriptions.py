@@ -1,5 +1,6 @@
 """What callers do to subscriptions, beyond what they do to any named thing."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Final
 
@@ -7,7 +8,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
 from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, with_routing_key
 from duly.core.decisions.why import command_line
-from duly.core.errors import Invalid
+from duly.core.errors import BareSecret, Invalid
 from duly.core.model.credentials import with_kept
 from duly.core.model.namespace.change import DULY
 from duly.core.model.namespace.named_target import NamedTarget, name_in
@@ -33,11 +34,12 @@ class Subscriptions:
         self._context, self._targets = context, targets
 
     def put(
-        self, wanted: Subscription, *, by: str = DULY, dry_run: bool = False
+        self, wanted: Subscription, *, by: str = DULY, dry_run: bool = False, restoring: bool = False
     ) -> tuple[Subscription, bool]:
         """Creates or replaces it, and says whether it is new. Notices that wait go to the new target."""
         context, everything = self._context, Subscription.all_in(wanted.namespace)
-        self._check(wanted, may_be_missing=dry_run)
+        with suppress(BareSecret) if restoring else nullcontext():
+            self._check(wanted, may_be_missing=dry_run)
 
         def decide(draft: Draft) -> tuple[Subscription, bool]:
             old = context.table.refresh_or_reset(replace(wanted, created_at=draft.now))
