@@ -285,7 +285,7 @@ def test_an_export_never_makes_finished_work_run_again(duly, tmp_path, flags):
     assert actions(outcome) == dict.fromkeys(finished, "skip") | {"waiting": "create"}
     assert set(actions(duly.run(f"apply --json {flags}", path)).values()) == {"keep"}
 
-    duly.client.put_job("delay", job(delay="2h"))
+    duly.client.put_job("delay", job(delay="2h"), restart=True)
     assert actions(duly.run(f"apply --json {flags}", path))["delay"] == "skip"
     duly.world.advance(20)
     assert sorted(arrival.delivery.job_id for arrival in duly.world.arrivals) == sorted(finished)
