@@ -68,8 +68,8 @@ class Backend(_backends.BaseTaskBackend):  # type: ignore[misc, name-defined]
             "enqueued_at": now,
             "using": {"priority": task.priority, "queue_name": task.queue_name},
         }
-        job_id = jobs.job_id(task.module_path, result.id)
-        jobs.put(tasks.client, job_id, jobs.merged(tasks.fields, options), payload)
+        job = jobs.job_with(jobs.merged(tasks.fields, options), payload)
+        tasks.client.put_job(jobs.job_id(task.module_path, result.id), job)
         _signals.task_enqueued.send(type(self), task_result=result)
         return result
 

@@ -3,20 +3,17 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Final, cast
 
-from duly.client import Client, Conflict
 from duly.client.calls import given
 from duly.core.schedule.times import parse_duration
 from duly.core.suggestions import did_you_mean
 from duly.wire.fields import Duration, fields_of
-from duly.wire.jobs import SCHEDULE_KINDS, Job, JobSpec, ScheduleSpec
+from duly.wire.jobs import SCHEDULE_KINDS, JobSpec, ScheduleSpec
 
 HEARTBEAT_TIMEOUT: Final = 60
 _LONGEST_STEM: Final = 80
-_LATEST_RUNS: Final = 10
 _OF_A_SCHEDULE: Final = frozenset(fields_of(ScheduleSpec))
 _OPTIONS: Final = _OF_A_SCHEDULE | fields_of(JobSpec).keys() - {"payload"}
 
@@ -58,24 +55,6 @@ def job_with(fields: Mapping[str, Any], payload: object) -> JobSpec:
     if fields.get("completion") == "callback" and (timeout is None or seconds(timeout) > HEARTBEAT_TIMEOUT):
         job.setdefault("heartbeat_timeout", HEARTBEAT_TIMEOUT)
     return cast(JobSpec, job)
-
-
-def put(client: Client, job_id: str, fields: Mapping[str, Any], payload: object) -> Job:
-    """Replaces what waits under this id. The API can do that in one call only for a delay."""
-    spec = job_with(fields, payload)
-    schedule = spec["schedule"]
-    job = client.put_job(job_id, spec, restart="delay" in schedule)
-    if "at" in schedule and job["version"] > 1 and job["next_due_at"]:
-        # The old time's run may be waiting to retry, and would do so with the new arguments.
-        for run in client.list_runs(job_id, limit=_LATEST_RUNS):
-            if run["state"] in ("pending", "retrying") and run["due_at"] != job["next_due_at"]:
-                with suppress(Conflict):
-                    client.cancel_run(job_id, run["id"])
-    elif not {"at", "delay"} & schedule.keys() and job["state"] == "done":
-        # An edit carries a spent count over.
-        client.delete_job(job_id, missing_ok=True)
-        job = client.put_job(job_id, spec)
-    return job
 
 
 def seconds(duration: Duration) -> float:

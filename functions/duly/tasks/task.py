@@ -177,4 +177,4 @@ class Task(Generic[P, R]):
 
     def _put(self, payload: object) -> Job:
         job_id = self.job_id(uuid4() if self._key is None else self._key)
-        return jobs.put(self._tasks.client, job_id, self._fields, payload)
+        return self._tasks.client.put_job(job_id, jobs.job_with(self._fields, payload), restart=True)

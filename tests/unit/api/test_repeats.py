@@ -86,8 +86,12 @@ def test_a_restart_cancels_a_run_that_waits_to_start(api):
     assert outcomes(api) == [(60, "cancelled", "replaced"), (260, "succeeded", None)]
 
 
-def test_only_a_delay_can_be_restarted(api):
-    api.refused(422, "restart", "PUT", "jobs/a", job(), restart="true")
+@pytest.mark.parametrize("schedule", [{"at": format_time(START + 60)}, {"every": "1m", "count": 1}])
+def test_a_restart_of_any_schedule_that_is_sent_twice_runs_once(api, schedule):
+    for _ in range(2):
+        api.put("jobs/a", job(schedule=schedule, jitter=0), {"Idempotency-Key": "k"}, restart="true")
+        api.world.advance(100)
+    assert api.world.delivered("a") == [60]
 
 
 @pytest.mark.parametrize("query", [{}, {"restart": "true"}])

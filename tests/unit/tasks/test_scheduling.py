@@ -68,12 +68,57 @@ def test_scheduling_a_key_again_replaces_a_run_that_waits_to_retry(box, tasks, c
     assert calls == [("old", 8), ("new", 10)]
 
 
-def test_a_series_that_has_finished_runs_again_but_a_time_that_has_run_does_not(box, note, calls):
-    for _ in range(2):
-        note.using(key="a", every="1h", count=2).schedule("series")
-        note.using(key="b", at="2030-01-07T08:30Z").schedule("once")
+@pytest.mark.parametrize(
+    ("when", "runs"),
+    [
+        ({"every": "1h", "count": 2}, 2),
+        ({"cron": "0 * * * *", "count": 2}, 2),
+        ({"at": "2030-01-07T08:30Z"}, 1),
+    ],
+)
+def test_a_series_or_a_time_that_has_finished_runs_again_and_keeps_its_history(box, note, calls, when, runs):
+    for text in "abc":
+        note.using(key="k", **when).schedule(text)
         box.advance("5h")
-    assert calls == ["once"] + ["series"] * 4
+    assert calls == sorted("abc" * runs)
+    assert len({run["id"] for run in box.client.list_runs(note.job_id("k"))}) == 3 * runs
+
+
+def test_a_series_that_is_scheduled_again_counts_from_now(box, tasks, calls):
+    tick = tasks.task(lambda: calls.append(f"{box.now:%H:%M}"), name="tick")
+    for _ in range(2):
+        tick.using(key="k", every="1h", count=2, jitter=0).schedule()
+        box.advance("90m")
+    box.advance("1d")
+    assert calls == ["09:00", "10:30", "11:30"]
+
+
+@pytest.mark.parametrize(("zone", "sent"), [("UTC", ["old", "new"]), ("Asia/Tokyo", ["old"])])
+def test_a_retry_goes_on_only_if_the_new_series_has_its_time_too(box, tasks, calls, zone, sent):
+    @tasks.task
+    def digest(text: str):
+        calls.append(text)
+        if text == "old":
+            raise Retry(after="30m")
+
+    digest.using(key="k", cron="0 9 * * MON", jitter=0).schedule("old")
+    box.advance("65m")
+    digest.using(key="k", cron="0 9 * * MON", jitter=0, timezone=zone).schedule("new")
+    box.advance("1d")
+    assert calls == sent
+
+
+@pytest.mark.parametrize("when", [{}, {"at": "2030-01-07T08:00Z"}])
+def test_a_key_that_is_scheduled_while_it_runs_runs_again(box, tasks, calls, when):
+    @tasks.task
+    def step(number: int):
+        calls.append(number)
+        if number < 3:
+            step.using(key="k", **when).schedule(number + 1)
+
+    step.using(key="k", **when).schedule(1)
+    box.advance("1h")
+    assert calls == [1, 2, 3]
 
 
 def test_a_key_belongs_to_its_task(box, tasks, note, calls):

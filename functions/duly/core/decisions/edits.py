@@ -39,9 +39,9 @@ class Marks:
     declared: bool = False
 
     @classmethod
-    def of(cls, spec: JobSpec, key: str | None, *, declared: bool) -> "Marks":
+    def of(cls, spec: JobSpec, key: str | None, *, declared: bool, restart: bool) -> "Marks":
         request = None
-        if key and spec.schedule.delay is not None:
+        if key and (restart or spec.schedule.delay is not None):
             # With the spec, so that a key which is used again for other content drops nothing.
             request = hashlib.sha256(f"{key}{codec.encode(spec)[0]}".encode()).hexdigest()[:10]
         return cls(request, declared and spec.schedule.is_repeatable)
@@ -119,12 +119,13 @@ def edit(
 
     Returns an occurrence that the job has passed and that needs `rescheduling.start_alone`, if there is one.
     """
-    before = draft.job
-    if action == "restarted":
-        timeline = before.timeline.restarted(spec.schedule, draft.now, is_over=before.has_spent_its_delay)
+    before, afresh, alone = draft.job, action == "restarted", None
+    if afresh and spec.schedule.delay is not None:
+        timeline = before.timeline.restarted(spec.schedule, draft.now, is_over=before.next_due is None)
     else:
-        timeline = before.timeline.edited(spec.schedule, draft.now, excluded)
-    alone = _reschedule(draft, timeline, excluded) if _moves_occurrences(before.timeline, timeline) else None
+        timeline = before.timeline.edited(spec.schedule, draft.now, excluded, afresh=afresh)
+    if (afresh and spec.schedule.recurring) or _moves_occurrences(before.timeline, timeline):
+        alone = _reschedule(draft, timeline, excluded, afresh)
     stored_spec = replace(spec, payload=before.spec.payload)
     job = draft.update_job(
         spec=stored_spec, anchor=timeline.anchor, version=before.version + 1, edited_at=draft.now
@@ -149,9 +150,13 @@ def edit(
     return alone
 
 
-def _reschedule(draft: Draft, timeline: Timeline, excluded: ClosedDays) -> int | None:
+def _reschedule(draft: Draft, timeline: Timeline, excluded: ClosedDays, afresh: bool) -> int | None:
     job, now = draft.job, draft.now
-    if timeline.schedule.recurring and rescheduling.moves_only_the_end(job.timeline, timeline, now):
+    if (
+        timeline.schedule.recurring
+        and not afresh
+        and rescheduling.moves_only_the_end(job.timeline, timeline, now)
+    ):
         following = timeline.after(now if job.next_due is None else job.next_due - 1)
         draft.update_job(next_due=following, spec=replace(job.spec, schedule=timeline.schedule))
         return None

@@ -68,8 +68,10 @@ def carry_over(draft: Draft, before: Job, run: Run, excluded: ClosedDays) -> Run
 
 
 def cancel_for_restart(draft: Draft, run: Run) -> Run:
-    """A triggered run is no part of the schedule, and goes on."""
-    is_replaced = run.waiting and run.origin != "trigger" and run.job_uid == draft.job.uid
+    """A triggered run is no part of the schedule, and goes on. So does one that the new series has too."""
+    job = draft.job
+    is_shared = job.spec.schedule.recurring and job.timeline.latest(run.due_at) == run.due_at
+    is_replaced = run.waiting and run.origin != "trigger" and run.job_uid == job.uid and not is_shared
     return lifecycle.cancel(draft, replace(run, blocker=None), "replaced") if is_replaced else run
 
 

@@ -125,18 +125,20 @@ class Timeline:
             counted_from = cls(schedule, math.ceil(now), LATEST).under(closed, before)._still_to_come(before)
         return cls(schedule, math.ceil(now), counted_from).under(closed, now)
 
-    def edited(self, schedule: Schedule, now: float, closed: ClosedDays) -> "Timeline":
-        """With a new schedule, which keeps the phase, the count and the past moves where it can."""
-        if schedule == self.schedule:
+    def edited(
+        self, schedule: Schedule, now: float, closed: ClosedDays, *, afresh: bool = False
+    ) -> "Timeline":
+        """With a new schedule. It keeps past moves, and unless `afresh` the phase and count, where it can."""
+        if schedule == self.schedule and not afresh:
             return self
         old, fresh = (
             self.schedule,
             Timeline.set_at(schedule, now, closed if schedule.business_day else ALL_OPEN),
         )
-        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) else fresh.anchor
+        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) and not afresh else fresh.anchor
         new = replace(fresh, anchor=anchor)
         new = replace(new, moves=self._moves_left_to(new, now))
-        if not (old.total and schedule.total) or _has_new_start(old, schedule):
+        if afresh or not (old.total and schedule.total) or _has_new_start(old, schedule):
             return new.under(closed, now)
         if _series(old) == _series(schedule):
             return replace(new, counted_from=self.counted_from, spent=self.spent).under(closed, now)

@@ -85,13 +85,15 @@ class Jobs:
         dry_run: bool = False,
     ) -> Saved:
         """`declared` says that a jobs file or a stack sent it. `key` is the same in each resend."""
-        if restart and spec.schedule.delay is None:
-            raise Invalid(f"only a delay can be restarted, and this has {spec.schedule.kind}", "restart")
         expected = conditions or Conditions()
 
         def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
             expected.check(ref, job, spec, paused)
             if restart:
+                # A time has only one run, so an `at` that has had it runs again now.
+                at = spec.schedule.at
+                if job and at is not None and self._context.table.row(Run.key_of(ref, job.run_id(at))):
+                    return replace(spec, schedule=replace(spec.schedule, at=None, delay=0)), paused
                 return spec, paused
             if not declared:
                 expected.check_repeat(job, spec)
@@ -102,7 +104,7 @@ class Jobs:
         # A restart needs a key even if its caller gave none, as the table's reply can be lost too.
         # What is declared needs none, as it is neither refused nor run again.
         key = (key or self._context.ids.new()) if restart else None if declared else key
-        marks = edits.Marks.of(spec, key, declared=declared)
+        marks = edits.Marks.of(spec, key, declared=declared, restart=restart)
         saved = self.revise(ref, revise, by=by, dry_run=dry_run, restart=restart, marks=marks)
         if declared and saved.job.spec.schedule != spec.schedule:
             again = command_line(ref.namespace, "trigger", ref.id)
@@ -141,10 +143,11 @@ class Jobs:
                 else format_3_marks.allowed(context, draft, ref, job.uid if job else uid, marks)
             )
             spec = replace(spec, target=credentials.with_kept(spec.target, job.spec.target if job else None))
-            excluded = ALL_OPEN
-            if spec.schedule != job.spec.schedule if job else spec.schedule.step:
+            excluded, afresh = ALL_OPEN, restart and spec.schedule.recurring
+            rescheduled = job is not None and (afresh or spec.schedule != job.spec.schedule)
+            if rescheduled if job else spec.schedule.step:
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
-            warnings = self._check(ref, spec, current, draft, excluded, dry_run=dry_run)
+            warnings = self._check(ref, spec, None if afresh else current, draft, excluded, dry_run=dry_run)
             if job is None or current is None:
                 edits.create(
                     draft,
@@ -163,7 +166,7 @@ class Jobs:
                 drafted[uid] = Saved(replace(draft.job, spec=spec), created=True, warnings=warnings)
                 return drafted[uid]
 
-            if job.moves and not job.paused and spec.schedule != job.spec.schedule:
+            if job.moves and not job.paused and rescheduled:
                 # Its copy of the calendar may be behind, and the edit keeps what that copy says is past.
                 job = job.under(reads.closed_days(context, ref.namespace, job.spec.schedule))
             draft.found_job = job
@@ -290,10 +293,8 @@ class Jobs:
             found |= {run.id: run for run in page_of(context, Run, latest, RUNS_SETTLED_AT_ONCE, None).items}
         runs = {}
         for run in found.values():
-            if restart:
-                kept = rescheduling.cancel_for_restart(draft, run)
-            else:
-                kept = rescheduling.carry_over(draft, before, run, excluded)
+            kept = rescheduling.cancel_for_restart(draft, run) if restart else run
+            kept = rescheduling.carry_over(draft, before, kept, excluded)
             runs[run.id] = (kept.waiting and lifecycle.stop_if_overtaken(draft, kept, draft.job)) or kept
         if alone is not None:
             listed = [runs.get(run.id, run) for run in reads.unfinished_runs(context, draft)]
