@@ -21,9 +21,8 @@ from duly.engine.gates.pacing import Pacing
 from duly.engine.store import dispatching
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.run_spread import LoadWatch
-from duly.engine.store.unreadable import readable
+from duly.engine.store.unreadable import passing_over, readable
 from duly.ports import Queues, Unavailable
 
 LOOK_AHEAD: Final = 60
@@ -88,16 +87,14 @@ class Claiming:
     def step_gate(self, timer: Timer, deadline: float) -> bool:
         """False if it had to stop while more of its waiters could have gone."""
         context, count = self._context, None
-        try:
-            while True:
-                passed = waiters.step(context, timer, count)
-                self._send(passed.ready)
-                count = (count or 0) + len(passed.ready)
-                if not passed.more or context.clock.monotonic() >= deadline:
-                    return not passed.more
-        except Unreadable as error:
-            report_unreadable(context.telemetry, error, error.key or timer.owner_key)
-        except Unavailable:
+        with passing_over(context, timer.owner_key):
+            with suppress(Unavailable):
+                while True:
+                    passed = waiters.step(context, timer, count)
+                    self._send(passed.ready)
+                    count = (count or 0) + len(passed.ready)
+                    if not passed.more or context.clock.monotonic() >= deadline:
+                        return not passed.more
             return False
         return True
 

@@ -17,7 +17,7 @@ from duly.core.model.messages import Dispatch
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.engine.firing.room import Room
 from duly.engine.firing.tracker import look_at_work
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep
@@ -27,10 +27,9 @@ from duly.engine.signing import signing_keys
 from duly.engine.store import reads
 from duly.engine.store.clock_guard import ClockOff
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
-from duly.engine.store.quarantine import quarantine
 from duly.engine.store.table import TRIES
 from duly.engine.store.transactions import transact
+from duly.engine.store.unreadable import stopping_at_damage
 from duly.engine.store.woken import Woken
 from duly.ports import Notices, Targets, Unavailable
 
@@ -68,18 +67,8 @@ class Executor:
         retry = partial(self._retry, room, min(give_up_at, deadline - RECORDING_TIME))
         caller = Caller(room, deadline, context.ids.new(), retry, follow_on, unswept)
         try:
-            self._execute(dispatch, caller, longest)
-        except Unreadable as error:
-            key = error.key or dispatch.owner_key
-            report_unreadable(context.telemetry, error, key)
-            if isinstance(error, NewerFormat):
-                raise
-            # A row that jobs share says nothing against this one, which goes on once the row is mended.
-            if key.partition != dispatch.owner_key.partition and key != dispatch.timer:
-                raise
-            # The timer would come back for ever. The auditor files a new one once the row is mended.
-            if row := context.table.row(dispatch.timer):
-                quarantine(context, row)
+            with stopping_at_damage(context, dispatch):
+                self._execute(dispatch, caller, longest)
         finally:
             room.give_back(caller.lease_id)
 

@@ -10,21 +10,16 @@ from duly.core.model.gate import Gate, Waiter
 from duly.core.model.job import Job
 from duly.core.model.namespace.destination import Destination
 from duly.core.model.run import Run
-from duly.core.storage.codec import NewerFormat
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.rollout import has_settled
+from duly.engine.store.unreadable import safe_to_lose
 from duly.ports import Unavailable
 
 
 def read(context: Context, namespace: str, name: str) -> Destination:
     """A row that cannot be read holds nothing up."""
     blank = Destination(namespace=namespace, name=name)
-    try:
-        found = context.table.refresh_or_reset(blank)
-    except NewerFormat as error:
-        report_unreadable(context.telemetry, error, blank.key)
-        return blank
+    found = safe_to_lose(context, blank) or blank
     return replace(blank, revision=found.revision) if found.expired(context.clock.now()) else found
 
 

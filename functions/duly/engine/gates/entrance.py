@@ -3,42 +3,24 @@
 import itertools
 import zlib
 from dataclasses import replace
-from typing import TypeVar
 
 from duly.core.decisions import attempts, lifecycle, maintenance
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import keep_awake, keep_closed, stays_awake
 from duly.core.model.choices import Hold
-from duly.core.model.gate import Gate, GateId, GateKind, Ledger, Waiter, limit_of
+from duly.core.model.gate import Gate, GateId, GateKind, Waiter, limit_of
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY
-from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.core.storage.rows import ANY, Row
 from duly.engine.store.context import Context
-from duly.engine.store.log_lines import report_unreadable
 from duly.engine.store.table import PAGE
 from duly.engine.store.transactions import transact
 
-Mendable = TypeVar("Mendable", Gate, Ledger)
-
-
-def mended(context: Context, blank: Mendable, row: Row | None) -> Mendable:
-    """Nobody could repair such a row, so a damaged one is reported, and comes back blank."""
-    try:
-        return blank.from_row(row) if row else blank
-    except Unreadable as error:
-        assert row is not None
-        report_unreadable(context.telemetry, error, row.key)
-        if isinstance(error, NewerFormat):
-            raise
-        return replace(blank, revision=row.revision)
-
 
 def read_gate(context: Context, namespace: str, id: GateId) -> Gate:
-    blank = Gate(namespace=namespace, id=id)
-    return mended(context, blank, context.table.row(blank.key))
+    return context.table.refresh_or_reset(Gate(namespace=namespace, id=id))
 
 
 def join_limit(

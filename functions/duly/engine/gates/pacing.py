@@ -12,16 +12,17 @@ from duly.core.model.flow import Flow
 from duly.core.model.gate import Gate, limit_of
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.timer import SLOW_TICK_SECONDS, TICK_SECONDS, Timer, group_prefix
-from duly.core.storage.codec import NewerFormat, Unreadable
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Key, Row
 from duly.engine.gates import rates
-from duly.engine.gates.entrance import mended, read_gate
+from duly.engine.gates.entrance import read_gate
 from duly.engine.gates.kinds import rates_for
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.dispatching import Ready
 from duly.engine.store.table import PAGE
 from duly.engine.store.transactions import transact
+from duly.engine.store.unreadable import passing_over
 from duly.ports import Conflict, Unavailable
 
 HOLD_AFTER: Final = 60
@@ -156,8 +157,8 @@ class Pacing:
         rows = self._context.table.rows(blanks)
         self._gates |= blanks
         for key, row in rows.items():
-            with suppress(NewerFormat):
-                self._gates[key] = mended(self._context, blanks[key], row)
+            with passing_over(self._context, key):
+                self._gates[key] = self._context.table.read_or_reset(blanks[key], row)
 
     def _gate(self, timer: Timer) -> Gate:
         blank = Gate(namespace=timer.namespace, id=limit_of(timer.flow))

@@ -8,7 +8,6 @@ from duly.core.decisions.rate import TURN_TOLERANCE, Booking, Rates, first_free,
 from duly.core.model.flow import Flow
 from duly.core.model.gate import GateId, Ledger
 from duly.core.model.namespace.settings import Namespace
-from duly.engine.gates.entrance import mended
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import commit, new_draft, transact
 from duly.ports import Unavailable
@@ -74,7 +73,7 @@ class Ledgers:
                 Ledger(namespace=self._namespace, kind=gate.kind, name=gate.name or None, offers=offers),
                 self._draft.now,
             )
-            ledger = mended(self._context, blank, self._context.table.row(blank.key))
+            ledger = self._context.table.refresh_or_reset(blank)
             if ledger.rate not in (0, rate) and gate.kind == "limit" and not offers:
                 self._confirm(gate.name, rate)
             booking = self._bookings[gate, offers] = Booking(ledger, rate, now)

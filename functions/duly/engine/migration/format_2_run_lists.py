@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
 from duly.core.model.run import Run
 from duly.core.model.run_index import FailureEntry
-from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ABSENT, Put, Row
 from duly.engine.store.context import Context
 from duly.engine.store.run_spread import run_partitions
+from duly.engine.store.unreadable import passing_over
 
 WRITES_PER_SECOND: Final = 200
 """An index partition that is throttled refuses the table's writes too, and so would hold up live runs."""
@@ -22,7 +21,7 @@ def step(context: Context, rows: Sequence[Row]) -> bool:
     for row in rows:
         is_run = row.key.partition.startswith("job#") and row.key.sort.startswith("run#")
         if is_run and not (row.index and row.index.partition.startswith("runs#")):
-            with suppress(Unreadable):
+            with passing_over(context, row.key):
                 run = Run.from_row(row)
                 runs += [] if run.expired(now) else [(row, run)]
     writes = [_listed(context, row, run) for row, run in runs if run.state != "failed"]

@@ -1,7 +1,6 @@
 """Keeps new marks out of an ordinary job's row until the deploy has settled, and then moves them in."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,12 +8,12 @@ from duly.core.decisions import edits
 from duly.core.decisions.draft import Draft
 from duly.core.model.job import Job, JobRef
 from duly.core.model.migration import Migration
-from duly.core.storage.codec import Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, Key, Row
 from duly.engine.store.context import Context
 from duly.engine.store.rollout import has_settled
 from duly.engine.store.transactions import transact
+from duly.engine.store.unreadable import passing_over
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +48,7 @@ def step(context: Context, rows: Sequence[Row]) -> bool:
     found = False
     for row in rows:
         if row.key.partition.startswith("job#") and row.key.sort == "declared":
-            with suppress(Unreadable):
+            with passing_over(context, row.key):
                 waiting = ToBeDeclared.from_row(row)
                 transact(context, waiting.job.namespace, partial(move, waiting))
                 found = True

@@ -1,19 +1,18 @@
 """Puts each namespace's settings into one row, and deletes the rows that nothing reads any more."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from duly.core.model.namespace.settings import Namespace
-from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import ANY, Delete, Key, Row
 from duly.engine.store import former_namespaces as former
 from duly.engine.store.context import Context
+from duly.engine.store.unreadable import passing_over
 
 
 def step(context: Context, rows: Sequence[Row]) -> bool:
     table, found = context.table, False
     for name in dict.fromkeys(filter(None, map(_namespace_of, rows))):
-        with suppress(Unreadable):
+        with passing_over(context, Namespace(name=name).key):
             if table.replace(table.refresh(Namespace(name=name))):
                 table.commit([Delete(key, ANY) for key in (*former.keys_of(name), former.copy_key(name))])
             found = True

@@ -1,7 +1,5 @@
 """Adds to a draft the events that it causes, so that they commit with it or not at all."""
 
-from typing import TypeVar
-
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import deadlines, events, streaks
 from duly.core.model.deadline import Deadline
@@ -9,9 +7,7 @@ from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak, Subscription
 from duly.core.storage.rows import Check, Delete
 from duly.engine.store.context import Context
-from duly.engine.store.unreadable import passing_over, readable
-
-R = TypeVar("R", Streak, Deadline)
+from duly.engine.store.unreadable import readable, safe_to_lose
 
 
 def record_events(context: Context, draft: Draft, *, contended: bool = False) -> None:
@@ -35,7 +31,7 @@ def record_events(context: Context, draft: Draft, *, contended: bool = False) ->
 
 
 def _keep_deadline(context: Context, draft: Draft, *, deleted: bool) -> None:
-    deadline = _read(context, Deadline(job=draft.job.ref))
+    deadline = safe_to_lose(context, Deadline(job=draft.job.ref))
     if deleted:
         events.note_deletion(draft, covering(context, draft.job))
         if deadline and deadline.revision:
@@ -46,20 +42,13 @@ def _keep_deadline(context: Context, draft: Draft, *, deleted: bool) -> None:
 
 
 def streak_of(context: Context, job: Job) -> Streak | None:
-    streak = _read(context, Streak(job=job.ref))
+    streak = safe_to_lose(context, Streak(job=job.ref))
     return streak if streak is None or streak.job_uid == job.uid else streaks.afresh(streak, job.uid)
 
 
 def covering(context: Context, job: Job) -> list[Subscription]:
     found = context.cache.get(Subscription.all_in(job.namespace), lambda: _readable(context, job.namespace))
     return [each for each in found if each.covers(job)]
-
-
-def _read(context: Context, blank: R) -> R | None:
-    """None for a row in a newer format, which must not hold up its job."""
-    with passing_over(context, blank.key):
-        return context.table.refresh_or_reset(blank)
-    return None
 
 
 def _readable(context: Context, namespace: str) -> list[Subscription]:

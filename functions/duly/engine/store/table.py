@@ -13,6 +13,7 @@ from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, MAX_BATCH, Delete, Key, Put, Range, Row, Write
 from duly.engine.store import former_namespaces
 from duly.engine.store.batching import Batcher
+from duly.engine.store.log_lines import report_unreadable
 from duly.ports import Clock, Conflict, Ids, Page, Parallel, Store, Telemetry, Unavailable
 
 T = TypeVar("T")
@@ -58,12 +59,15 @@ class Table:
         return self.get(type(blank), blank.key) or blank
 
     def refresh_or_reset(self, blank: R) -> R:
-        """For a record that is safe to lose: a damaged one comes back blank, to be written over."""
-        row = self.row(blank.key)
+        return self.read_or_reset(blank, self.row(blank.key))
+
+    def read_or_reset(self, blank: R, row: Row | None) -> R:
+        """For a record that is safe to lose: a damaged one is reported, and comes back blank."""
         try:
             return blank.from_row(row) if row else blank
-        except Damaged:
+        except Damaged as error:
             assert row is not None
+            report_unreadable(self._telemetry, error, row.key)
             return replace(blank, revision=row.revision)
 
     def page(self, range: Range, limit: int = PAGE, after: str | None = None) -> Page[Row, str]:
