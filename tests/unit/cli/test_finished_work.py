@@ -128,10 +128,12 @@ def test_another_delay_does_not_run_a_finished_job_unless_told_to(duly):
     assert duly.world.timers() == []
 
 
-def test_a_past_time_is_refused_even_if_retention_was_raised_after_its_history_expired(duly):
+@pytest.mark.parametrize(("retention", "days"), [("none", 40), ("7d", 10)])
+def test_a_past_time_is_refused_even_if_retention_was_raised_after_its_history_expired(duly, retention, days):
+    duly.ok(f"quota set --retention {retention}")
     duly.client.put_job("a", FINITE["at"])
     duly.world.advance(20)
-    duly.world.outage(40 * DAY)
+    duly.world.outage(days * DAY)
     duly.ok("quota set --retention 400d")
     with pytest.raises(InvalidRequest, match="cannot know whether it ran"):
         duly.client.put_job("a", FINITE["at"])

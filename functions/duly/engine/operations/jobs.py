@@ -361,13 +361,13 @@ class Jobs:
         self, ref: JobRef, schedule: Schedule, job: Job | None, draft: Draft, excluded: ClosedDays
     ) -> None:
         check_form(schedule)
-        now, goes_on = draft.now, False
+        now, goes_on, namespace = draft.now, False, reads.namespace(self._context, ref.namespace)
         if schedule.at != (job and job.spec.schedule.at):
-            check_within_history(schedule, now, draft.history)
+            check_within_history(schedule, now, min(draft.history, int(now) - namespace.history_begins))
         edited = job and job.timeline.edited(schedule, now, excluded)
         if job and edited:
             goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
-        min_interval = reads.namespace(self._context, ref.namespace).min_interval or MIN_INTERVAL
+        min_interval = namespace.min_interval or MIN_INTERVAL
         check_schedule(schedule, now, min_interval, may_be_over=goes_on, closed=excluded)
         # That counted from now, but an edit carries on with the job's own count.
         if edited and not goes_on and (spent := spent_count(edited)):

@@ -72,6 +72,12 @@ class NamedThings:
             kept = {name: getattr(old, name) for name in ("revision", *keep)}
             if isinstance(record, Namespace):
                 kept |= {name: value for name, value in vars(old).items() if name not in QUOTAS}
+            if (
+                isinstance(record, Namespace)
+                and isinstance(old, Namespace)
+                and record.retention != old.retention
+            ):
+                kept["history_begins"] = max(old.history_begins, int(draft.now - draft.history))
             if isinstance(record, NamedTarget) and isinstance(old, NamedTarget):
                 kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
             if not dry_run:

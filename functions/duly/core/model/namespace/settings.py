@@ -24,6 +24,8 @@ class Namespace(Record):
     rate: float | None = None
     min_interval: int | None = None
     retention: int | None = None
+    history_begins: int = stored(0, since=3)
+    """Earlier runs may have expired under a shorter retention than today's."""
     maintenance: Maintenance = stored(Maintenance(), since=3)
     job_partitions: int = stored(1, since=3)
     """Of the index, for new jobs. One takes 1,000 a second."""
