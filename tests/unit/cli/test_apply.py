@@ -28,8 +28,7 @@ def ids(duly):
 
 
 def stored_rows(duly):
-    """Without the shards' own rows, which a first request of any kind may write."""
-    return {key: row for key, row in duly.world.store.rows.items() if key.partition != "shards"}
+    return dict(duly.world.store.rows)
 
 
 def test_apply_shows_its_plan_and_a_second_time_writes_nothing(duly, apply):

@@ -32,7 +32,7 @@ def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, 
     for tries in range(CONFLICT_TRIES):
         if tries > 1:
             context.table.back_off(tries)
-        draft = new_draft(context, namespace, taken)
+        draft = new_draft(context, namespace, taken, dry_run=dry_run)
         try:
             result = decide(draft)
             if not dry_run:
@@ -59,8 +59,11 @@ def _runs_after(context: Context, keys: Collection[Key]) -> set[Key]:
     return {row.key for range in later for row in context.table.each_row(range)}
 
 
-def new_draft(context: Context, namespace: str, taken: Collection[Key] = ()) -> Draft:
-    shards = context.cache.get(SHARDS, lambda: writable_shards(context))
+def new_draft(
+    context: Context, namespace: str, taken: Collection[Key] = (), *, dry_run: bool = False
+) -> Draft:
+    # Looking for shards would set up a new table.
+    shards = [0] if dry_run else context.cache.get(SHARDS, lambda: writable_shards(context))
     retention = reads.namespace(context, namespace).retention or context.settings.retention
     partitions, restored_at = run_partitions(context, namespace), context.settings.restored_at
     return Draft(context.clock.now(), context.ids.new(), shards, retention, taken, restored_at, partitions)
