@@ -32,7 +32,7 @@ def world():
 
 
 def rows_of(world, name):
-    rows = world.store.rows.items()
+    rows = [(key, row) for key, row in world.store.rows.items() if not key.partition.startswith("changes#")]
     return {key: row for key, row in rows if name in (key.sort, key.partition.partition("#")[2])}
 
 
