@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial, update_wrapper
@@ -28,7 +29,7 @@ Key = str | int | UUID
 class Tasks:
     """`url` is where Duly can reach `asgi`, `wsgi` or `lambda_handler`. `options` are every task's defaults.
 
-    `client` defaults to `Client()`, which is made at first use.
+    Without a `client`, one is made at first use, from `DULY_URL` and `DULY_NAMESPACE`.
     """
 
     def __init__(self, url: str, *, client: Client | None = None, **options: Any) -> None:
@@ -53,7 +54,7 @@ class Tasks:
 
     @cached_property
     def client(self) -> Client:
-        return Client()
+        return Client(namespace=os.environ.get("DULY_NAMESPACE") or "default")
 
     @cached_property
     def _key(self) -> SigningKey:

@@ -62,7 +62,9 @@ def restarts_stop_waiting_runs(job):
             before = [run for at, run in stored if at < put.began][-1:]
             states = before + [run for at, run in stored if put.began <= at <= put.ended]
             mine = before and before[0].origin != "trigger" and before[0].job_uid == put.reply.uid
-            if mine and all(run.waiting for run in states):
+            series = put.reply.spec.schedule.recurring and put.reply.timeline
+            is_kept = mine and series and series.latest(before[0].due_at) == before[0].due_at
+            if mine and not is_kept and all(run.waiting for run in states):
                 yield f"{id} was still waiting after the restart at {put.ended}"
 
 

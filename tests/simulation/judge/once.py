@@ -88,7 +88,7 @@ def counts_carry_across_edits(job):
         earliest, latest = era.opened.began - job.skew - 0.001, era.opened.ended + job.skew + 1.001
         from_now = earliest <= (reply.counted_from or 0) <= latest
         old = before.opened.reply if before and before.life == era.life and before.schedule.count else None
-        if old is None or schedule.start not in (None, before.schedule.start):
+        if old is None or era.opened.asked["restart"] or schedule.start not in (None, before.schedule.start):
             right = found == (None, 0) if schedule.start else from_now and not reply.spent
         elif replace(before.schedule, count=schedule.count) == schedule:
             right = found == (old.counted_from, old.spent)

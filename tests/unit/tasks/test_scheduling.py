@@ -214,3 +214,9 @@ def test_mistakes_are_refused_where_they_are_made(tasks, note):
 def test_only_those_who_use_tasks_pay_for_importing_them():
     code = "import sys, duly, duly.cli.app; duly.Client; print({'duly.tasks', 'django'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_environment_names_the_namespace_as_it_does_for_the_command_line(monkeypatch):
+    assert Tasks("https://app.example.com/duly").client.namespace == "default"
+    monkeypatch.setenv("DULY_NAMESPACE", "shop")
+    assert Tasks("https://app.example.com/duly").client.namespace == "shop"
