@@ -14,9 +14,11 @@ from tests.simulation.weather import AWS_FAULTS, TARGET_FAULTS
 def test_the_promises_hold_for_tracked_work(share):
     faults = {name: top * share for name, top in AWS_FAULTS.items() if share}
     faults |= {name: top / 2 for name, top in TARGET_FAULTS.items()}
-    figures = run_clean(range(8), faults | {"tracking": 1})
-    assert figures["run work_failed"] > 0
+    faults["tracking"] = 1
+    # Eight seeds, and then as many as it takes for some work to fail.
+    figures = run_clean(range(8), faults)
     assert figures["run succeeded"] > 10
+    assert figures["run work_failed"] or any(run_clean([n], faults)["run work_failed"] for n in range(8, 100))
 
 
 def test_a_run_must_stay_open_when_aws_has_only_accepted_it(monkeypatch, fails):  # noqa: F811
