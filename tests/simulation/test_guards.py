@@ -14,17 +14,19 @@ from duly.core.decisions.notices import deadlines, outbox, streaks
 from duly.core.decisions.room import ROOM
 from duly.core.errors import Invalid
 from duly.core.model import failures
+from duly.core.model.job import JobRef
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.run import Run
 from duly.core.schedule import moving
 from duly.core.schedule.timeline import Timeline
+from duly.core.storage.rows import ANY
 from duly.engine import named_targets
 from duly.engine.audit.auditor import Auditor
 from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
 from duly.engine.gates import entrance, pacing, rates, slots, waiters
 from duly.engine.operations import maintenance
-from duly.engine.operations.jobs import Jobs
+from duly.engine.operations.history.purges import Purge
 from duly.engine.operations.named import NamedThings
 from duly.engine.store import clock_guard, event_rows, transactions
 from duly.engine.store.table import Table
@@ -247,13 +249,21 @@ def test_a_backfill_must_not_take_expired_history_for_work_undone(wrap, fails):
 
 
 def test_a_purge_must_spare_a_job_that_was_created_again(wrap, fails):
-    @wrap(Jobs, "purge")
-    def regardless(_, jobs, ref):
-        table = jobs._context.table
+    @wrap(Purge, "deleted_job")
+    def regardless(_, purge, id):
+        table, ref = purge._context.table, JobRef(purge._namespace, id)
         for run in list(table.each(Run, Run.due_between(ref, None, None, descending=False))):
             table.discard(run.key)
 
     assert fails("purges_take_only_a_deleted_jobs_history")
+
+
+def test_an_attempt_in_flight_must_not_store_a_run_that_has_been_purged(wrap, fails):
+    @wrap(attempts, "record_reply")
+    def unguarded(record_reply, draft, run, result):
+        return record_reply(draft, replace(run, revision=ANY), result)
+
+    assert fails("a_purged_job_leaves_nothing")
 
 
 def test_a_restore_must_skip_what_the_old_table_may_have_fired(wrap, fails):

@@ -8,15 +8,18 @@ from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
+from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.model.spec import PRIORITIES, Payload
-from duly.core.storage.rows import ABSENT, Put
+from duly.core.storage.rows import ABSENT, Put, Range
 from duly.engine.operations import failed_runs, maintenance
 from duly.engine.operations.backfills import start_backfill
 from duly.engine.operations.explaining import explain
+from duly.engine.operations.history.purges import Purge
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
+from duly.ports import Unavailable
 from tests.simulation import named_targets
 from tests.simulation.cluster import FORESEEN
 from tests.simulation.evidence import Request
@@ -213,9 +216,19 @@ class _Owner:
                 pause = partial(self._set_paused, True)
                 edits = (self._edit, self._edit, self._change_policies, self._reschedule)
                 edits += (self._restart,) * 3 * (self.job.spec.schedule.delay is not None)
-                random.choice((*edits, pause, self._delete))()
+                self._choose((*edits, pause, self._delete))()
         if self.job and self.job.paused:
             self._set_paused(False)
+
+    def _choose(self, actions):
+        action, plan = self.users.random.choice(actions), self.users.plan
+        alone = (
+            sum(ref.id.startswith(self.ref.id) for ref in plan.jobs if ref.namespace == self.ref.namespace)
+            == 1
+        )
+        return (
+            self._erase if action == self._delete and alone and self.users.random.random() < 0.25 else action
+        )
 
     def _create(self):
         users = self.users
@@ -269,15 +282,44 @@ class _Owner:
         self.job = None
         if self.users.random.random() < 0.25:
             # By a colleague, so that it can race the job's return.
-            self.users.hire(lambda: self._ask("purge", lambda jobs: jobs.purge(self.ref)), 0.1)
+            self.users.hire(
+                lambda: self._ask_purge("purge", lambda purge: purge.deleted_job(self.ref.id)), 0.1
+            )
         if self.users.random.random() < 0.5:
             self._create()
+
+    def _erase(self):
+        """Purges the job while it is live. To the judge, that is a delete and a purge at the same time."""
+
+        def erase(purge):
+            if purge.matching(self.ref.id, None).next is not None:
+                raise Unavailable("out of time")
+            return True
+
+        users = self.users
+        request = self._ask_purge("purge", erase)
+        users._evidence.requests[self.ref].append(replace(request, action="delete"))
+        self.job = None
+        # Long enough for most attempts that were in flight to come back.
+        users.scheduler.sleep(users.random.choice((5, 40)))
+        self._ask_purge("inspect", lambda purge: _rows_of(purge._context, self.ref))
+
+    def _ask_purge(self, action, call):
+        def purge(context):
+            return call(Purge(context, self.ref.namespace, "owner"))
+
+        return self.users.ask(self.ref, action, purge, until_answered=True)
 
     def _ask(self, action, call, **asked):
         users = self.users
         return users.ask(
             self.ref, action, lambda context: call(users.jobs(context)), until_answered=True, **asked
         )
+
+
+def _rows_of(context, ref):
+    partitions = (ref.partition, Streak(job=ref).key.partition)
+    return [row.key.sort for each in partitions for row in context.table.each_row(Range(each))]
 
 
 class _Operator:

@@ -38,6 +38,7 @@ _LEAST_ROLE = {
     "manage": """
         POST {ns}/jobs
         POST {ns}/batch
+        POST {ns}/purge
         PUT,PATCH,DELETE {job}
         POST {job}/pause
         POST {job}/resume

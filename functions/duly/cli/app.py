@@ -17,6 +17,7 @@ from duly.cli.commands import (
     named,
     overview,
     preview,
+    purges,
     restores,
     runs,
     servers,
@@ -61,6 +62,7 @@ def root_command() -> Any:
         module.commands
         for module in (
             jobs,
+            purges,
             preview,
             runs,
             overview,

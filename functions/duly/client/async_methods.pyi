@@ -50,6 +50,10 @@ class ClientMethods:
         """Applies a JSON merge patch: None unsets a field."""
     async def delete_job(self, job_id: str, *, purge: bool = False, missing_ok: bool = False) -> t.Deletion:
         """Deletes a job. Its history stays, unless `purge`. With `missing_ok`, there need be no such job."""
+    async def purge_jobs(
+        self, *, prefix: str | None = None, tag: str | None = None, dry_run: bool = False
+    ) -> list[str]:
+        """Erases jobs and all of their history, even those already deleted, and gives their ids."""
     def list_jobs(
         self,
         *,

@@ -141,6 +141,18 @@ class Client:
                 last = self._call("DELETE", path, query=query)
         return cast(t.Deletion, (first or {"prevented": None, "run": None}) | {"purged": purge or None})
 
+    def purge_jobs(
+        self, *, prefix: str | None = None, tag: str | None = None, dry_run: bool = False
+    ) -> list[str]:
+        """Erases jobs and all of their history, even those already deleted, and gives their ids."""
+        body, ids = given(prefix=prefix, tag=tag, dry_run=dry_run), list[str]()
+        while True:
+            page = self._call("POST", self._path("purge"), body)
+            ids += page["job_ids"]
+            if not page["next_cursor"]:
+                return ids
+            body["cursor"] = page["next_cursor"]
+
     def list_jobs(
         self,
         *,

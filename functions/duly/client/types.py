@@ -3,12 +3,12 @@
 Replies give times as UTC ISO 8601 text and durations as seconds.
 """
 
-from duly.core.model.choices import JobState, Outcome, RunState
+from duly.core.model.choices import Outcome, RunState
 from duly.core.model.namespace.api_key import Role
 from duly.wire.api_keys import ApiKey, NewApiKey
 from duly.wire.backups import BackupContents, BackupEntry, RestoredEntry
 from duly.wire.fields import Duration, Time
-from duly.wire.jobs import Job, JobSpec, Retry, RetrySpec, Schedule, ScheduleSpec
+from duly.wire.jobs import Job, JobSpec, JobState, Retry, RetrySpec, Schedule, ScheduleSpec
 from duly.wire.maintenance import Maintenance
 from duly.wire.named import Calendar, Flow, JobIndex, Quotas
 from duly.wire.replies import (

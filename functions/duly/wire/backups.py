@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from duly.wire.maintenance import Maintenance
 from duly.wire.replies import Problem
 
-Restored = Literal["created", "replaced", "unchanged"]
+Restored = Literal["created", "replaced", "unchanged", "purged"]
 
 
 class BackupContents(TypedDict):

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Final, Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
 
-from duly.core.model.choices import Completion, JobState, Missed, OnFailedWork, OnUnknown, Overlap, Priority
+from duly.core.model import choices
+from duly.core.model.choices import Completion, Missed, OnFailedWork, OnUnknown, Overlap, Priority
 from duly.core.schedule.calendars import MOST_BUSINESS_DAYS
 from duly.core.schedule.occurrences import LONGEST_RULE, MOST_OCCURRENCES
 from duly.wire.fields import DAY, YEAR, Duration, Field, Time
@@ -16,6 +17,8 @@ ShortMonth = Literal["skip", "last"]
 SCHEDULE_KINDS: Final = ("cron", "rrule", "every", "at", "delay")
 CALLBACK_TIMEOUT: Final = 7 * DAY
 DEFAULT_TIMEOUTS: Final[dict[Completion, float]] = {"response": 30, "callback": DAY // 2, "track": DAY // 2}
+
+JobState = Literal[choices.JobState, "deleted"]
 
 
 class ScheduleSpec(TypedDict, total=False):

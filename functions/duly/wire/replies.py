@@ -64,6 +64,12 @@ class UpcomingPage(TypedDict):
     """Set if there was too much to read. The list is complete only before this time."""
 
 
+class Purged(TypedDict):
+    job_ids: list[str]
+    next_cursor: str | None
+    """Send it back, with the same prefix and tag, until it is null."""
+
+
 class Change(TypedDict):
     at: str
     kind: str

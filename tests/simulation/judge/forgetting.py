@@ -37,6 +37,13 @@ def purges_take_only_a_deleted_jobs_history(job):
                 yield f"{id} outlasted the purge at {purge.began:.4f}"
 
 
+def a_purged_job_leaves_nothing(job):
+    """The owner looks at the table a while after purging a live job, and before making it again."""
+    for look in job.asked("inspect"):
+        if look.acknowledged and look.reply:
+            yield f"{look.reply[0]} was there at {look.began:.4f}, after a purge"
+
+
 def a_restore_repeats_nothing(job):
     """Unless a user insists, after the restore, by force or by setting a one-off for that very time."""
     if not job.restore:
@@ -55,4 +62,4 @@ def a_restore_repeats_nothing(job):
             yield f"{run.id} took effect after the backup, and was delivered again"
 
 
-CHECKS = (purges_take_only_a_deleted_jobs_history, a_restore_repeats_nothing)
+CHECKS = (purges_take_only_a_deleted_jobs_history, a_purged_job_leaves_nothing, a_restore_repeats_nothing)

@@ -8,7 +8,7 @@ import pytest
 from duly import Callback, Client
 from duly.client import Conflict, NotFound, OutcomeUnknown, ServerError, Throttled, Unreachable
 from duly.core.model.delivery import Result
-from duly.engine.operations.jobs import Jobs
+from duly.engine.operations.history.purges import Purge
 from duly.loopback import LoopbackServer, Response, listen, problem
 from duly.ports import Unavailable
 from tests.support.served import closed_url, job
@@ -135,8 +135,10 @@ def test_a_worker_keeps_its_claim_and_its_result_when_replies_are_lost(duly):
 
 def test_a_purge_goes_on_until_the_history_has_gone(duly, monkeypatch):
     failed_run(duly)
-    purge, out_of_time = Jobs.purge, [True, True]
-    monkeypatch.setattr(Jobs, "purge", lambda *args: not out_of_time.pop() if out_of_time else purge(*args))
+    purge, out_of_time = Purge.deleted_job, [True, True]
+    monkeypatch.setattr(
+        Purge, "deleted_job", lambda *args: not out_of_time.pop() if out_of_time else purge(*args)
+    )
     assert duly.client.delete_job("a", purge=True)["run"]["state"] == "failed"
     assert duly.world.history("a") == []
 

@@ -12,6 +12,7 @@ from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Delete, Put
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from duly.engine.operations.backfills import start_backfill
+from duly.engine.operations.history.purges import Purge
 from tests.bench.units import row_bytes
 from tests.support.upgrades import as_upgraded, settle
 from tests.support.world import START, World
@@ -139,7 +140,7 @@ def test_a_deleted_job_s_runs_stay_until_purged_and_none_looks_as_if_it_would_go
     world.put("dead", every=DAY)
     assert (len(seen(world, prefix="dead")), seen(world, prefix="dead", keeps_job=bool)) == (8, [])
     world.jobs.delete(JobRef("default", "dead"), by="tester")
-    world.jobs.purge(JobRef("default", "dead"))
+    Purge(world.context, "default", "tester").deleted_job("dead")
     assert seen(world, prefix="dead") == []
 
 

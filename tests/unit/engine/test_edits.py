@@ -8,6 +8,7 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import DAY, parse_time
 from duly.engine.operations.history import changes
+from duly.engine.operations.history.purges import Purge
 from tests.support.scenes import BUSY, JOB, OK, answers, arrival_times, story
 from tests.support.world import START, World
 
@@ -155,9 +156,9 @@ def test_a_purge_leaves_nothing_of_a_deleted_job_and_spares_a_live_one(world):
     world.put(every=5, payload=Payload("1" * 5000))
     world.advance(1000)
     with pytest.raises(WrongState):
-        world.jobs.purge(JOB)
+        Purge(world.context, "default", "tester").deleted_job("job")
     world.jobs.delete(JOB, by="tester")
-    assert world.jobs.purge(JOB)
+    assert Purge(world.context, "default", "tester").deleted_job("job")
     assert [key for key in world.store.rows if key.partition == JOB.partition] == []
     with pytest.raises(NotFound):
         world.runs.history(JOB, limit=5)

@@ -32,10 +32,11 @@ from duly.api.warnings import warnings_about
 from duly.core.decisions import edits
 from duly.core.decisions.conditions import Conditions
 from duly.core.errors import Invalid, NotFound
-from duly.core.model.choices import JobState
 from duly.core.model.job import Job, JobRef
+from duly.core.model.spec import has_tag
 from duly.core.schedule.times import quoted
 from duly.engine.operations import usage
+from duly.engine.operations.history.purges import Purge, deleted_jobs
 from duly.engine.operations.jobs import Saved
 from duly.engine.store.context import Context
 from duly.wire import jobs as wire
@@ -46,7 +47,7 @@ routes = Routes("Jobs")
 
 class JobFilter(Paging):
     prefix: Annotated[str, matching(PREFIX_PATTERN)] = ""
-    state: Annotated[str | None, choice(*get_args(JobState))] = None
+    state: Annotated[str | None, choice(*get_args(wire.JobState))] = None
     tag: Annotated[str | None, STRING] = None
     owner: Annotated[str | None, STRING] = None
     managed_by: Annotated[str | None, STRING] = None
@@ -56,14 +57,11 @@ class JobFilter(Paging):
     target: Annotated[str | None, STRING] = None
 
     def keeps(self, job: Job) -> bool:
-        key, has_value, value = (self.tag or "").partition("=")
         return (
-            self.state in (None, job.state)
+            self.state in (None, "deleted", job.state)
             and self.owner in (None, job.spec.owner)
             and self.managed_by in (None, job.spec.managed_by)
-            and (
-                self.tag is None or (key in job.spec.tags and (not has_value or job.spec.tags[key] == value))
-            )
+            and (self.tag is None or has_tag(job.spec.tags, self.tag))
             and all(getattr(self, noun) in (None, name) for noun, name in usage.names_used(job.spec).items())
         )
 
@@ -161,18 +159,23 @@ def delete_job(
         call.runs.history(ref, limit=1)
         deletion = edits.Deletion(prevented=False, run=None)
     run = views.Viewer(call.context).run(deletion.run) if deletion.run else None
-    purged = call.jobs.purge(ref) if query.purge else None
+    purged = Purge(call.context, namespace, call.by).deleted_job(id) if query.purge else None
     return reply(DeletionReply(prevented=deletion.prevented, run=run, purged=purged))
 
 
 @routes.add("GET", f"{NAMESPACE}/jobs", page_of(wire.Job), role="read")
 def list_jobs(namespace: Namespace, query: Annotated[JobFilter, Query()]) -> Reply:
     """List jobs, by id"""
-    keep = partial(query.keeps_in, CALL.get().context)
-    fetch = partial(CALL.get().jobs.list, namespace, prefix=query.prefix, keep=keep)
-    return reply(
-        paged(f"jobs/{namespace}", query, fetch, views.Viewer(CALL.get().context).job, lambda job: job.id)
-    )
+    call, deleted = CALL.get(), query.state == "deleted"
+    listing = partial(deleted_jobs, call.context) if deleted else call.jobs.list
+    fetch = partial(listing, namespace, prefix=query.prefix, keep=partial(query.keeps_in, call.context))
+    viewer = views.Viewer(call.context)
+    gone = {"state": "deleted", "next_due_at": None, "next_fire_at": None, "next_excluded": False}
+
+    def show(job: Job) -> object:
+        return {**viewer.job(job), **(gone if deleted else {})}
+
+    return reply(paged(f"jobs/{namespace}", query, fetch, show, lambda job: job.id))
 
 
 @routes.add("POST", f"{JOB}/pause", wire.Job, role="manage")

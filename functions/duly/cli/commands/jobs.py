@@ -42,7 +42,9 @@ class Filters:
         None
     )
     owner: Annotated[str | None, option("--owner", metavar="TEXT", help="With this owner.")] = None
-    state: Annotated[str | None, option("--state", metavar="STATE", help="active, paused or done.")] = None
+    state: Annotated[
+        str | None, option("--state", metavar="STATE", help="active, paused, done or deleted.")
+    ] = None
     managed_by: Annotated[str | None, option("--managed-by", metavar="LABEL", help="With this label.")] = None
     destination: Annotated[str | None, option("--destination", metavar="HOST|ARN", help="Calling this.")] = (
         None

@@ -178,6 +178,10 @@ class _Work:
                 result = "unchanged"
             elif item["error"]:
                 error(f"{name}: {item['error']['detail']}")
+            elif result == "purged":
+                if section == "jobs":
+                    warn(f"{name} has been purged from this deployment, and is left out")
+                result = "unchanged"
             elif self.dry_run and result != "unchanged":
                 self.plan.append(("create" if result == "created" else "replace", name))
             counts[result or "refused"] += 1

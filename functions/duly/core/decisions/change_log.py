@@ -8,6 +8,7 @@ from typing import Any, Final
 from duly.core.decisions.draft import Draft
 from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.namespace.change import Action, Change, Snapshot, beside
+from duly.core.model.namespace.remains import Remains
 from duly.core.model.spec import Payload
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY
@@ -26,6 +27,8 @@ def record_edit(draft: Draft, action: Action, by: str, **entry: Any) -> None:
     """For what is done to the draft's job itself."""
     job = draft.update_job(changes=draft.job.changes + 1)
     record(draft, _about(job, action, by, **entry))
+    if action == "deleted":
+        draft.put(Remains.of(job, _expiry(draft)))
 
 
 def record_order(draft: Draft, ref: JobRef, action: Action, by: str, **entry: Any) -> None:

@@ -40,6 +40,12 @@ def is_trackable(target: Target) -> bool:
     return target.get("type") == "stepfunctions" or call == ("ecs", "RunTask")
 
 
+def has_tag(tags: dict[str, str], wanted: str) -> bool:
+    """`wanted` is `key` or `key=value`."""
+    key, has_value, value = wanted.partition("=")
+    return key in tags and (not has_value or tags[key] == value)
+
+
 @dataclass(frozen=True)
 class Payload:
     text: str

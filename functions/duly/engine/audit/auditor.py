@@ -7,6 +7,7 @@ from typing import Final
 from duly.core.model.audit import AuditRound
 from duly.engine.audit.expiries import extend_runs
 from duly.engine.audit.narrowing import narrow_lists, occupied_lists
+from duly.engine.audit.remains import list_remains
 from duly.engine.audit.repairs import Repairs
 from duly.engine.audit.retirement import empty_surplus_shards, occupied_shards, retire_shards
 from duly.engine.migration.runner import migrate
@@ -61,6 +62,7 @@ class Auditor:
         page = table.with_retries(partial(table.store.scan, SLICE, current.position))
         repairs.check(page.items)
         extend_runs(self._context, page.items)
+        list_remains(self._context, page.items)
         empty_surplus_shards(self._context, page.items)
         return replace(
             current,

@@ -14,6 +14,7 @@ from duly.core.errors import BareSecret, WrongState
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.change import Change
 from duly.core.model.namespace.origins import Origins
+from duly.core.model.namespace.remains import Tombstone
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
@@ -128,6 +129,10 @@ class Restore:
 
         def decide(draft: Draft) -> tuple[Restored, Job | None]:
             """Also gives the job if it is only to be edited."""
+            tombstone = context.table.refresh(Tombstone.of(ref))
+            if tombstone.covers(progress.uid, progress.created_at):
+                return "purged", None
+            draft.check(tombstone.key, tombstone)
             row = context.table.get(Job, ref.key)
             job = row if row and not row.expired(draft.now) else None
             found = job and (job.uid, reads.whole_spec(context, job))
@@ -156,6 +161,8 @@ class Restore:
             return result, None
 
         result, edited = transact(context, self.namespace, decide, dry_run=self.dry_run)
+        if result == "purged":
+            return result
         if edited:
             # It keeps its place, as going back would run occurrences again.
             self.jobs.put(ref, spec, by=self.by, conditions=Conditions(edited.version), dry_run=self.dry_run)
@@ -183,6 +190,8 @@ class Restore:
         def decide(draft: Draft) -> Restored:
             job = draft.found_job = reads.live_job(context, ref)
             if job is None or job.uid != run.job_uid:
+                if context.table.row(Tombstone.of(ref).key):
+                    return "purged"
                 if self.dry_run:
                     return "created"  # As its job would have been.
                 raise WrongState(f"Its job, {ref.id}, has not been restored. Put that right, and repeat.")

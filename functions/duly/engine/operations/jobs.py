@@ -28,7 +28,6 @@ from duly.core.schedule.checks import check_form, check_schedule, check_within_h
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import Damaged, Unreadable
-from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Range
 from duly.engine import named_targets
 from duly.engine.gates import entrance
 from duly.engine.migration import format_3_marks
@@ -43,7 +42,6 @@ from duly.ports import Conflict, IndexEntry, Page, Targets, Unavailable
 MIN_INTERVAL: Final = 5
 RUNS_SETTLED_AT_ONCE: Final = 40
 """Of the waiting runs that a change overtakes. Any more are settled when their timers wake."""
-PURGE_BUDGET: Final = 20
 
 Revise = Callable[[Job | None], tuple[JobSpec, bool | None]]
 """From the job as it stands to the spec it should have and whether it should be paused (None: as it is)."""
@@ -235,27 +233,6 @@ class Jobs:
             return edits.delete(draft, [run for run in runs if run], by, payload)
 
         return transact(self._context, ref.namespace, decide, dry_run=dry_run)
-
-    def purge(self, ref: JobRef) -> bool:
-        """Removes the history of a deleted job. False if time ran out, so that it must be called again."""
-        context, after = self._context, None
-        deadline = context.clock.monotonic() + PURGE_BUDGET
-        while context.clock.monotonic() < deadline:
-            page = context.table.page(Range(ref.partition), MAX_WRITES - 1, after)
-            deletes = [Delete(row.key, ANY) for row in page.items if row.key != ref.key]
-            job = context.table.get(Job, ref.key)
-            try:
-                if job and not job.expired(context.clock.now()):
-                    raise Conflict({})
-                if deletes:
-                    context.table.commit([Check(ref.key, job.revision if job else ABSENT), *deletes])
-            except Conflict:
-                raise WrongState(
-                    f"The job {ref.id} has been created again, so its history is kept."
-                ) from None
-            if (after := page.next) is None:
-                return True
-        return False
 
     def list(
         self,

@@ -29,10 +29,10 @@ def record_change(
     before: Any = None,
     after: Any = None,
     **entry: Any,
-) -> None:
+) -> Change | None:
     """For anything but a job. `before` and `after` are named things, or plain values by name."""
     if before is not None and before == after:
-        return
+        return None
     old, new = _values(before), _values(after)
     fields = tuple(field for field in new if old and old.get(field) != new[field])
     # Only to order entries of the same millisecond, so it needs no guard.
@@ -42,6 +42,7 @@ def record_change(
         kind=kind,
         uid=draft.revision,
         sequence=int(last[0].key.sort.split("#")[2]) + 1 if last else 1,
+        at=draft.now,
         action=action,
         by=by,
         fields=fields,
@@ -50,6 +51,7 @@ def record_change(
         **entry,
     )
     change_log.record(draft, change)
+    return change
 
 
 def _values(thing: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Final, Literal, get_args
 
 from duly.core.model.choices import EventKind, NoticeFormat, Reason, RunState
 from duly.core.model.job import Job, JobRef
-from duly.core.model.spec import Target
+from duly.core.model.spec import Target, has_tag
 from duly.core.model.timer_owner import TimerOwner
 from duly.core.storage.codec import stored
 from duly.core.storage.record import Record
@@ -47,8 +47,7 @@ class Subscription(Record):
         return Key(self.all_in(self.namespace).partition, self.name)
 
     def covers(self, job: Job) -> bool:
-        key, has_value, value = (self.tag or "").partition("=")
-        tagged = not key or (key in job.spec.tags and (not has_value or job.spec.tags[key] == value))
+        tagged = not self.tag or has_tag(job.spec.tags, self.tag)
         return tagged and self.owner in (None, job.spec.owner) and job.id.startswith(self.prefix or "")
 
 

@@ -1,0 +1,50 @@
+"""Lists the jobs whose history outlasts them without a delete having said so, for a purge to find.
+
+Those are jobs that expire before their change log does, and jobs that an earlier release deleted.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from duly.core.model.job import Job, JobRef
+from duly.core.model.namespace.remains import Remains
+from duly.core.storage.rows import Check, Key, Put, Row
+from duly.engine.store.context import Context
+from duly.engine.store.unreadable import passing_over
+from duly.ports import Conflict
+
+
+def list_remains(context: Context, rows: Sequence[Row]) -> None:
+    seen, now = {row.key: row for row in rows}, context.clock.now()
+    history = (row for row in rows if row.key.partition.startswith("job#") and (row.expires_at or 0) > now)
+    longest = {row.key.partition: row for row in sorted(history, key=lambda row: row.expires_at or 0)}
+    # A slice nearly always has the job's row, so few need a read.
+    doubtful = [row for row in longest.values() if _outlasts(row, seen)]
+    found = context.table.rows(key for row in doubtful for key in _finders(row))
+    context.parallel.map(
+        lambda row: _list(context, row, found), [row for row in doubtful if _outlasts(row, found)]
+    )
+
+
+def _finders(row: Row) -> tuple[Key, Key]:
+    """The rows by which the index lists its job."""
+    job = JobRef.of(row.key)
+    return job.key, Remains(job=job).key
+
+
+def _outlasts(row: Row, known: dict[Key, Row]) -> bool:
+    expiries = (known[key].expires_at for key in _finders(row) if key in known)
+    return all(each is not None and each < (row.expires_at or 0) for each in expiries)
+
+
+def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
+    ref = JobRef.of(row.key)
+    with passing_over(context, ref.key), suppress(Conflict):
+        remains = context.table.refresh_or_reset(Remains(job=ref))
+        revision = remains.revision
+        if ref.key in found:
+            remains = Remains.of(Job.from_row(found[ref.key]), None)
+        listed = replace(remains, expires_at=row.expires_at).to_row(context.ids.new())
+        # The check, since a purge may have erased the job after the scan.
+        context.table.commit([Put(listed, revision), Check(row.key, row.revision)])

@@ -1,0 +1,172 @@
+"""Erasing one user's data."""
+
+import pytest
+
+from duly.client import InvalidRequest
+from duly.core.model.delivery import Result
+from duly.core.model.job import JobRef
+from duly.core.schedule.times import DAY
+from duly.core.storage.rows import ANY, Put, Row
+from duly.engine.operations.history import purges
+from tests.support.served import job
+
+PRIVATE = "diagnosis"
+HOURLY = {"every": "1h"}
+
+
+def put(duly, id, user, schedule=HOURLY, **fields):
+    duly.client.put_job(id, job(schedule=schedule, tags={"user": user}, **fields))
+
+
+def stored(duly):
+    return " ".join(f"{key} {row.index} {row.data}" for key, row in duly.world.store.rows.items())
+
+
+def listed(duly, flags=""):
+    return [each["id"] for each in duly.ok(f"list --json {flags}").json()]
+
+
+def purge_entries(duly):
+    entries = duly.client._call.items(duly.client._path("changes"))
+    return [entry for entry in entries if entry["action"] == "purged"]
+
+
+@pytest.fixture
+def ada(duly):
+    """Jobs that are live, deleted and expired, with payloads, replies and notes. Bob has one too."""
+    world = duly.world
+    world.answer = lambda sent: Result("error", 500, PRIVATE if "ada" in sent.job_id else "no")
+    put(duly, "ada.expired", "ada", {"delay": 10}, payload=PRIVATE, retry={"max_attempts": 1})
+    duly.ok("edit ada.expired --payload '\"other\"'")
+    world.advance(60)
+    world.auditor.audit(20)
+    world.outage(40 * DAY)
+    for key, row in list(world.store.rows.items()):
+        if row.expires_at and row.expires_at < world.now:
+            world.context.table.discard(key)
+    for id in ("ada.live", "ada.deleted"):
+        put(duly, id, "ada", payload=PRIVATE * 500)
+        duly.ok(f"edit {id} --payload '\"{PRIVATE}\"'")
+        duly.ok(f"trigger {id}")
+        duly.ok(f"pause {id} --note {PRIVATE}")
+        duly.ok(f"resume {id}")
+    put(duly, "bob", "bob")
+    duly.ok("trigger bob")
+    world.advance(60)
+    duly.ok("delete ada.deleted")
+    return ["ada.deleted", "ada.expired", "ada.live"]
+
+
+@pytest.mark.parametrize("selection", ["--prefix ada.", "--tag user=ada", "--prefix a --tag user"])
+def test_a_purge_leaves_nothing_of_its_jobs_but_one_entry_that_counts_them(duly, ada, selection):
+    assert duly.ok(f"purge {selection} --yes").out == "Erased 3 jobs.\n"
+    assert PRIVATE not in stored(duly)
+    assert "ada" not in stored(duly)
+    (entry,) = purge_entries(duly)
+    assert (entry["new"], bool(entry["by"]), bool(entry["at"])) == ({"jobs": 3}, True, True)
+    sent = len(duly.world.arrivals)
+    duly.world.advance(3700)
+    assert {each.delivery.job_id for each in duly.world.arrivals[sent:]} == {"bob"}
+    assert duly.ok(f"purge {selection} --yes").out == "Erased 0 jobs.\n"
+
+
+def test_a_purge_asks_first_and_a_dry_run_only_lists(duly, ada, monkeypatch):
+    before, questions = stored(duly), []
+    assert duly.ok("purge --tag user=ada --dry-run").out.split("\n") == [*ada, "Would erase 3 jobs.", ""]
+    monkeypatch.setattr("typer.confirm", lambda question, **_: questions.append(question))
+    assert duly.run("purge --tag user=ada").code != 0
+    assert "3 jobs" in questions[0]
+    assert stored(duly) == before
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: True)
+    assert duly.ok("purge --tag user=ada --json").json() == ada
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--prefix ''", "--tag ''", "--prefix '' --tag user", "--tag a --tag user"]
+)
+def test_a_purge_that_could_take_more_than_was_meant_is_refused(duly, flags):
+    put(duly, "bob", "bob")
+    assert duly.run(f"purge {flags} --yes").code != 0
+    assert listed(duly) == ["bob"]
+
+
+@pytest.mark.parametrize("selection", [{}, {"prefix": ""}, {"tag": ""}, {"prefix": "", "tag": "user"}])
+def test_the_api_refuses_an_empty_selection_too(duly, selection):
+    with pytest.raises(InvalidRequest):
+        duly.client.purge_jobs(**selection)
+
+
+def test_a_purge_that_takes_many_requests_is_still_one_entry(duly, monkeypatch):
+    ids = [f"ada.{n:02}" for n in range(60)]
+    duly.client.batch({id: job() for id in ids})
+    commit = duly.world.store.commit
+    monkeypatch.setattr(
+        duly.world.store, "commit", lambda writes: duly.world.clock.sleep(0.2) or commit(writes)
+    )
+    assert duly.client.purge_jobs(prefix="ada.") == ids
+    assert len(duly.sent("POST", "purge")) > 1
+    assert [entry["new"] for entry in purge_entries(duly)] == [{"jobs": 60}]
+
+
+def test_a_purge_by_tag_that_dies_half_way_is_finished_by_the_next(duly, ada, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(purges.Purge, "_finish", lambda *_: 1 / 0)
+        assert duly.run("purge --tag user=ada --yes").code
+    assert duly.ok("purge --tag user=ada --yes --json").json() == ada
+    assert "ada" not in stored(duly)
+
+
+def test_a_job_that_is_purged_while_it_fires_stores_no_reply(duly):
+    world = duly.world
+    put(duly, "ada.live", "ada", {"delay": 10})
+    world.answer = lambda _: duly.client.purge_jobs(prefix="ada") and Result("succeeded", 200, PRIVATE)
+    world.advance(600)
+    assert len(world.arrivals) == 1
+    assert "ada" not in stored(duly)
+
+
+def test_a_damaged_job_and_one_that_an_earlier_release_deleted_are_purged_by_prefix(duly):
+    for id in ("ada.damaged", "ada.old"):
+        put(duly, id, "ada")
+    duly.ok("delete ada.old")
+    store = duly.world.store
+    duly.world.context.table.discard(next(key for key in store.rows if key.sort == "remains"))
+    row = store.rows[JobRef("default", "ada.damaged").key]
+    duly.world.auditor.audit(20)
+    store.commit([Put(Row(row.key, "r", PRIVATE, index=row.index), ANY)])
+    assert duly.client.purge_jobs(prefix="ada") == ["ada.damaged", "ada.old"]
+    assert [key for key in store.rows if "ada" in key.partition] == []
+
+
+@pytest.mark.parametrize("erase", ["purge --tag user=ada --yes", "delete ada.live --purge"])
+@pytest.mark.parametrize("flags", ["", "--overwrite"])
+def test_a_restore_does_not_bring_a_purged_job_back(duly, ada, tmp_path, erase, flags):
+    duly.ok("backup", tmp_path / "before")
+    duly.ok(erase)
+    duly.ok("delete bob")
+    assert "ada.live has been purged" in duly.ok(f"restore {flags}", tmp_path / "before").err
+    assert listed(duly) == ["bob"]
+    assert "ada.live" not in stored(duly)
+
+
+def test_a_new_job_under_a_purged_id_can_be_restored(duly, ada, tmp_path):
+    duly.ok("purge --prefix ada --yes")
+    put(duly, "ada.live", "ada")
+    duly.ok("backup", tmp_path / "after")
+    duly.ok("delete ada.live")
+    duly.ok("restore", tmp_path / "after")
+    assert listed(duly) == ["ada.live", "bob"]
+
+
+def test_deleted_jobs_are_listed_as_they_were_until_they_come_back_or_are_purged(duly, ada):
+    duly.ok("delete bob")
+    first, _ = duly.ok("list --state deleted --json").json()
+    assert (first["id"], first["state"], first["next_due_at"]) == ("ada.deleted", "deleted", None)
+    assert first["payload"] == PRIVATE
+    assert "deleted" in duly.ok("list --state deleted --prefix b").out
+    assert listed(duly, "--state deleted --tag user=bob") == ["bob"]
+    assert listed(duly) == ["ada.live"]
+    put(duly, "bob", "bob")
+    assert listed(duly, "--state deleted") == ["ada.deleted"]
+    duly.ok("purge --prefix ada --yes")
+    assert listed(duly, "--state deleted") == []
