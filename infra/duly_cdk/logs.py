@@ -51,7 +51,7 @@ class Logs(Construct):
 
     def access_group(self, name: str) -> logs.LogGroup:
         """Under any other prefix it would need a line in a small account-wide policy, which may be full."""
-        # Earlier versions wrote here, and removing it would delete their lines.
+        # Nothing writes here, but a stack may have lines in it, which removing it would delete.
         self._group("Access", None, RemovalPolicy.DESTROY)
         # Not retained, because its name would then stop the next deploy.
         return self._group("Requests", f"/aws/vendedlogs/{name}", RemovalPolicy.DESTROY)

@@ -64,8 +64,7 @@ class Provisioning:
         return "ROLLBACK" in found["StackStatus"]
 
     def is_undoing_creation(self, stack: str, logical_id: str) -> bool:
-        """Whether the deploy that made the table is being rolled back. An upgrade from a version that
-        protected it in the template has updated it, so a rollback of that does not count."""
+        """Whether the deploy that made the table, and not one that updated it, is being rolled back."""
         if not self.is_rolling_back(stack):
             return False
         table = self._call(

@@ -78,7 +78,7 @@ def queues() -> SqsQueues:
 
 
 def queue_urls() -> dict[str, str]:
-    """During a rollback this code can meet an earlier version's settings, which name fewer queues."""
+    """CloudFormation changes a function's code and its settings in two steps, so a queue may be missing."""
     return {queue: os.environ[variable] for queue, variable in _QUEUES.items() if variable in os.environ}
 
 

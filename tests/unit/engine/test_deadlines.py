@@ -296,3 +296,30 @@ def test_in_teams_a_users_text_is_only_in_elements_that_take_no_markup(world):
         ("RichTextBlock", "TextRun")
     }
     assert "owner [a](https://b) {\u200b{DATE(" in card["body"][0]["inlines"][0]["text"]
+
+
+def test_a_healthy_run_of_a_job_that_nothing_watches_reads_no_streak(world, monkeypatch):
+    world.put(every=60, jitter=0)
+    read, get = [], world.store.get
+    monkeypatch.setattr(world.store, "get", lambda key: read.append(key.sort) or get(key))
+    world.advance(200)
+    assert len(world.arrivals) == 3
+    assert "job" in read
+    assert "streak" not in read
+
+
+@pytest.mark.parametrize("looks_meanwhile", [True, False])
+def test_a_later_runs_success_ends_the_streak_of_a_job_that_nothing_watches(world, looks_meanwhile):
+    world.put(every=60, jitter=0, retry=ONCE)
+    answers(world, DOWN)
+    world.advance(130)
+    assert listed(world) == [("job", 2)]
+    answers(world, OK)
+    world.advance(60)
+    if looks_meanwhile:
+        assert listed(world) == []
+    subscribe(world, on=("failing",))
+    answers(world, DOWN)
+    world.advance(60)
+    assert listed(world) == [("job", 1)]
+    assert heard(world) == []

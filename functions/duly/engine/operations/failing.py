@@ -10,6 +10,7 @@ from duly.core.schedule.times import DAY
 from duly.engine.operations.listing import indexed_page
 from duly.engine.store import reads
 from duly.engine.store.context import Context
+from duly.engine.store.event_rows import has_ended_unseen
 from duly.ports import IndexEntry, Page
 
 
@@ -43,8 +44,10 @@ def failing_jobs(context: Context, namespace: str, *, limit: int, after: str | N
 
 def _is_over(context: Context, job: Job, streak: Streak) -> bool:
     """A job with nothing left to run cannot recover, so it is listed for a day, or until it is cancelled."""
-    if job.uid != streak.job_uid or job.state != "done":
-        return job.uid != streak.job_uid
+    if job.uid != streak.job_uid or has_ended_unseen(context, job, streak):
+        return True
+    if job.state != "done":
+        return False
     run = context.table.get(Run, Run.key_of(job.ref, streak.run_id))
     if run is None or run.state == "cancelled":
         return True

@@ -1,13 +1,17 @@
 """Adds to a draft the events that it causes, so that they commit with it or not at all."""
 
+import itertools
+
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import deadlines, events, streaks
 from duly.core.model.deadline import Deadline
 from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak, Subscription
+from duly.core.model.run import Run
 from duly.core.storage.rows import Check, Delete
 from duly.engine.store.context import Context
-from duly.engine.store.unreadable import readable, safe_to_lose
+from duly.engine.store.table import PAGE
+from duly.engine.store.unreadable import passing_over, readable, safe_to_lose
 
 
 def record_events(context: Context, draft: Draft, *, contended: bool = False) -> None:
@@ -18,7 +22,7 @@ def record_events(context: Context, draft: Draft, *, contended: bool = False) ->
     subscriptions = covering(context, job) if runs else []
     streak = None
     for run in runs:
-        if run.job_uid == job.uid and run.state != "skipped":
+        if run.job_uid == job.uid and streaks.concerns(job, run, subscriptions):
             streak = streak or streak_of(context, job)
         if streak and events.ends_attempt(draft, run):
             streak = streaks.note_attempt(draft, run, streak, subscriptions, contended=contended)
@@ -43,7 +47,23 @@ def _keep_deadline(context: Context, draft: Draft, *, deleted: bool) -> None:
 
 def streak_of(context: Context, job: Job) -> Streak | None:
     streak = safe_to_lose(context, Streak(job=job.ref))
-    return streak if streak is None or streak.job_uid == job.uid else streaks.afresh(streak, job.uid)
+    if streak and (streak.job_uid != job.uid or has_ended_unseen(context, job, streak)):
+        return streaks.afresh(streak, job.uid)
+    return streak
+
+
+def has_ended_unseen(context: Context, job: Job, streak: Streak) -> bool:
+    """A success that `streaks.concerns` passed over has left its own run as the only sign."""
+    if not streak.failures:
+        return False
+    # While a job is watched, a success that raced with its failure has been counted as coming before it.
+    since = streak.at + (streaks.NEAR_DEADLINE if streaks.is_watched(job, covering(context, job)) else 0)
+    runs = context.table.each(Run, Run.due_between(job.ref, None, None, descending=True), page_size=5)
+    with passing_over(context, job.key):
+        for run in itertools.islice(runs, PAGE):
+            if run.state in ("succeeded", "retrying", "failed"):
+                return run.state == "succeeded" and (run.ended_at or 0) > since
+    return False
 
 
 def covering(context: Context, job: Job) -> list[Subscription]:

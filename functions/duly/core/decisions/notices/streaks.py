@@ -9,6 +9,7 @@ from duly.core.decisions import edits
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import events
 from duly.core.decisions.notices.text import describe
+from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Report, Streak, Subscription
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY
@@ -18,6 +19,21 @@ NEAR_DEADLINE: Final = 30
 """Longer than it takes a decision to commit."""
 
 
+def is_watched(job: Job, covering: Sequence[Subscription]) -> bool:
+    """Something has to be done at the moment when its streak ends."""
+    return bool(job.spec.succeed_within or job.spec.pause_after_failures or _watching(covering))
+
+
+def concerns(job: Job, run: Run, covering: Sequence[Subscription]) -> bool:
+    """Not for a routine success, so that a burst of healthy runs pays for no read."""
+    is_routine = run.state == "succeeded" and len(run.attempts) == 1 and run.origin == "schedule"
+    return is_watched(job, covering) if is_routine else run.state != "skipped"
+
+
+def _watching(covering: Sequence[Subscription]) -> list[Subscription]:
+    return [each for each in covering if {"failing", "recovered"} & {*each.on}]
+
+
 def note_attempt(
     draft: Draft, run: Run, streak: Streak, covering: Sequence[Subscription], *, contended: bool = False
 ) -> Streak:
@@ -25,8 +41,9 @@ def note_attempt(
     if run.state == "succeeded":
         return _note_success(draft, run, streak, covering)
     failures = streak.failures + 1
-    watching = [each for each in covering if {"failing", "recovered"} & {*each.on}]
-    untold = [each for each in watching if failures >= FAILING_AFTER and each.name not in streak.told]
+    untold = [
+        each for each in _watching(covering) if failures >= FAILING_AFTER and each.name not in streak.told
+    ]
     if contended and streak.failures >= FAILING_AFTER and not untold:
         # Many runs of one job are failing at once, and their outcomes matter more than the count.
         return streak
