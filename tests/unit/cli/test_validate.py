@@ -13,8 +13,10 @@ from duly.formats.strict_yaml import parse_yaml
 from duly.wire.named import NAMED_KINDS
 from tests.support.served import job
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "jobs-file.md").read_text(encoding="utf-8")
-PLAIN, WITH_VARS, *_, WORKFLOW = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+DOCS = Path(__file__).parents[3] / "docs"
+MANUAL = (DOCS / "jobs-file.md").read_text(encoding="utf-8")
+PLAIN, WITH_VARS = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+WORKFLOW = (DOCS / "examples/jobs-workflow.yaml").read_text(encoding="utf-8")
 GOOD = """\
 vars: {ENV: test}
 x-usual: &usual
