@@ -56,13 +56,14 @@ def has_ended_unseen(context: Context, job: Job, streak: Streak) -> bool:
     """A success that `streaks.concerns` passed over has left its own run as the only sign."""
     if not streak.failures:
         return False
-    # While a job is watched, a success that raced with its failure has been counted as coming before it.
-    since = streak.at + (streaks.NEAR_DEADLINE if streaks.is_watched(job, covering(context, job)) else 0)
+    watched = streaks.is_watched(job, covering(context, job))
     runs = context.table.each(Run, Run.due_between(job.ref, None, None, descending=True), page_size=5)
     with passing_over(context, job.key):
         for run in itertools.islice(runs, PAGE):
             if run.state in ("succeeded", "retrying", "failed"):
-                return run.state == "succeeded" and (run.ended_at or 0) > since
+                # If it is watched, a success that overlapped the failure has been counted as coming first.
+                at = run.started_at if watched else run.ended_at
+                return run.state == "succeeded" and (at or 0) > streak.at
     return False
 
 
