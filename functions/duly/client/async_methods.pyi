@@ -112,7 +112,7 @@ class ClientMethods:
     async def get_run(self, job_id: str, run_id: str) -> t.Run: ...
     async def cancel_run(self, job_id: str, run_id: str) -> t.Run: ...
     async def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
-        """Gives a finished run fresh attempts. One that succeeded, or may have, needs `force`."""
+        """Gives a finished run fresh attempts, or makes a retry now. If it may have worked, set `force`."""
     async def why(self, job_id: str, at: t.Time | None = None, *, run_id: str | None = None) -> t.Explanation:
         """What became of one run, or of the occurrence at a time, by default the latest."""
     def list_all_runs(
@@ -129,6 +129,8 @@ class ClientMethods:
         """Every job's runs, newest first. `since` and `until` are due times, both included."""
     def list_failing(self, *, limit: int | None = None) -> AsyncIterator[t.FailingJob]:
         """The jobs whose last attempt failed, or that are overdue, by id."""
+    async def list_closed_gates(self) -> list[t.ClosedGate]:
+        """The destinations that are down, and at which retries wait."""
     def list_upcoming(
         self,
         within: t.Duration = "1h",

@@ -250,13 +250,14 @@ class Client:
         return cast(t.Run, self._call("POST", self._job(job_id, "runs", run_id, "cancel"), {}))
 
     def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
-        """Gives a finished run fresh attempts. One that succeeded, or may have, needs `force`."""
+        """Gives a finished run fresh attempts, or makes a retry now. If it may have worked, set `force`."""
         # Counted first: by the time of a retry the run may have finished again, and would run twice.
-        before = self.get_run(job_id, run_id)["redrives"]
+        before = self.get_run(job_id, run_id)
 
         def redriven() -> t.Run | None:
             run = self.get_run(job_id, run_id)
-            return run if run["redrives"] > before else None
+            hurried = before["state"] == "retrying" and run != before
+            return run if hurried or run["redrives"] > before["redrives"] else None
 
         path = self._job(job_id, "runs", run_id, "redrive")
         return cast(t.Run, self._call("POST", path, {"force": force}, took_effect=redriven))
@@ -286,6 +287,10 @@ class Client:
     def list_failing(self, *, limit: int | None = None) -> Iterator[t.FailingJob]:
         """The jobs whose last attempt failed, or that are overdue, by id."""
         return self._call.items(self._path("failing"), limit, {})
+
+    def list_closed_gates(self) -> list[t.ClosedGate]:
+        """The destinations that are down, and at which retries wait."""
+        return list(self._call("GET", self._path("failing"), query={"limit": 1})["closed_gates"])
 
     def list_upcoming(
         self,

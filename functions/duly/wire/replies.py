@@ -51,6 +51,18 @@ class FailingJob(TypedDict):
     detail: str
 
 
+class ClosedGate(TypedDict):
+    destination: str
+    since: str
+
+
+class FailingPage(TypedDict):
+    items: list[FailingJob]
+    next_cursor: str | None
+    closed_gates: list[ClosedGate]
+    """The destinations at which retries wait. Only the first page lists them."""
+
+
 class Upcoming(TypedDict):
     job_id: str
     due_at: str

@@ -30,6 +30,22 @@ def test_failing_groups_jobs_by_destination_and_pages_through_them_all(duly):
     assert "\x1b" not in text
 
 
+def test_failing_shows_a_closed_gate_until_a_success_opens_it(duly):
+    duly.world.answer = lambda delivery: Result("error", 503)
+    for id, host in zip("abcde", ["down"] * 4 + ["other"], strict=True):
+        duly.ok(f"create {id} --delay 5s --to https://{host}.example.com/")
+    duly.world.advance(60)
+    (gate,) = duly.client.list_closed_gates()
+    assert (gate["destination"], gate["since"][:18]) == ("down.example.com", "2027-06-01T08:00:1")
+    assert "destination" in {run["held_by"] for run in duly.client.list_all_runs()}
+    text = duly.ok("failing").out
+    assert text.count("gate") == text.count("4 jobs\nIts gate has been closed since") == 1
+
+    duly.world.answer = lambda delivery: Result("succeeded", 200)
+    duly.world.advance(30)
+    assert duly.client.list_closed_gates() == []
+
+
 def test_a_pagerduty_subscription_needs_exactly_one_routing_key_and_no_other_takes_one(duly):
     command = "subscription set page --to https://events.pagerduty.com/v2/enqueue"
     assert "routing_key" in duly.run(f"{command} --format pagerduty").err

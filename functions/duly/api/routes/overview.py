@@ -18,7 +18,7 @@ from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY, format_time, parse_instant
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
-from duly.engine.operations.failing import FailingJob, failing_jobs
+from duly.engine.operations.failing import FailingJob, closed_destinations, failing_jobs
 from duly.engine.operations.upcoming import upcoming
 from duly.ports import Page
 from duly.wire import replies
@@ -93,15 +93,24 @@ def list_upcoming(namespace: Namespace, query: Annotated[UpcomingFilter, Query()
     return reply(show(replies.UpcomingPage, found, items=items, next_cursor=cursor))
 
 
-@routes.add("GET", f"{NAMESPACE}/failing", page_of(replies.FailingJob), role="read")
+@routes.add("GET", f"{NAMESPACE}/failing", replies.FailingPage, role="read")
 def list_failing(namespace: Namespace, query: Annotated[Paging, Query()]) -> Reply:
     """List the jobs whose last attempt failed, or that are overdue"""
 
     def shown(job: FailingJob) -> replies.FailingJob:
         return show(replies.FailingJob, job, since=format_time(job.since))
 
-    fetch = partial(failing_jobs, CALL.get().context, namespace)
-    return reply(paged(f"failing/{namespace}", query, fetch, shown, lambda job: job.job_id))
+    context = CALL.get().context
+    page = paged(
+        f"failing/{namespace}",
+        query,
+        partial(failing_jobs, context, namespace),
+        shown,
+        lambda job: job.job_id,
+    )
+    closed = {} if query.cursor else closed_destinations(context, namespace)
+    gates = [replies.ClosedGate(destination=name, since=format_time(since)) for name, since in closed.items()]
+    return reply(page | {"closed_gates": gates})
 
 
 def _second(name: str, time: str | None) -> int | None:

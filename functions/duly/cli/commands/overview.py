@@ -12,7 +12,7 @@ from duly.cli.options import Commands, Common, Limit, at_most, option
 from duly.cli.output import views
 from duly.cli.output.terminal import Failure, counted, progress, say, table
 from duly.client import Incomplete
-from duly.client.types import FailingJob, Run, Upcoming
+from duly.client.types import ClosedGate, FailingJob, Run, Upcoming
 from duly.core.schedule.times import format_duration, parse_instant
 
 commands = Commands("Runs")
@@ -51,10 +51,13 @@ def failing(common: Common, limit: Limit = 1000) -> None:
     """List the jobs whose last attempt failed, or that are overdue, by destination."""
     client = common.client
     jobs = list(at_most(limit, lambda most: client.list_failing(limit=most)))
-    common.print(jobs, _by_destination if jobs else lambda _: f"No job in {client.namespace} is failing.")
+    if not jobs:
+        return common.print(jobs, lambda _: f"No job in {client.namespace} is failing.")
+    return common.print(jobs, lambda _: _by_destination(jobs, client.list_closed_gates()))
 
 
-def _by_destination(jobs: Sequence[FailingJob]) -> None:
+def _by_destination(jobs: Sequence[FailingJob], gates: Sequence[ClosedGate]) -> None:
+    closed = {gate["destination"]: views.when(gate["since"]) for gate in gates}
     groups = defaultdict[str, list[FailingJob]](list)
     for job in jobs:
         groups[job["destination"]].append(job)
@@ -62,6 +65,8 @@ def _by_destination(jobs: Sequence[FailingJob]) -> None:
         if number:
             say("")
         say(f"{destination or 'No destination'}: {counted(len(group), 'job')}")
+        if destination in closed:
+            say(f"Its gate has been closed since {closed[destination]}. Retries wait for a success.")
         rows = (
             (job["job_id"], views.when(job["since"]), job["attempts"], views.shortened(job["detail"], 200))
             for job in group

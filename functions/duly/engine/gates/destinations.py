@@ -6,7 +6,7 @@ from dataclasses import replace
 from duly.core.decisions.destination import after_reply
 from duly.core.decisions.room import destination_name
 from duly.core.model.delivery import Result
-from duly.core.model.gate import Gate, Waiter
+from duly.core.model.gate import Waiter
 from duly.core.model.job import Job
 from duly.core.model.namespace.destination import Destination
 from duly.core.model.run import Run
@@ -21,15 +21,6 @@ def read(context: Context, namespace: str, name: str) -> Destination:
     blank = Destination(namespace=namespace, name=name)
     found = safe_to_lose(context, blank) or blank
     return replace(blank, revision=found.revision) if found.expired(context.clock.now()) else found
-
-
-def closed_in(context: Context, namespace: str) -> list[Destination]:
-    """Those at which retries wait."""
-    names = [
-        Gate.at(row.key).id.name for row in context.table.each_row(Gate.all_of(namespace, "destination"))
-    ]
-    found = context.parallel.map(lambda name: read(context, namespace, name), names)
-    return [each for each in found if each.closed_at]
 
 
 def holds_back(context: Context, seen: Destination, retry: Run) -> bool:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from duly.core.decisions.room import destination_name
+from duly.core.model.gate import Gate
 from duly.core.model.job import Job
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY
+from duly.engine.gates import destinations
 from duly.engine.operations.listing import indexed_page
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -40,6 +42,15 @@ def failing_jobs(context: Context, namespace: str, *, limit: int, after: str | N
         return FailingJob(job.id, streak.since, destination_name(job.spec), streak.failures, detail)
 
     return indexed_page(context, Streak.failing_in(namespace), load, limit, after)
+
+
+def closed_destinations(context: Context, namespace: str) -> dict[str, float]:
+    """Those at which retries wait, and since when."""
+    names = [
+        Gate.at(row.key).id.name for row in context.table.each_row(Gate.all_of(namespace, "destination"))
+    ]
+    found = context.parallel.map(lambda name: destinations.read(context, namespace, name), names)
+    return {each.name: each.closed_at for each in found if each.closed_at}
 
 
 def _is_over(context: Context, job: Job, streak: Streak) -> bool:
