@@ -123,7 +123,7 @@ def watches(signals: Signals) -> list[Watch]:
             "Function errors",
             total([*signals.each_function("Errors"), signals.own(Metric.CAUGHT_ERRORS)], "Errors"),
             "Functions are crashing, timing out or being refused. Read the saved query 'Warnings and "
-            "errors', and roll back if a deploy came just before.",
+            "errors', and check whether a deploy came just before.",
             minutes=2,
             # Lambda dates an error by the start of its invocation, which can be 15 minutes earlier.
             of=20,

@@ -22,7 +22,7 @@ _TYPES_SINCE: Final = {"aws": 2, "named": 2} | dict.fromkeys(
 
 
 def target_format(target: Target) -> int:
-    """The first stored format whose code can deliver to it. Older code would ignore `auth`, and send."""
+    """The lowest format that can express it. A reader that knew only some of its options must not send."""
     auth = target.get("auth", {})
     secrets = (
         *target.get("secret_headers", {}).values(),
