@@ -99,7 +99,8 @@ class _Port:
             return 0.01, Result("error", 409, arrival.label, rejected=True)
         if self._target.evidence.targets_down[0] <= arrival.at < self._target.evidence.targets_down[1]:
             weather.struck["target_down"] += 1
-            return 0.01, Result("error", 503, arrival.label)
+            status = 502 if weather.strikes("gateway_fails") else 503
+            return 0.01, Result(failure_outcome(status), status, arrival.label)
         if weather.strikes("target_rejects"):
             return seconds, Result("error", 404, arrival.label, rejected=True)
         if weather.strikes("target_error"):

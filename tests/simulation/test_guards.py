@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from duly.core.decisions import attempts, backfill, edits, lifecycle, occurrence, overlap
+from duly.core.decisions import attempts, backfill, destination, edits, lifecycle, occurrence, overlap
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import deadlines, outbox, streaks
 from duly.core.decisions.room import ROOM
@@ -24,7 +24,7 @@ from duly.engine import named_targets
 from duly.engine.audit.auditor import Auditor
 from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
-from duly.engine.gates import entrance, pacing, rates, slots, waiters
+from duly.engine.gates import destinations, entrance, pacing, rates, slots, waiters
 from duly.engine.operations import maintenance
 from duly.engine.operations.history.purges import Purge
 from duly.engine.operations.named import NamedThings
@@ -459,3 +459,23 @@ def test_a_target_that_was_missing_must_be_looked_for_again(wrap, fails):
             raise
 
     assert fails("attempts_follow_the_named_target", named_targets=1)
+
+
+def test_a_destination_that_is_down_must_be_spared_retries(monkeypatch, fails):
+    monkeypatch.setattr(destinations, "holds_back", lambda context, seen, retry: False)
+    assert fails("a_destination_that_is_down_gets_only_probes", target_down=1)
+
+
+def test_a_closed_gate_must_not_hold_a_first_attempt(monkeypatch, fails):
+    monkeypatch.setattr(destination, "is_retry", lambda run: True)
+    assert fails("only_retries_wait_and_only_after_several_jobs_fail", target_down=1)
+
+
+def test_a_success_must_open_its_destinations_gate(monkeypatch, fails):
+    monkeypatch.setattr(destination, "_after_success", lambda seen, now: seen)
+    assert fails("retries_go_soon_after_a_destination_is_back", target_down=1)
+
+
+def test_a_probe_that_may_have_done_the_work_must_count(monkeypatch, fails):
+    monkeypatch.setattr(destination, "did_no_work", lambda result: result.outcome != "succeeded")
+    assert fails("only_probes_that_did_no_work_are_free", target_down=1, gateway_fails=0.5)

@@ -348,7 +348,9 @@ class _Operator:
 
     def _redrive(self):
         force = self._random.random() < 0.4
-        if run := self._pick(
+        if force and (run := self._pick(lambda run: run.state == "retrying" and run.count == 1)):
+            self._ask("hurry", lambda context: Runs(context).redrive(self._ref, run.id), run=run, force=False)
+        elif run := self._pick(
             lambda run: not run.unfinished and run.count < 15 and (force or not run.uncertain)
         ):
             self._ask(

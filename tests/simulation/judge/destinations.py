@@ -35,7 +35,8 @@ def _ended(jobs):
 
 def _holds(job):
     for id, stored in job.stored.items():
-        for (at, run), (then, _) in pairwise([*stored, (math.inf, None)]):
+        purged = job.removed[id].at if id in job.removed else math.inf
+        for (at, run), (then, _) in pairwise([*stored, (purged, None)]):
             if run.held_by == "destination":
                 yield id, run, at, then
 
