@@ -38,6 +38,10 @@ def test_a_declared_target_is_granted_its_client_secret_and_an_aws_call_nothing(
 def test_what_is_declared_is_checked_at_synth():
     validate_named(FLOW, "crm", {"rate": Token.as_number(Aws.REGION)})
     validate_named(CALENDAR, "closed", {"dates": Fn.split(",", Aws.REGION)})
+    for holidays in ("US", Aws.REGION, ["DE-BY", Aws.REGION]):
+        validate_named(CALENDAR, "closed", {"holidays": holidays})
+    with pytest.raises(Invalid, match=r"^holidays.*not a known part of DE"):
+        validate_named(CALENDAR, "closed", {"holidays": "DE-XX"})
     with pytest.raises(Invalid, match=r"^concurrency"):
         validate_named(FLOW, "crm", {"concurrency": 0})
     with pytest.raises(Invalid, match=r"^dates\.0"):
@@ -91,6 +95,7 @@ def send(request, kind, document, logical_id="Crm"):
     [
         ("flow", {"rate": 1}, {"rate": 2}),
         ("calendar", {"dates": []}, {"dates": ["2027-12-25"]}),
+        ("calendar", {"holidays": ["US"]}, {"holidays": ["DE-BY", "XNYS"], "open": ["2027-01-06"]}),
         ("target", {"type": "noop"}, {"type": "http", "url": URL}),
     ],
 )

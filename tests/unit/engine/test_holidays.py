@@ -11,7 +11,7 @@ from duly.core.errors import Invalid
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule import moving
 from duly.core.schedule.calendars import ClosedDays
-from duly.core.schedule.holidays import Year
+from duly.core.schedule.holidays import Year, holidays_in
 from duly.core.schedule.preview import preview
 from duly.core.schedule.timeline import Schedule, Timeline
 from duly.core.schedule.times import DAY, LATEST, format_time, local_time, parse_time
@@ -248,3 +248,13 @@ def test_a_count_ends_at_the_same_time_whichever_question_comes_first():
     while due := timeline.after(times[-1]):
         times.append(due)
     assert (len(times), timeline.count(0, LATEST), timeline.last()) == (30, 30, times[-1])
+
+
+def test_a_search_through_a_century_asks_the_package_once_a_decade(monkeypatch):
+    import holidays
+
+    asked, real = [], holidays.country_holidays
+    monkeypatch.setattr(holidays, "country_holidays", lambda *a, **k: asked.append(a) or real(*a, **k))
+    for year in range(2000, 2100):
+        assert holidays_in(("US-WY",), year).off == set(real("US", subdiv="WY", years=year))
+    assert len(asked) <= 11

@@ -38,11 +38,18 @@ def holiday_code(text: str) -> str:
 @lru_cache(maxsize=2048)
 def holidays_in(codes: tuple[str, ...], year: int) -> Year:
     """A day is off if it is a holiday in any of the places, and worked if it is in all."""
-    if not (places := [_place(code, year) for code in codes if year <= last_year(code)]):
+    if not (places := [_in_decade(code, year // 10) for code in codes if year <= last_year(code)]):
         return Year()
-    off = frozenset[date]().union(*places)
-    worked = set.intersection(*(place.weekend_workdays for place in places))
+    off = frozenset(day for place in places for day in place.off if day.year == year)
+    worked = frozenset.intersection(*(place.worked for place in places))
     return Year(off, frozenset(day for day in worked - off if day.year == year))
+
+
+@lru_cache(maxsize=256)
+def _in_decade(code: str, decade: int) -> Year:
+    """The package takes longer to set a place up than to work out a year, and previews need many."""
+    place = _place(code, range(decade * 10, decade * 10 + 10))
+    return Year(frozenset(place), frozenset(place.weekend_workdays))
 
 
 @cache
@@ -60,8 +67,8 @@ def _places() -> dict[str, list[str]]:
     return holidays.list_supported_countries() | holidays.list_supported_financial()
 
 
-def _place(code: str, year: int | None) -> "HolidayBase":
+def _place(code: str, years: range | None) -> "HolidayBase":
     import holidays
 
     name, _, part = holiday_code(code).partition("-")
-    return holidays.country_holidays(name, subdiv=part or None, years=year)
+    return holidays.country_holidays(name, subdiv=part or None, years=years)
