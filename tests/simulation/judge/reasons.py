@@ -49,13 +49,20 @@ def _is_true(job, run, at):
             since = run.last_due if run.state == "skipped" else opened
             return bool(job.restore) and job.restore.at < at and since < job.restore.cut_off
         case "replaced" if run.origin != "trigger" and any(
-            put.asked["restart"] and put.began < at <= put.ended for put in job.asked("put")
+            (put.asked["restart"] or _moves_a_one_off(job, put, run)) and put.began < at <= put.ended
+            for put in job.asked("put")
         ):
             return True
         case "rejected":
             # The target's 409 means only that an earlier attempt is still at work.
             return run.attempts[-1].status == 404
     return any(_follows_policy(job, spec, run, at) for spec in job.specs_behind(run.ended_at, at))
+
+
+def _moves_a_one_off(job, put, run):
+    new = put.asked["spec"].schedule
+    olds = [spec.schedule for spec in job.specs(put.began, put.ended)]
+    return run.attempts and not new.recurring and any(old != new and not old.recurring for old in olds)
 
 
 def _follows_policy(job, spec, run, at):

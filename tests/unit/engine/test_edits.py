@@ -298,11 +298,21 @@ def test_a_later_end_fires_nothing_from_after_the_old_one(world):
     assert world.delivered() == [10, 60]
 
 
-def test_a_one_off_that_is_moved_while_it_retries_warns_and_says_how_to_stop_the_old_run(world):
+def test_a_one_off_that_is_moved_while_it_retries_runs_only_at_its_new_time(world):
+    world.answer = answers(BUSY)
+    world.put(delay=0)
+    world.advance(3)
+    assert world.put(at=START + 60).warnings == ()
+    world.advance(100)
+    assert world.delivered() == [0, 60]
+    assert [run.reason for run in world.history()] == ["replaced", None]
+
+
+def test_a_one_off_that_is_made_recurring_while_it_retries_says_how_to_stop_the_old_run(world):
     world.answer = answers(BUSY)
     world.put(delay=0, namespace="billing")
     world.advance(3)
-    (warning,) = world.put(at=START + 600, namespace="billing").warnings
+    (warning,) = world.put(every=600, namespace="billing").warnings
     (run,) = world.history(namespace="billing")
     assert "is still retrying" in warning
     assert warning.endswith(f"duly cancel job {run.id} --namespace billing")

@@ -67,6 +67,13 @@ def carry_over(draft: Draft, before: Job, run: Run, excluded: ClosedDays) -> Run
     return draft.put(replace(run, epoch=job.epoch))
 
 
+def is_left_retrying(before: Job, after: Job, run: Run) -> bool:
+    """A one-off that is given a new time has been moved, so a retry for the old time would run it twice."""
+    old, new = before.spec.schedule, after.spec.schedule
+    is_moved = old != new and not (old.recurring or new.recurring)
+    return is_moved and bool(run.attempts) and run.due_at != after.next_due
+
+
 def cancel_for_restart(draft: Draft, run: Run) -> Run:
     """A triggered run is no part of the schedule, and goes on. So does one that the new series has too."""
     job = draft.job
@@ -76,7 +83,6 @@ def cancel_for_restart(draft: Draft, run: Run) -> Run:
 
 
 def warnings_about_runs(before: Job, after: Job, runs: Sequence[Run]) -> tuple[str, ...]:
-    """A one-off that is given a new time has been moved, to its owner's mind. Its old run has not."""
     warnings = []
     for run in runs:
         if run.job_uid != after.uid or run.origin == "trigger":

@@ -270,7 +270,8 @@ class Jobs:
             found |= {run.id: run for run in page_of(context, Run, latest, RUNS_SETTLED_AT_ONCE, None).items}
         runs = {}
         for run in found.values():
-            kept = rescheduling.cancel_for_restart(draft, run) if restart else run
+            is_replaced = restart or rescheduling.is_left_retrying(before, draft.job, run)
+            kept = rescheduling.cancel_for_restart(draft, run) if is_replaced else run
             kept = rescheduling.carry_over(draft, before, kept, excluded)
             runs[run.id] = (kept.waiting and lifecycle.stop_if_overtaken(draft, kept, draft.job)) or kept
         if alone is not None:
