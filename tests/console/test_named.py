@@ -30,6 +30,14 @@ URL = "https://hooks.example.com/secret-path"
             {"Excluded dates": ""},
             {"dates": []},
         ),
+        (
+            "calendar",
+            {"Public holidays": "US, de-by", "Open dates": "2027-10-11"},
+            {"holidays": ["DE-BY", "US"], "open": ["2027-10-11"]},
+            "DE-BY",
+            {"Public holidays": "", "Open dates": ""},
+            {"holidays": [], "open": []},
+        ),
         ("target", {"URL": URL}, {"url": URL}, URL, {"Method": "PUT"}, {"method": "PUT"}),
         (
             "subscription",
