@@ -40,7 +40,8 @@ MODULES: Final = (
     "formats/text",
 )
 SERVICES: Final = sorted(
-    {"cloudformation", "dynamodb", "secretsmanager", "sts", *(each.client for each in RESOURCES.values())}
+    {"cloudformation", "dynamodb", "firehose", "secretsmanager", "sts"}
+    | {each.client for each in RESOURCES.values()}
 )
 """The services that Duly calls by itself. Only the `aws` target needs the models of the others."""
 

@@ -97,6 +97,11 @@ class Functions(Construct):
         self.ticker = self._ticker()
         self.sweeper = self._sweeper(sizing)
         self.executor = self._executor(props, sizing)
+        self.archiver = (
+            self._plain_function("Archiver", "archiver", "Sends history to the archive", 120, {})
+            if props.get("archive_bucket")
+            else None
+        )
         self.auditor = self._auditor()
         # It migrates the table, so a deploy must have replaced every other reader before it gets new code.
         others = (fn.function.node.find_child("Resource") for fn in self.standing if fn is not self.auditor)
@@ -108,7 +113,7 @@ class Functions(Construct):
     @property
     def standing(self) -> list[LambdaFunction]:
         """Those that run between deploys."""
-        each = (self.api, self.ticker, self.sweeper, self.executor, self.auditor, self.key_api)
+        each = (self.api, self.ticker, self.sweeper, self.executor, self.auditor, self.key_api, self.archiver)
         return [fn for fn in each if fn]
 
     @cached_property

@@ -5,6 +5,7 @@ from aws_cdk import aws_apigatewayv2 as apigateway
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kinesisfirehose as firehose
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_sns as sns
@@ -64,6 +65,8 @@ class OwnResources(Construct):
                 self._data.add_resources(resource.queue_arn)
             case sns.Topic():
                 self._data.add_resources(resource.topic_arn)
+            case firehose.DeliveryStream():
+                self._data.add_resources(resource.delivery_stream_arn)
             case logs.LogGroup():
                 # Each name ends in random text, so the * adds only its streams, or a function's versions.
                 name, form = f"{resource.log_group_name}*", ArnFormat.COLON_RESOURCE_NAME

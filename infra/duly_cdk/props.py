@@ -11,6 +11,7 @@ from aws_cdk import aws_apigatewayv2 as apigateway
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 
 from duly.core.errors import Invalid
@@ -45,6 +46,8 @@ class RestoredTable:
     name: str
     at: str
     """An ISO 8601 time with an offset. Nothing that was due or opened before it starts."""
+    stream_arn: str | None = None
+    """Needed with an archive, since a restored table has no stream until it is given one."""
 
 
 class SchedulerProps(TypedDict, total=False):
@@ -61,6 +64,8 @@ class SchedulerProps(TypedDict, total=False):
     """Reserves this much Lambda concurrency for the API, which can then take no more. Default: none."""
     history_retention: Duration
     """How long a finished run is kept. Default: 30 days."""
+    archive_bucket: s3.IBucket | None
+    """Gets every finished run and every change. Default: no archive."""
     log_retention: logs.RetentionDays
     """Default: one month."""
     vpc: ec2.IVpc | None
@@ -101,11 +106,23 @@ def check(props: SchedulerProps) -> None:
     _check_callers(props)
     if (monitoring := props.get("monitoring", "full")) not in ("full", "minimal"):
         raise Invalid(f'must be "full" or "minimal", not {monitoring!r}.', "monitoring")
-    email = props.get("alarm_email")
-    if email is not None and not (Token.is_unresolved(email) or re.fullmatch(r"[^@\s,]+@[^@\s,]+", email)):
-        raise Invalid(f"{email!r} is not one email address. Write it like oncall@example.com.", "alarm_email")
+    check_email(props.get("alarm_email"))
     if (restored := props.get("restored_table")) is not None:
         _check_restored(restored)
+    if (bucket := props.get("archive_bucket")) is not None and not hasattr(bucket, "bucket_arn"):
+        raise Invalid("must be a bucket, such as s3.Bucket.from_bucket_arn(...).", "archive_bucket")
+    if bucket and restored and f":table/{restored.name}/stream/" not in (restored.stream_arn or ""):
+        raise Invalid(
+            f"the archive needs the ARN of that table's stream. Run `aws dynamodb update-table --table-name "
+            f"{restored.name} --stream-specification StreamEnabled=true,StreamViewType=NEW_AND_OLD_IMAGES`, "
+            "and give its LatestStreamArn.",
+            "restored_table.stream_arn",
+        )
+
+
+def check_email(email: str | None) -> None:
+    if email is not None and not (Token.is_unresolved(email) or re.fullmatch(r"[^@\s,]+@[^@\s,]+", email)):
+        raise Invalid(f"{email!r} is not one email address. Write it like oncall@example.com.", "alarm_email")
 
 
 def key_rate(props: SchedulerProps) -> int:

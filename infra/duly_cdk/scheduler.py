@@ -9,6 +9,7 @@ from typing import Final, Unpack
 import jsii
 from aws_cdk import CfnOutput, Duration, IStableStringProducer, Lazy, Stack
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from duly.api import grants
@@ -22,7 +23,8 @@ from duly_cdk.http_api.key_gateway import KeyGateway
 from duly_cdk.http_api.throttles import throttle
 from duly_cdk.logs import Logs
 from duly_cdk.messaging import Messaging
-from duly_cdk.monitoring.alarms import Alarms
+from duly_cdk.monitoring.alarms import Alarms, archive_watches, namespace_watches, watches
+from duly_cdk.monitoring.archive import Archive
 from duly_cdk.monitoring.dashboard import Dashboard
 from duly_cdk.monitoring.signals import Signals
 from duly_cdk.namespaces.namespace import Namespace
@@ -44,7 +46,7 @@ class Scheduler(Construct):
         properties.check(props)
         super().__init__(scope, id)
         stack = Stack.of(self)
-        key = props.get("encryption_key")
+        key, bucket = props.get("encryption_key"), props.get("archive_bucket")
         self.name = _name_of(self)
         """The value of the metrics' `Scheduler` dimension, and the start of each alarm's name."""
         self.sizing = size_for(
@@ -56,11 +58,12 @@ class Scheduler(Construct):
         )
         self._props = props
         self._namespaces: dict[str, Namespace] = {}
+        self._watched: list[str] = []
         # Role names are global, so the Region is part of them. With a namespace's name this fits IAM's 64.
         short_name = f"duly-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
         self._role_prefix = f"{short_name}-{stack.region}-"
 
-        store = Store(self, "Store", key, props.get("restored_table"))
+        store = Store(self, "Store", key, props.get("restored_table"), stream=bucket is not None)
         messaging = Messaging(self, "Messaging", key)
         logs = Logs(self, "Logs", props.get("log_retention", properties.DEFAULT_LOG_RETENTION), key)
         own = OwnResources(self, "OwnResources", self._role_arn("*"))
@@ -106,9 +109,19 @@ class Scheduler(Construct):
         probe = Probe(self, "Doctor", self.namespace(DOCTOR_NAMESPACE), self._gateway)
 
         logs.save_queries(self.name, [each.log_group for each in self._functions.standing])
-        signals = Signals(self.name, store, messaging, self._functions, apis)
+        archive = None
+        if bucket and (archiver := self._functions.archiver):
+            archive = Archive(
+                self, "Archive", folder=self.name, bucket=bucket, store=store, logs=logs, archiver=archiver
+            )
+            own.cover(archive)
+        self._signals = signals = Signals(self.name, store, messaging, self._functions, apis, archive)
         minimal = props.get("monitoring") == "minimal"
-        alarms = Alarms(self, "Alarms", signals, props.get("alarm_topic"), props.get("alarm_email"), minimal)
+        wanted = [each for each in watches(signals) if each.above is None or not minimal]
+        wanted += archive_watches(signals)
+        alarms = Alarms(
+            self, "Alarms", self.name, wanted, props.get("alarm_topic"), props.get("alarm_email"), minimal
+        )
 
         # Not the probe's queue, which is a target.
         own.cover(store, messaging, logs, self._functions, *apis, *probe.roles)
@@ -138,6 +151,8 @@ class Scheduler(Construct):
         if self.api_keys_url:
             # Clients find the main API by the one output whose name contains ApiUrl.
             values["ApiKeysUrl"] = self.api_keys_url
+        if archive:
+            values["ArchiveRoleArn"] = archive.role.role_arn
         if not minimal:
             values["DashboardUrl"] = Dashboard(self, "Dashboard", signals, self.sizing, alarms.all).url
         self.outputs = [CfnOutput(self, name, value=value) for name, value in values.items()]
@@ -157,12 +172,7 @@ class Scheduler(Construct):
                     "namespace",
                 )
             return declared
-        if len(",".join({*self._namespaces, name} - {DOCTOR_NAMESPACE})) > _NAMES_LIMIT:
-            raise Invalid(
-                f"the declared names pass {_NAMES_LIMIT} characters in all, which is more than a function's "
-                "environment holds. Declare only those that need AWS targets, or add a second Scheduler.",
-                "namespace",
-            )
+        self._check_room_for(name)
         restored = self._props.get("restored_table")
         self._namespaces[name] = Namespace(
             scope or self,
@@ -173,6 +183,7 @@ class Scheduler(Construct):
             gateway=self._gateway,
             restored_table=restored.name if restored else None,
             allowed_ranges=self._props.get("allowed_ranges", ()),
+            watch=self._watch,
         )
         # By name, because a reference to the role could tie this stack to the one that holds it.
         self._functions.executor.role.add_to_policy(
@@ -183,6 +194,26 @@ class Scheduler(Construct):
     def grant_admin(self, grantee: iam.IGrantable) -> iam.Grant:
         """Every route: all namespaces, with their quotas and API keys."""
         return self._gateway.grant(grantee, grants.to_administer())
+
+    def _watch(self, namespace: Namespace, topic: sns.ITopic | None, email: str | None) -> Alarms:
+        name, minimal = namespace.name, self._props.get("monitoring") == "minimal"
+        if name in self._watched:
+            raise Invalid(f"{name} has its alarms already. Call add_alarms once.", "namespace")
+        properties.check_email(email)
+        self._check_room_for(name)
+        self._watched.append(name)
+        wanted = namespace_watches(self._signals, name)
+        return Alarms(namespace, "Alarms", f"{self.name}/{name}", wanted, topic, email, minimal)
+
+    def _check_room_for(self, name: str) -> None:
+        names = [each for each in (*self._namespaces, *self._watched, name) if each != DOCTOR_NAMESPACE]
+        if len(",".join(names)) > _NAMES_LIMIT:
+            raise Invalid(
+                f"the declared names pass {_NAMES_LIMIT} characters in all, which is more than a function's "
+                "environment holds, and one with alarms counts twice. Declare only those that need AWS "
+                "targets, or add a second Scheduler.",
+                "namespace",
+            )
 
     def _apply_jwt_claim(self) -> None:
         claim = self._props.get("jwt_claim")
@@ -219,6 +250,7 @@ class Scheduler(Construct):
             "DULY_TABLE": store.table.table_name,
             "DULY_SHARDS": str(self.sizing.shards),
             "DULY_RETENTION": str(round(history.to_seconds(integral=False))),
+            "DULY_WATCHED": Lazy.string(_CommaList(self._watched)),
             **({"DULY_RESTORED_AT": restored.at} if restored else {}),
         }
 
@@ -236,8 +268,8 @@ class _CommaList:
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
 
-    def produce(self) -> str:
-        return ",".join(sorted(self._names))
+    def produce(self) -> str | None:
+        return ",".join(sorted(self._names)) or None
 
 
 def _name_of(scheduler: Construct) -> str:

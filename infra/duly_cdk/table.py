@@ -8,6 +8,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
+from duly_cdk.nag_exceptions import acknowledge
 from duly_cdk.props import RestoredTable
 
 INDEX: Final = "lists"
@@ -18,7 +19,7 @@ COMMIT: Final = ("PutItem", "DeleteItem", "ConditionCheckItem", *BATCHED)
 
 class Store(Construct):
     def __init__(
-        self, scope: Construct, id: str, key: kms.IKey | None, restored: RestoredTable | None
+        self, scope: Construct, id: str, key: kms.IKey | None, restored: RestoredTable | None, *, stream: bool
     ) -> None:
         super().__init__(scope, id)
         self._key = key
@@ -32,6 +33,7 @@ class Store(Construct):
             billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
             time_to_live_attribute="ttl",
             encryption_key=key,
+            stream=dynamodb.StreamViewType.NEW_AND_OLD_IMAGES if stream else None,
             point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
                 point_in_time_recovery_enabled=True
             ),
@@ -44,6 +46,7 @@ class Store(Construct):
             projection_type=dynamodb.ProjectionType.KEYS_ONLY,
         )
         self.indexes = [INDEX]
+        self._stream_arn = restored.stream_arn if restored else own.table_stream_arn
         resource = own.node.default_child
         assert isinstance(resource, CfnResource)
         self.logical_id = resource.logical_id
@@ -72,6 +75,17 @@ class Store(Construct):
             )
         if self._key:
             self._key.grant(role, "kms:Decrypt")
+
+    def grant_stream(self, role: iam.Role) -> str:
+        """Returns the stream's ARN."""
+        assert self._stream_arn is not None
+        actions = [f"dynamodb:{action}" for action in ("DescribeStream", "GetRecords", "GetShardIterator")]
+        role.add_to_policy(iam.PolicyStatement(actions=actions, resources=[self._stream_arn]))
+        role.add_to_policy(iam.PolicyStatement(actions=["dynamodb:ListStreams"], resources=["*"]))
+        acknowledge(role, "IAM5[Resource::*]", "Lambda asks for ListStreams, which takes no resource.")
+        if self._key:
+            self._key.grant(role, "kms:Decrypt")
+        return self._stream_arn
 
     def grant_settings(self, role: iam.Role) -> None:
         arns = [self.own.table_arn] + ([] if self.table is self.own else [self.table.table_arn])

@@ -13,6 +13,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
@@ -25,6 +26,7 @@ from duly_cdk.standalone.stack import DulyStack
 
 DAILY = {"cron": "0 9 * * *"}
 THERE = "us-east-1:111122223333"
+STREAM = f"arn:aws:dynamodb:{THERE}:table/duly-restored/stream/2027-03-01T15:00:00.000"
 CONTEXT = {
     "duly:stack_name": "Jobs",
     "duly:shards": "3",
@@ -39,7 +41,8 @@ CONTEXT = {
     "duly:allowed_ranges": ["10.0.0.0/16"],
     "duly:encryption_key": f"arn:aws:kms:{THERE}:key/11111111-2222-3333-4444-555555555555",
     "duly:alarm_topic": f"arn:aws:sns:{THERE}:pager",
-    "duly:restored_table": {"name": "duly-restored", "at": "2027-03-01T14:30:00Z"},
+    "duly:restored_table": {"name": "duly-restored", "at": "2027-03-01T14:30:00Z", "stream_arn": STREAM},
+    "duly:archive_bucket": "arn:aws:s3:::audit-trail",
     "duly:admins": ["ops"],
     "duly:namespaces": {
         "billing": {
@@ -47,6 +50,7 @@ CONTEXT = {
             "managers": ["billing-service"],
             "readers": ["support", "ops"],
             "managed_policies": True,
+            "alarm_topic": f"arn:aws:sns:{THERE}:billing-pager",
             "jobs": {"nightly": {"schedule": DAILY, "target": f"arn:aws:sqs:{THERE}:nightly"}},
         }
     },
@@ -178,6 +182,7 @@ def _build_own(app):
         allowed_ranges=[vpc.vpc_cidr_block, "192.168.0.0/24"],
         encryption_key=kms.Key(stack, "UserKey", enable_key_rotation=True),
         alarm_email="oncall@example.com",
+        archive_bucket=s3.Bucket(stack, "UserArchive", encryption=s3.BucketEncryption.KMS),
     )
     small = Scheduler(stack, "Small")
     small.namespace("billing")
@@ -223,6 +228,7 @@ def _build_own(app):
     reports = large.namespace("reports", scope=team)
     reports.add_job("weekly", schedule=DAILY, target=sqs.Queue(team, "UserQueue"))
     sqs.Queue(team, "UserOther").grant_send_messages(large.namespace("reports"))
+    reports.add_alarms(alarm_email="reports@example.com")
     reports.grant_manage(_role(team, "UserManager"))
 
 

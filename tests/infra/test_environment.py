@@ -35,6 +35,7 @@ def test_the_longest_names_fit_in_lambdas_4_kb(function):
     variables = {name: filled(name, text) for name, text in stacks.default().environment(function).items()}
     variables["DULY_SCHEDULER"] = f"{STACK}/Scheduler"
     variables["DULY_NAMESPACES"] += "," + "n" * _NAMES_LIMIT
+    variables["DULY_WATCHED"] = ""  # Its names come out of the same limit.
     variables["DULY_RESTORED_AT"] = "2027-03-01T14:30:00Z"
     variables["DULY_ALLOWED_RANGES"] = ",".join(["192.168.100.0/24"] * 8)
     assert len(json.dumps(variables, separators=(",", ":"))) <= 4096

@@ -7,7 +7,7 @@ import pytest
 import duly
 from duly.adapters.telemetry import PowertoolsTelemetry
 from duly.core.metrics import Metric
-from tests.infra.stacks import default, minimal, platform, text
+from tests.infra.stacks import configured, default, minimal, platform, text
 
 RUNBOOK = Path(__file__).parents[2] / "docs" / "runbook.md"
 # The one dimension used for each service, and metrics that AWS publishes under that dimension alone.
@@ -142,7 +142,8 @@ def test_every_alarm_names_a_section_of_the_runbook():
     sections = {
         title.lower().replace(" ", "-") for title in re.findall(r"^### (.+)", RUNBOOK.read_text(), re.M)
     }
-    assert {alarm["AlarmDescription"].partition("docs/runbook.md#")[2] for alarm in alarms()} == sections
+    every = configured().of_type("AWS::CloudWatch::Alarm").values()
+    assert {alarm["AlarmDescription"].partition("docs/runbook.md#")[2] for alarm in every} == sections
 
 
 def test_every_alarm_notifies_a_topic_that_cloudwatch_may_publish_to():

@@ -1,9 +1,11 @@
 """The alarms, and the topic that they notify. CloudWatch evaluates them, so they fire when Duly is dead."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Final
 
-from aws_cdk import RemovalPolicy, Stack
+from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -11,10 +13,11 @@ from aws_cdk import aws_sns as sns
 from aws_cdk.aws_cloudwatch_actions import SnsAction
 from constructs import Construct
 
-from duly.core.metrics import Metric
+from duly.core.metrics import BY_NAMESPACE, Metric
 from duly_cdk.monitoring.signals import Signals, total
 
 PROMISED_LAG_SECONDS: Final = 5
+ARCHIVE_DELAY_SECONDS: Final = 900
 
 
 @dataclass(frozen=True)
@@ -154,12 +157,44 @@ def watches(signals: Signals) -> list[Watch]:
     ]
 
 
+def archive_watches(signals: Signals) -> list[Watch]:
+    if not (signals.archive and (archiver := signals.functions.archiver)):
+        return []
+    delivery = partial(signals.archive.stream.metric, statistic="Maximum", period=Duration.minutes(1))
+    terms = {
+        "read": signals.function(archiver, "IteratorAge", "Maximum"),
+        "written": delivery("DeliveryToS3.DataFreshness"),
+        "crowded": delivery("PartitionCountExceeded"),
+    }
+    behind = cloudwatch.MathExpression(
+        expression=f"MAX([read / 1000, written, crowded * {2 * ARCHIVE_DELAY_SECONDS}])",
+        using_metrics=terms,
+        label="Archive delay",
+        period=Duration.minutes(1),
+    )
+    advice = (
+        "History is over 15 minutes late for the archive, and is dropped after a day. Read the logs of the "
+        "archiver and of Firehose, and look in the bucket's errors folder."
+    )
+    return [Watch("Archive behind", behind, advice, above=ARCHIVE_DELAY_SECONDS, of=15)]
+
+
+def namespace_watches(signals: Signals, namespace: str) -> list[Watch]:
+    names = [each.metric_name for each in BY_NAMESPACE]
+    return [
+        replace(watch, metric=signals.of_namespace(watch.metric, namespace))
+        for watch in watches(signals)
+        if isinstance(watch.metric, cloudwatch.Metric) and watch.metric.metric_name in names
+    ]
+
+
 class Alarms(Construct):
     def __init__(
         self,
         scope: Construct,
         id: str,
-        signals: Signals,
+        prefix: str,
+        wanted: Sequence[Watch],
         topic: sns.ITopic | None,
         email: str | None,
         minimal: bool,
@@ -170,17 +205,16 @@ class Alarms(Construct):
             sns.Subscription(
                 self, "Email", topic=self.topic, protocol=sns.SubscriptionProtocol.EMAIL, endpoint=email
             )
-        wanted = [watch for watch in watches(signals) if watch.above is None or not minimal]
-        self.all = [self._alarm(signals.scheduler, watch) for watch in wanted]
+        self.all = [self._alarm(prefix, watch) for watch in wanted]
 
-    def _alarm(self, scheduler: str, watch: Watch) -> cloudwatch.Alarm:
+    def _alarm(self, prefix: str, watch: Watch) -> cloudwatch.Alarm:
         compare, missing = cloudwatch.ComparisonOperator, cloudwatch.TreatMissingData
         silence = watch.above is None
         section = watch.title.lower().replace(" ", "-")
         alarm = cloudwatch.Alarm(
             self,
             watch.title,
-            alarm_name=f"{scheduler}/{watch.title}",
+            alarm_name=f"{prefix}/{watch.title}",
             alarm_description=f"{watch.advice} See Duly's docs/runbook.md#{section}",
             metric=watch.metric,
             threshold=watch.above or 0,

@@ -8,9 +8,10 @@ from aws_cdk import aws_apigatewayv2 as apigateway
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_sqs as sqs
 
-from duly.core.metrics import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+from duly.core.metrics import METRIC_DIMENSION, METRIC_NAMESPACE, NAMESPACE_DIMENSION, Metric
 from duly_cdk.functions import Functions, LambdaFunction
 from duly_cdk.messaging import Messaging
+from duly_cdk.monitoring.archive import Archive
 from duly_cdk.table import Store
 
 
@@ -21,11 +22,15 @@ class Signals:
     messaging: Messaging
     functions: Functions
     apis: Sequence[apigateway.HttpApi]
+    archive: Archive | None
 
     def own(self, metric: Metric, statistic: str = "Sum", label: str | None = None) -> cloudwatch.Metric:
         return _metric(
             METRIC_NAMESPACE, metric.metric_name, METRIC_DIMENSION, self.scheduler, statistic, label
         )
+
+    def of_namespace(self, metric: cloudwatch.Metric, namespace: str) -> cloudwatch.Metric:
+        return metric.with_(dimensions_map={METRIC_DIMENSION: self.scheduler, NAMESPACE_DIMENSION: namespace})
 
     def function(self, fn: LambdaFunction, name: str, statistic: str = "Sum") -> cloudwatch.Metric:
         return _metric("AWS/Lambda", name, "FunctionName", fn.function.function_name, statistic, fn.node.id)

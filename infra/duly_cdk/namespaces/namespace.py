@@ -10,6 +10,7 @@ from typing import Any, Final
 import jsii
 from aws_cdk import CfnResource, CustomResource, Duration, Stack
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sns as sns
 from constructs import Construct, IValidation
 
 from duly.api import grants
@@ -20,6 +21,7 @@ from duly.wire.jobs import JobSpec
 from duly.wire.named import CALENDAR, FLOW, SUBSCRIPTION, TARGET, NamedKind
 from duly_cdk.functions import Functions
 from duly_cdk.http_api.gateway import Gateway
+from duly_cdk.monitoring.alarms import Alarms
 from duly_cdk.nag_exceptions import acknowledge
 from duly_cdk.namespaces import access, declaration
 
@@ -41,11 +43,12 @@ class Namespace(Construct):
         gateway: Gateway,
         restored_table: str | None,
         allowed_ranges: Sequence[str],
+        watch: Callable[["Namespace", sns.ITopic | None, str | None], Alarms],
     ) -> None:
         super().__init__(scope, id)
         self.name = name
         self._functions, self._gateway, self._restored_table = functions, gateway, restored_table
-        self._allowed_ranges = allowed_ranges
+        self._allowed_ranges, self._watch = allowed_ranges, watch
         self._declared: dict[str, dict[str, CustomResource]] = defaultdict(dict)
         self._targets: dict[str, Target] = {}
         self._named_by: dict[tuple[str, str], list[tuple[str, str, Callable[[], None]]]] = defaultdict(list)
@@ -76,6 +79,13 @@ class Namespace(Construct):
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Jobs, runs, flows, calendars and targets, but not the signing key or subscriptions."""
         return self._gateway.grant(grantee, grants.to_read(self.name))
+
+    def add_alarms(self, *, alarm_topic: sns.ITopic | None = None, alarm_email: str | None = None) -> Alarms:
+        """Gives it metrics and alarms of its own, for failed, missed, overdue and late runs.
+
+        They notify `alarm_topic`, or else a new topic. The result has that `topic`, and `all` the alarms.
+        """
+        return self._watch(self, alarm_topic, alarm_email)
 
     def add_job(
         self,

@@ -1,6 +1,7 @@
 """The stand-alone app's settings, read from the `duly:` keys of CDK context."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Final
 
@@ -23,6 +24,12 @@ def _arn(service: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _bucket_arn(text: str) -> str:
+    if not re.fullmatch(r"arn:aws[a-z-]*:s3:::[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", text):
+        raise ValueError("give a bucket's ARN, of the form arn:aws:s3:::BUCKET")
+    return text
+
+
 class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -43,6 +50,7 @@ class JwtAuthorizer(_Model):
 class Restored(_Model):
     name: str
     at: str
+    stream_arn: str | None = None
 
 
 class NamespaceSettings(_Model):
@@ -50,6 +58,9 @@ class NamespaceSettings(_Model):
     managers: list[str] = []
     readers: list[str] = []
     managed_policies: bool = False
+    alarms: bool | None = None
+    alarm_topic: Annotated[str, _arn("sns")] | None = None
+    alarm_email: str | None = None
     jobs: dict[str, dict[str, Any]] = {}
 
 
@@ -63,6 +74,7 @@ class Settings(_Model):
     callback_requests_per_second: int | None = None
     api_concurrency: int | None = None
     history_retention: str | int | None = None
+    archive_bucket: Annotated[str, AfterValidator(_bucket_arn)] | None = None
     log_retention: str | int | None = None
     vpc: Vpc | None = None
     allowed_ranges: list[str] | None = None

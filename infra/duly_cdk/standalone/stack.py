@@ -13,6 +13,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 from aws_cdk.aws_logs import RetentionDays
 from constructs import Construct
@@ -95,10 +96,14 @@ class DulyStack(Stack):
             props.update(self._network(settings.vpc))
         if settings.encryption_key:
             props["encryption_key"] = kms.Key.from_key_arn(self, "Key", settings.encryption_key)
+        if settings.archive_bucket:
+            props["archive_bucket"] = s3.Bucket.from_bucket_arn(
+                self, "ArchiveBucket", settings.archive_bucket
+            )
         if settings.alarm_topic:
             props["alarm_topic"] = sns.Topic.from_topic_arn(self, "AlarmTopic", settings.alarm_topic)
         if settings.restored_table:
-            props["restored_table"] = RestoredTable(settings.restored_table.name, settings.restored_table.at)
+            props["restored_table"] = RestoredTable(**settings.restored_table.model_dump())
         props["authorizer"] = self._authorizer(settings)
         if jwt := settings.jwt_authorizer:
             props["jwt_claim"], props["jwt_resource_server"] = jwt.claim, jwt.resource_server
@@ -146,9 +151,14 @@ class DulyStack(Stack):
             namespace.grant_manage(self._caller(role).with_room_for(len(grants.to_manage(name))))
         for role in settings.readers:
             namespace.grant_read(self._caller(role).with_room_for(len(grants.to_read(name))))
+        # An output's name takes no hyphen, and a namespace's has no capital.
+        id = name.replace("-", "X")
+        topic_arn, email = settings.alarm_topic, settings.alarm_email
+        if settings.alarms or (settings.alarms is None and (topic_arn or email)):
+            topic = sns.Topic.from_topic_arn(namespace, "AlarmTopic", topic_arn) if topic_arn else None
+            alarms = namespace.add_alarms(alarm_topic=topic, alarm_email=email)
+            CfnOutput(self, f"TopicOf{id}", value=alarms.topic.topic_arn)
         if settings.managed_policies:
-            # An output's name takes no hyphen, and a namespace's has no capital.
-            id = name.replace("-", "X")
             self._managed_policy(f"ManagePolicy{id}", f"manage-{name}", namespace.grant_manage)
             self._managed_policy(f"ReadPolicy{id}", f"read-{name}", namespace.grant_read)
         self._grants.update([*settings.managers, *settings.readers])

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.compatibility import release
+from tests.infra.rehearsal import archive
 from tests.infra.rehearsal.cloud import ACCOUNT, Cloud
 from tests.infra.rehearsal.deployment import BILLING, REPORTS, Deployment, wait_for
 from tests.infra.rehearsal.work import Work
@@ -35,6 +36,7 @@ def rehearse(folder):
         release.run(Path(__file__).with_name("released_app.py"), str(folder / "release"))
         # As docs/deploy.md gives it: with an app, and no account named.
         cloud.cdk("bootstrap", "--app", folder / "release")
+        cloud.client("s3").create_bucket(Bucket=archive.ARCHIVE)
         duly = Deployment(cloud, cloud.deploy(folder / "release"))
         shown(
             f"The CDK CLI deployed the release, {release.COMMIT}, with IAM enforced and a concurrency of 10."
@@ -55,6 +57,7 @@ def rehearse(folder):
             examined = aside.submit(passes_doctor, cloud)
             cleans_up_a_failed_first_deploy(duly, folder / "failing")
             examined.result()
+            archives(duly)
             lacks_no_grant(duly)
             ran_each_once(duly)
         except Exception:
@@ -198,6 +201,11 @@ def cleans_up_a_failed_first_deploy(duly, assembly):
     groups = [group["logGroupName"] for group in cloud.client("logs").describe_log_groups()["logGroups"]]
     assert [name for name in groups if "Failing" in name and "DeclaredJobs" in name], groups
     shown("A first deploy that failed at its last resource removed its table, and kept its logs.")
+
+
+def archives(duly):
+    archive.has_runs_and_changes_and_nothing_private(duly)
+    shown("The table's stream took runs and changes through Firehose to S3, and a purge left only their ids.")
 
 
 def ran_each_once(duly):

@@ -18,6 +18,7 @@ from aws_cdk.aws_sns_subscriptions import SqsSubscription
 from duly_cdk import bundle
 from duly_cdk.standalone.settings import read_settings
 from duly_cdk.standalone.stack import DulyStack
+from tests.infra.rehearsal.archive import ARCHIVE
 
 KEYS = {"duly:api_keys": True, "duly:api_key_concurrency": "unreserved"}
 
@@ -43,8 +44,10 @@ def synthesize_failing(folder):
 
 def synthesize(folder, shards, declared, broken=False):
     app = new_app(folder)
-    stack = DulyStack(app, read_settings({"duly:shards": shards} | KEYS))
+    archive = {"duly:archive_bucket": f"arn:aws:s3:::{ARCHIVE}"}
+    stack = DulyStack(app, read_settings({"duly:shards": shards} | KEYS | archive))
     billing, reports = stack.scheduler.namespace("billing"), stack.scheduler.namespace("reports")
+    billing.add_alarms()
     queues = {name: sqs.Queue(stack, name) for name in ("Billing", "Reports", "Declared", "Notices")}
     queues["Billing"].grant_send_messages(billing)
     queues["Reports"].grant_send_messages(reports)
