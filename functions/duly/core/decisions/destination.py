@@ -8,6 +8,7 @@ from typing import Final
 from duly.core.decisions.gate import Terms
 from duly.core.model.delivery import Result
 from duly.core.model.namespace.destination import Destination
+from duly.core.model.namespace.remains import digest_of
 from duly.core.model.run import Run
 
 SEVERAL: Final = 3
@@ -65,10 +66,11 @@ def _after_success(seen: Destination, now: float) -> Destination:
 
 
 def _after_failure(seen: Destination, run: Run, now: float) -> Destination:
+    job = digest_of(run.job)
     if not seen.in_doubt:
         # The count starts afresh with the second job, since successes have gone unnoted until now.
-        return replace(seen, failing=(run.job.id,), in_doubt=seen.failing not in ((), (run.job.id,)))
-    failing = tuple(dict.fromkeys((*seen.failing, run.job.id)))[:SEVERAL]
+        return replace(seen, failing=(job,), in_doubt=seen.failing not in ((), (job,)))
+    failing = tuple(dict.fromkeys((*seen.failing, job)))[:SEVERAL]
     # First attempts alone close nothing: a moment's trouble can fail a whole burst of them.
     closes = len(failing) == SEVERAL and run.counted_attempts > 1
     return replace(seen, failing=failing, closed_at=seen.closed_at or (now if closes else None))

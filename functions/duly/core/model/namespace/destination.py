@@ -14,7 +14,7 @@ class Destination(Record):
     namespace: str
     name: str
     failing: tuple[str, ...] = ()
-    """The first few jobs that have failed there."""
+    """Digests of the first few jobs that have failed there, since a purge does not come here."""
     in_doubt: bool = False
     """More than one job has failed. Only then does a success take the trouble to clear `failing`."""
     closed_at: float | None = None

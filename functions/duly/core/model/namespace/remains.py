@@ -37,18 +37,22 @@ def remains_index(jobs_partition: str) -> str:
     return "remains" + jobs_partition.removeprefix("jobs")
 
 
+def digest_of(job: JobRef) -> str:
+    """Stands for a job in a row that outlasts a purge, as its id can name a person."""
+    return hashlib.sha256(job.partition.encode()).hexdigest()[:32]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tombstone(Record):
     """Keeps a backup from bringing back a purged job. It never expires, since a backup need not."""
 
     digest: str
-    """Of the job's namespace and id, which can themselves name a person."""
     uid: str = ""
     at: float = 0
 
     @classmethod
     def of(cls, job: JobRef) -> "Tombstone":
-        return cls(digest=hashlib.sha256(job.partition.encode()).hexdigest()[:32])
+        return cls(digest=digest_of(job))
 
     @property
     def key(self) -> Key:
