@@ -45,7 +45,7 @@ def emulated_world(url, table, now):
     """The engine and its real adapter on the emulator's table. The clock is virtual, so counts are exact."""
     dynamodb, world = aws_client("dynamodb", url), World(now)
     resources.create_table(dynamodb, table)
-    world.store = _OnVirtualTime(dynamodb, table, world.clock)
+    world.store = _OnVirtualTime(dynamodb, table, world.clock, world.telemetry)
     world.deploy()
     return world
 

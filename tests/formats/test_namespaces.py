@@ -92,3 +92,12 @@ def test_a_damaged_row_is_kept_for_repair_and_does_not_keep_the_pass_going(world
     world.store.commit([Put(Row(former.keys_of("team")[1], "r", "{"), ANY)])
     settle(world)
     assert len(rows_of(world, "team")) == len(FORMAT_2)
+
+
+def test_a_namespace_with_no_settings_takes_one_read_once_the_pass_is_over():
+    world = World()
+    world.put(delay=60)
+    world.context.table.row(Namespace(name="first").key)
+    world.store.calls.clear()
+    assert world.context.table.row(Namespace(name="second").key) is None
+    assert world.store.calls == {"get": 1}

@@ -10,6 +10,7 @@ from duly.engine.migration.runner import migrate
 def as_upgraded(world):
     """As if another release had made the table."""
     world.store.commit([Delete(Migration().key, ANY)])
+    world.context.table.migrated = False
     world.context.cache.forget(Migration().key)
 
 

@@ -44,12 +44,12 @@ def test_no_attempt_of_any_kind_starts_and_each_does_afterwards(world):
     assert {a.delivery.job_id for a in world.arrivals[before:]} == {"retry", "quick", "later", "triggered"}
 
 
-def test_it_is_one_write_and_a_paused_job_stays_paused(world):
+def test_it_writes_only_its_row_and_its_change_and_a_paused_job_stays_paused(world):
     world.put("paused", every=10, paused=True)
     world.put(every=10)
     world.store.write_units.clear()
     start(world)
-    assert world.store.write_units == {"namespace": 1}
+    assert world.store.write_units == {"namespace": 2, "changes": 3}
     world.advance(30)
     end(world)
     world.advance(30)
@@ -108,7 +108,7 @@ def test_a_waiting_job_costs_nothing_and_other_namespaces_go_on(world):
     world.advance(100)
     assert [(a.delivery.job_id, a.at) for a in world.arrivals] == [("neighbour", START + 500)]
     assert not any(world.telemetry.metrics[Metric.OVERDUE_TIMERS])
-    assert {row.format for key, row in world.store.rows.items() if key.partition.startswith("job#")} == {1}
+    assert {row.format for key, row in world.store.rows.items() if key.sort == "job"} == {1}
 
 
 def test_the_restart_is_paced_and_leaves_nothing_behind(world):

@@ -27,7 +27,12 @@ def far_off(world, count):
 def read(world, monkeypatch):
     """The keys of the jobs that have been read in batches."""
     keys, get_many = [], world.store.get_many
-    monkeypatch.setattr(world.store, "get_many", lambda some: keys.extend(some) or get_many(some))
+
+    def noting(some):
+        keys.extend(key for key in some if key.partition.startswith("job#"))
+        return get_many(some)
+
+    monkeypatch.setattr(world.store, "get_many", noting)
     return keys
 
 

@@ -33,11 +33,18 @@ def copy_key(name: str) -> Key:
     return Key(f"namespace#{name}", "copy")
 
 
-def stand_in(read: Read, key: Key) -> Row | None:
-    """For a row that was not found."""
-    if (name := Namespace.name_at(key)) is None:
-        return None
-    found = read(keys_of(name))
+def migration(read: Read) -> Migration:
+    """A damaged one counts as not begun."""
+    blank = Migration()
+    if row := read([blank.key]).get(blank.key):
+        with suppress(codec.Damaged):
+            return Migration.from_row(row)
+    return replace(blank, revision=row.revision if row else ABSENT)
+
+
+def stand_in(read: Read, name: str) -> Row | None:
+    """For a namespace whose row was not found."""
+    key, found = Namespace(name=name).key, read(keys_of(name))
     # Looked for again, because the pass may have made it and then deleted the four.
     if (moved := read([key]).get(key)) or not found:
         return moved
@@ -67,18 +74,17 @@ def translated(read: Read, write: Write, now: float) -> list[Write]:
     guards = [Check(*each) for each in zip(keys_of(name), revisions, strict=True)]
     if not isinstance(write, Put):
         return [Check(write.key, ABSENT), *guards]
-    namespace, state = Namespace.from_row(write.row), read([Migration().key]).get(Migration().key)
-    with suppress(codec.Damaged):
-        if state and Migration.from_row(state).settled:
-            # Format 2 never ended a spread. A sweep that still sees the load extends it.
-            spread = replace(namespace.spread, until=min(namespace.spread.until, now + 600))
-            return [Put(replace(namespace, spread=spread).to_row(write.row.revision), ABSENT), *guards]
+    namespace, state = Namespace.from_row(write.row), migration(read)
+    if state.settled:
+        # Format 2 never ended a spread. A sweep that still sees the load extends it.
+        spread = replace(namespace.spread, until=min(namespace.spread.until, now + 600))
+        return [Put(replace(namespace, spread=spread).to_row(write.row.revision), ABSENT), *guards]
     puts = [
         Put(Row(guard.key, write.row.revision, json.dumps(data)), guard.expect)
         for guard, data in zip(guards, _split(namespace), strict=True)
     ]
     # Or they could land after the pass has gone by.
-    unsettled = Check(Migration().key, state.revision if state else ABSENT)
+    unsettled = Check(state.key, state.revision)
     return [Check(write.key, ABSENT), unsettled, Delete(copy_key(name), ANY), *puts]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Final, TypeVar
 
 from duly.core.metrics import Metric
+from duly.core.model.namespace.settings import Namespace
 from duly.core.storage.codec import Damaged
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, MAX_BATCH, Delete, Key, Put, Range, Row, Write
@@ -35,14 +36,24 @@ class Table:
         self._parallel = parallel
         self._reads = Batcher(parallel, KEYS_AT_ONCE, self._read, self._read_together)
         self._writes = Batcher(parallel, MAX_BATCH, lambda write: self._commit([write]), self._write_together)
+        self.migrated = False
+        """Known to hold no row of an earlier format. Looked at before a read, which the pass can overtake."""
 
     def row(self, key: Key) -> Row | None:
-        return self._reads.call(key, key) or former_namespaces.stand_in(self._stored, key)
+        migrated = self.migrated
+        return self._reads.call(key, key) or (None if migrated else self._stand_in(key))
 
     def rows(self, keys: Iterable[Key]) -> dict[Key, Row]:
+        migrated = self.migrated
         found = self._stored(wanted := list(dict.fromkeys(keys)))
-        missing = (former_namespaces.stand_in(self._stored, key) for key in wanted if key not in found)
+        missing = () if migrated else (self._stand_in(key) for key in wanted if key not in found)
         return found | {row.key: row for row in missing if row}
+
+    def _stand_in(self, key: Key) -> Row | None:
+        if (name := Namespace.name_at(key)) is None:
+            return None
+        self.migrated = former_namespaces.migration(self._stored).finished
+        return former_namespaces.stand_in(self._stored, name)
 
     def _stored(self, wanted: Sequence[Key]) -> dict[Key, Row]:
         parts = [wanted[start : start + KEYS_AT_ONCE] for start in range(0, len(wanted), KEYS_AT_ONCE)]
