@@ -42,6 +42,9 @@ _LEAST_ROLE = {
         PUT,PATCH,DELETE {job}
         POST {job}/pause
         POST {job}/resume
+        POST {job}/undelete
+        POST {job}/revert
+        POST {ns}/revert
         POST {job}/trigger
         POST {job}/backfill
         POST {job}/runs/{run}/cancel

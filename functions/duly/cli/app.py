@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from duly.cli import history
 from duly.cli.apply import commands as files
 from duly.cli.apply import imports
 from duly.cli.commands import (
@@ -62,6 +63,7 @@ def root_command() -> Any:
         module.commands
         for module in (
             jobs,
+            history,
             purges,
             preview,
             runs,

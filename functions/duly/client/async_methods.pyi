@@ -101,6 +101,23 @@ class ClientMethods:
         limit: int | None = None,
     ) -> AsyncIterator[t.Change]:
         """Newest first. `in_full` needs an admin, and adds what a reader may not see, such as quotas."""
+    async def undelete_job(self, job_id: str) -> t.Job:
+        """Brings back a deleted job as it was. What came due meanwhile follows its `missed` policy."""
+    async def revert_job(
+        self, job_id: str, *, to: int | None = None, if_version: int | None = None, dry_run: bool = False
+    ) -> t.Reversion:
+        """Puts back the settings of a version, by default the one before."""
+    async def revert_changes(
+        self,
+        since: t.Time,
+        *,
+        until: t.Time | None = None,
+        by: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[list[t.Reversion]], object] | None = None,
+        **filters: str | list[str],
+    ) -> list[t.Reversion]:
+        """Undoes changes to jobs and named things. `filters` are as in `list_jobs`, or `only="flow/a"`."""
     async def trigger_job(self, job_id: str, *, idempotency_key: str | None = None) -> t.Run:
         """Runs a job now, beside its schedule."""
     async def backfill_job(

@@ -123,6 +123,20 @@ class Calls:
                 raise doubt or failure
             attempt += 1
 
+    def in_pages(
+        self, path: str, body: dict[str, Any], progress: Callable[[Any], object] | None, *, repeatable: bool
+    ) -> list[Any]:
+        """For a POST that does a page of its work at a time."""
+        items: list[Any] = []
+        while True:
+            page = self("POST", path, body, repeatable=repeatable)
+            items += page["items"]
+            if progress:
+                progress(page["items"])
+            if not page.get("next_cursor"):
+                return items
+            body = body | {"cursor": page["next_cursor"]}
+
     def items(
         self, path: str, limit: int | None = None, filters: Mapping[str, object] | None = None
     ) -> Iterator[Any]:

@@ -224,6 +224,35 @@ class Client:
         path = _join("admin", "namespaces", self.namespace, "changes") if in_full else self._path("changes")
         return self._call.items(path, limit, given(since=since, until=until, by=by, prefix=prefix))
 
+    def undelete_job(self, job_id: str) -> t.Job:
+        """Brings back a deleted job as it was. What came due meanwhile follows its `missed` policy."""
+        return cast(t.Job, self._call("POST", self._job(job_id, "undelete"), {}))
+
+    def revert_job(
+        self, job_id: str, *, to: int | None = None, if_version: int | None = None, dry_run: bool = False
+    ) -> t.Reversion:
+        """Puts back the settings of a version, by default the one before."""
+        path, body = self._job(job_id, "revert"), given(to=to, dry_run=dry_run)
+        # A repeat would go back once more, or could not tell its own first write from somebody else's.
+        repeatable = dry_run or (to is not None and if_version is None)
+        return cast(
+            t.Reversion, self._call("POST", path, body, headers=_if_match(if_version), repeatable=repeatable)
+        )
+
+    def revert_changes(
+        self,
+        since: t.Time,
+        *,
+        until: t.Time | None = None,
+        by: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[list[t.Reversion]], object] | None = None,
+        **filters: str | list[str],
+    ) -> list[t.Reversion]:
+        """Undoes changes to jobs and named things. `filters` are as in `list_jobs`, or `only="flow/a"`."""
+        body = given(since=since, until=until, by=by, dry_run=dry_run, **filters)
+        return self._call.in_pages(self._path("revert"), body, progress, repeatable=True)
+
     # Runs
 
     def trigger_job(self, job_id: str, *, idempotency_key: str | None = None) -> t.Run:
@@ -322,15 +351,7 @@ class Client:
         """Redrives every matching failed run. A page whose reply is lost is not sent again."""
         path = self._path("failed-runs", "redrive")
         body = given(prefix=prefix, since=since, dry_run=dry_run, force=force)
-        items: list[t.Redrive] = []
-        while True:
-            page = self._call("POST", path, body, repeatable=dry_run)
-            items += page["items"]
-            if progress:
-                progress(page["items"])
-            if not page.get("next_cursor"):
-                return items
-            body["cursor"] = page["next_cursor"]
+        return self._call.in_pages(path, body, progress, repeatable=dry_run)
 
     # Flows, calendars, keys and quotas
 

@@ -60,7 +60,11 @@ def _has_finished(event: Mapping[str, Any], job: "_Resource") -> bool:
     if not can_be_over or document["schedule"] != _document(old)["schedule"]:
         return False
     log = job.call("GET", below="/changes")
-    return not (log and log["items"] and log["items"][0]["action"] == "deleted")
+    return not (log and _last_change(log["items"]) == "deleted")
+
+
+def _last_change(entries: list[dict[str, Any]]) -> str | None:
+    return next((each["action"] for each in entries if not each["run_id"]), None)
 
 
 def _apply_named(event: Mapping[str, Any], named: "_Resource") -> None:

@@ -98,6 +98,26 @@ class Change(TypedDict):
     note: str | None
 
 
+RevertResult = Literal["reverted", "undeleted", "unchanged", "left"]
+
+
+class Reversion(TypedDict):
+    kind: str
+    name: str
+    result: RevertResult
+    changed_at: str
+    """The time of the last change that is undone."""
+    version: int | None
+    """The job's, before the revert."""
+    to: int | None
+    fields: list[str]
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+    warnings: list[str]
+    detail: str | None
+    """Why it was left alone."""
+
+
 class Deletion(TypedDict):
     prevented: bool | None
     """Whether the delete beat the firing. Only the client gives None, when it lost the reply that said."""

@@ -81,6 +81,10 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     assert client.redrive_run("a", run["id"])["redrives"] == 1
     assert run["id"] in [each["id"] for each in client.list_runs("a")]
     has_shape(client.delete_job("a"), types.Deletion)
+    has_shape(client.undelete_job("a"), types.Job)
+    has_shape(client.revert_job("a"), types.Reversion)
+    has_shape(client.revert_changes("2027-06-01T08:00Z", dry_run=True)[0], types.Reversion)
+    client.purge_jobs(prefix="a")
     has_shape(has_shape(client.health(), types.Health)["shards"][0], types.ShardHealth)
 
     with open_attempt(duly, "good") as callback:

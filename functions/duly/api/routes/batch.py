@@ -104,7 +104,8 @@ def batch(namespace: Namespace, body: Batch, idempotency_key: OptionalHeader = N
         report(call.jobs.revise(ref, revise, by=call.by, dry_run=body.dry_run), item)
 
     def delete(ref: JobRef, item: BatchItem) -> None:
-        call.jobs.delete(ref, by=call.by, if_version=body.if_version.get(ref.id), dry_run=body.dry_run)
+        version = body.if_version.get(ref.id)
+        call.jobs.delete(ref, by=call.by, if_version=version, pruned=body.declared, dry_run=body.dry_run)
         item["changed"] = True
 
     def work(entry: tuple[str, Callable[[JobRef, BatchItem], None]]) -> BatchItem:

@@ -87,7 +87,7 @@ def old_and_new(change: Change) -> list[dict[str, Any] | None]:
     if change.action in ("paused", "resumed"):
         return [{"paused": change.action == "resumed"}, {"paused": change.action == "paused"}]
     old, new = (_document(change.kind, each) if each else None for each in (change.before, change.after))
-    if new and change.action in ("created", "restored"):
+    if new and change.action in ("created", "restored", "undeleted"):
         new.pop("payload", None)
     renewed = credentials.changed(old["target"], new["target"]) if old and new and "target" in new else ()
     for document, marked in ((old, ()), (new, renewed)):

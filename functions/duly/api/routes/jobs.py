@@ -104,12 +104,12 @@ def put_job(
         spec_to_store(call.context, ref, body),
         by=call.by,
         paused=body.paused,
-        conditions=Conditions(_version(if_match), bool(if_none_match), if_match == "*", body.as_read),
+        conditions=Conditions(read_version(if_match), bool(if_none_match), if_match == "*", body.as_read),
         restart=query.restart,
         declared=query.declared,
         key=read_idempotency_key(idempotency_key),
     )
-    return _saved(saved)
+    return saved_reply(saved)
 
 
 @routes.add("POST", f"{NAMESPACE}/jobs", wire.Job, 201, role="manage")
@@ -123,7 +123,7 @@ def create_job(namespace: Namespace, body: JobDocument, idempotency_key: Optiona
     if saved.job.spec != spec:
         left = "This Idempotency-Key has already made a job, which differs and was left as it is."
         saved = replace(saved, warnings=(*saved.warnings, left))
-    return _saved(saved)
+    return saved_reply(saved)
 
 
 @routes.add("GET", JOB, wire.Job, role="read")
@@ -141,7 +141,9 @@ def patch_job(
 ) -> Reply:
     """Edit some of a job's fields"""
     call, ref = CALL.get(), JobRef(namespace, id)
-    return _saved(call.jobs.revise(ref, patching(call.context, ref, body, _version(if_match)), by=call.by))
+    return saved_reply(
+        call.jobs.revise(ref, patching(call.context, ref, body, read_version(if_match)), by=call.by)
+    )
 
 
 @routes.add("DELETE", JOB, DeletionReply, role="manage")
@@ -149,7 +151,7 @@ def delete_job(
     namespace: Namespace, id: Id, query: Annotated[Purging, Query()], if_match: OptionalHeader = None
 ) -> Reply:
     """Delete a job, and say whether that came before its firing"""
-    call, ref, version = CALL.get(), JobRef(namespace, id), _version(if_match)
+    call, ref, version = CALL.get(), JobRef(namespace, id), read_version(if_match)
     try:
         deletion = call.jobs.delete(ref, by=call.by, if_version=version)
     except NotFound:
@@ -192,7 +194,7 @@ def resume_job(namespace: Namespace, id: Id, body: Note) -> Reply:
     return _job(call.jobs.set_paused(JobRef(namespace, id), False, by=call.by, note=body.note))
 
 
-def _version(if_match: str | None) -> int | None:
+def read_version(if_match: str | None) -> int | None:
     if if_match is None or if_match == "*":
         return None
     # A proxy that compresses a reply marks its ETag as weak.
@@ -205,7 +207,7 @@ def _job(job: Job) -> Reply:
     return reply(views.Viewer(CALL.get().context).job(job), headers={"ETag": f'"{job.version}"'})
 
 
-def _saved(saved: Saved) -> Reply:
+def saved_reply(saved: Saved) -> Reply:
     job, headers = saved.job, {"ETag": f'"{saved.job.version}"'}
     if saved.created:
         headers["Location"] = f"/v1/namespaces/{job.namespace}/jobs/{job.id}"

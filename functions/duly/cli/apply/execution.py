@@ -217,7 +217,7 @@ def _could_repeat(job: dict[str, Any]) -> bool:
 def _delete(part: Part) -> list[Fault]:
     doomed = part.plan.ids("job", "delete")
     with progress("Deleting", len(doomed)) as advance:
-        items = part.client.batch(delete=doomed, progress=advance)
+        items = part.client.batch(delete=doomed, declared=True, progress=advance)
     return [fault for item in items if item["status"] != 404 for fault in faults_in(item)]
 
 

@@ -248,14 +248,19 @@ def _plan_job(
     if not item["changed"]:
         plan.steps.append(PlannedChange("job", name, "keep", warnings=item["warnings"]))
         return
-    created = item["status"] == 201
+    returns = "undeleted" in item["fields"]
+    created = item["status"] == 201 and not returns
     rescheduled = any(each.partition(".")[0] == "schedule" for each in item["fields"])
     if job.get("state") == "done" and (created or rescheduled):
         warning = "not applied: it has finished; to run it again, remove `state: done`"
         plan.steps.append(PlannedChange("job", name, "skip", warnings=[warning]))
         return
     step = PlannedChange(
-        "job", name, "create" if created else "update", [] if created else item["fields"], item["warnings"]
+        "job",
+        name,
+        "create" if created or returns else "update",
+        [] if created else item["fields"],
+        item["warnings"],
     )
 
     for kind, wanted, place in references(JobSpec, job):
@@ -286,6 +291,6 @@ def _plan_job(
             cause = f"{at} is past; change it, or add --allow-past"
             plan.faults.append(Fault("job", name, "schedule.at", cause))
 
-    if "managed_by" in step.fields and (other := client.get_job(name)["managed_by"]):
+    if "managed_by" in step.fields and not returns and (other := client.get_job(name)["managed_by"]):
         plan.taken[name] = other
     plan.steps.append(step)

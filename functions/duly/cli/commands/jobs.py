@@ -331,16 +331,5 @@ def delete(
     )
 
 
-@commands.add("changes", "duly changes invoices")
-def changes(job_id: JobId, common: Common, limit: Limit = 50) -> None:
-    """Show who created, edited, paused or deleted a job."""
-    items = first(limit, lambda most: common.client.list_changes(job_id, limit=most))
-    rows = [
-        (views.when(c["at"]), c["action"], c["version"], c["by"], ", ".join(c["fields"]) or None, c["note"])
-        for c in items
-    ]
-    common.print(items, lambda _: table(("WHEN", "ACTION", "VERSION", "BY", "FIELDS", "NOTE"), rows))
-
-
 def deletion_question(ids: list[str], namespace: str) -> str:
     return f"Delete {counted(len(ids), 'job')} from the namespace {namespace} ({some_of(ids)})?"

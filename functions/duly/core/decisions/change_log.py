@@ -62,7 +62,7 @@ def snapshot(job: Job) -> Snapshot:
 
 def with_payload(draft: Draft, job: Job, payload: Payload | None) -> Snapshot:
     """A large payload gets a row that expires with the entry, as two could not fit in one."""
-    kept = replace(job, spec=replace(job.spec, payload=payload), payload_id=None, timer=None, unfinished=())
+    kept = replace(job, spec=replace(job.spec, payload=payload), payload_id=None, timer=None)
     if payload is None:
         # If it had one that is damaged, the pointer stays, so that nothing brings the job back without it.
         return Snapshot(job=replace(kept, payload_id=job.payload_id))

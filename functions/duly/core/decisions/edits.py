@@ -198,7 +198,9 @@ def set_paused(draft: Draft, paused: bool, by: str, note: str | None) -> None:
     change_log.record_edit(draft, "paused" if paused else "resumed", by, note=note)
 
 
-def delete(draft: Draft, listed: Sequence[Run], by: str, payload: Payload | None) -> Deletion:
+def delete(
+    draft: Draft, listed: Sequence[Run], by: str, payload: Payload | None, *, pruned: bool = False
+) -> Deletion:
     """`listed` are the job's listed runs. A waiting run that is not among them is cancelled by its timer."""
     job = draft.job
     skipped = occurrence.skip_due(draft, "paused" if job.paused else "deleted")
@@ -206,7 +208,9 @@ def delete(draft: Draft, listed: Sequence[Run], by: str, payload: Payload | None
     in_flight = next((run for run in runs if run.state == "running"), None)
     unstarted = job.next_due is not None or any(run.waiting and not run.attempts for run in listed)
 
-    change_log.record_edit(draft, "deleted", by, before=change_log.with_payload(draft, draft.job, payload))
+    change_log.record_edit(
+        draft, "deleted", by, pruned=pruned, before=change_log.with_payload(draft, draft.job, payload)
+    )
     draft.release(job.timer)
     draft.release(StoredPayload.key_of(job.ref, job.payload_id) if job.payload_id else None)
     draft.delete(job.key, job.revision)

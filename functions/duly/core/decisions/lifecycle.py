@@ -125,7 +125,7 @@ def reopen(draft: Draft, run: Run, wake: float, **changes: Any) -> Run:
 
 def overtaken_by(run: Run, job: Job | None, restored_at: float | None) -> Reason | None:
     """The delete, restore, pause or schedule change that keeps a waiting run from going on."""
-    if job is None or job.uid != run.job_uid:
+    if job is None or job.uid != run.job_uid or run.epoch < job.undeleted_in:
         return "deleted"
     if _predates(run, restored_at, by_schedule=job.spec.schedule.recurring):
         return "restored"

@@ -73,6 +73,8 @@ class Job(Record):
     epoch: int = 0
     """Raised by a pause or a schedule change. A run from an earlier epoch may not begin."""
     epoch_cause: Literal["paused", "edited"] = "edited"
+    undeleted_in: int = stored(0, since=3)
+    """The epoch in which it was last undeleted. A run from an earlier one was ended by the delete."""
     changes: int = 0
     """How many entries the change log has had, which orders those made in the same millisecond."""
     paused: bool = False

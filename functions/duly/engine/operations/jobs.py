@@ -5,19 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions import change_log, edits, lifecycle, rescheduling
+from duly.core.decisions import change_log, edits, lifecycle, rescheduling, undoing
 from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import rate_delay
 from duly.core.decisions.periods import warnings_about_period
 from duly.core.decisions.why import command_line
-from duly.core.errors import Invalid, WrongState
+from duly.core.errors import Invalid, NotFound, WrongState
 from duly.core.model import credentials
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.change import Action, Change
 from duly.core.model.namespace.named_target import name_in
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
@@ -28,13 +29,14 @@ from duly.core.schedule.checks import check_form, check_schedule, check_within_h
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import Damaged, Unreadable
+from duly.core.storage.rows import ABSENT
 from duly.engine import named_targets
 from duly.engine.gates import entrance
 from duly.engine.migration import format_3_marks
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
-from duly.engine.store.change_log import keep_creation
+from duly.engine.store.change_log import keep_creation, kept_payload, last_deletion
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Conflict, IndexEntry, Page, Targets, Unavailable
@@ -99,11 +101,22 @@ class Jobs:
                 return replace(spec, schedule=job.spec.schedule), paused
             return spec, paused
 
+        def was_pruned(deletion: Change, draft: Draft) -> bool:
+            return deletion.pruned and deletion.at > draft.now - draft.history
+
         # A restart needs a key even if its caller gave none, as the table's reply can be lost too.
         # What is declared needs none, as it is neither refused nor run again.
         key = (key or self._context.ids.new()) if restart else None if declared else key
         marks = edits.Marks.of(spec, key, declared=declared, restart=restart)
-        saved = self.revise(ref, revise, by=by, dry_run=dry_run, restart=restart, marks=marks)
+        saved = self.revise(
+            ref,
+            revise,
+            by=by,
+            dry_run=dry_run,
+            action="restarted" if restart else "edited",
+            marks=marks,
+            revives=was_pruned if declared and not expected.absent else None,
+        )
         if declared and saved.job.spec.schedule != spec.schedule:
             again = command_line(ref.namespace, "trigger", ref.id)
             warning = f"It has already come due, so it keeps its schedule. To run it again: {again}"
@@ -118,10 +131,15 @@ class Jobs:
         by: str,
         note: str | None = None,
         dry_run: bool = False,
-        restart: bool = False,
+        action: Action = "edited",
         marks: edits.Marks = edits.UNMARKED,
+        revives: Callable[[Change, Draft], bool] | None = None,
     ) -> Saved:
-        """Creates or edits the job. `revise` is called again whenever the job changes under it."""
+        """Creates or edits the job. `revise` is called again whenever the job changes under it.
+
+        If the job is deleted and `revives` says so, it is undeleted and then edited, in one commit.
+        """
+        restart = action == "restarted"
         context, uid = self._context, self._context.ids.new()
         drafted: dict[str, Saved] = {}
 
@@ -132,6 +150,12 @@ class Jobs:
                 return drafted[uid]
             job = stored if stored and not stored.expired(draft.now) else None
             current = job and replace(job, spec=reads.whole_spec(context, job))
+            deletion = last_deletion(context, ref) if revives and not job else None
+            if deletion and revives and revives(deletion, draft):
+                current = self._undelete(draft, deletion, stored, by)
+                job = draft.job
+            else:
+                deletion = None
             if current and marks.request in current.requests:
                 return Saved(current)
             spec, paused = revise(current)
@@ -146,6 +170,14 @@ class Jobs:
             if rescheduled if job else spec.schedule.step:
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
             warnings = self._check(ref, spec, None if afresh else current, draft, excluded, dry_run=dry_run)
+            if deletion:
+                # What it names may have been deleted with it.
+                found = named_targets.check_job(
+                    context, self._targets, ref.namespace, spec, may_be_missing=dry_run
+                )
+                warnings = tuple(
+                    dict.fromkeys(warnings + found + self._check_names(ref, spec, None, dry_run=dry_run))
+                )
             if job is None or current is None:
                 edits.create(
                     draft,
@@ -181,9 +213,7 @@ class Jobs:
             alone = None
             if fields:
                 self._excuse_rate_delay(draft)
-                alone = edits.edit(
-                    draft, current.spec, spec, by, excluded, "restarted" if restart else "edited"
-                )
+                alone = edits.edit(draft, current.spec, spec, by, excluded, action)
             if toggled and not paused:
                 edits.set_paused(draft, False, by, note)
             if restart or draft.job.epoch != job.epoch:
@@ -193,7 +223,9 @@ class Jobs:
                 warnings += ("Its count is used up, so it stays finished. A new start would run it again.",)
             fields += ("paused",) * toggled
             fields += tuple(f"target.{each}" for each in credentials.changed(job.spec.target, spec.target))
-            return Saved(replace(draft.job, spec=spec), False, fields, warnings)
+            if deletion:
+                fields, warnings = ("undeleted", *fields), (undoing.comeback(deletion, draft), *warnings)
+            return Saved(replace(draft.job, spec=spec), bool(deletion), fields, warnings)
 
         saved = transact(context, ref.namespace, decide, dry_run=dry_run)
         if saved.created and not dry_run:
@@ -203,6 +235,26 @@ class Jobs:
             with suppress(Unavailable, Unreadable):
                 entrance.leave_old_gates(context, saved.job)
         return saved
+
+    def undelete(self, ref: JobRef, *, by: str) -> Saved:
+        def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
+            if job is None:
+                raise NotFound(
+                    f"There is no deleted job {ref.id} to bring back. Check the id, and its changes."
+                )
+            # One that has been undeleted already is left as it is, so that the request can be sent again.
+            if not job.undeleted_in:
+                raise WrongState(f"The job {ref.id} is not deleted. To get earlier settings back, revert it.")
+            return job.spec, None
+
+        return self.revise(ref, revise, by=by, revives=lambda *_: True)
+
+    def _undelete(self, draft: Draft, deletion: Change, expired: Job | None, by: str) -> Job:
+        context, ref = self._context, deletion.subject
+        job = kept_payload(context, undoing.job_before(deletion))
+        listed_in = reads.namespace(context, ref.namespace).partition_for_job(ref.id)
+        job = replace(job, revision=expired.revision if expired else ABSENT, listed_in=listed_in)
+        return replace(undoing.undelete(draft, deletion, job, by), spec=job.spec)
 
     def set_paused(self, ref: JobRef, paused: bool, *, by: str, note: str | None = None) -> Job:
         def revise(job: Job | None) -> tuple[JobSpec, bool | None]:
@@ -215,7 +267,13 @@ class Jobs:
         return self.revise(ref, revise, by=by, note=note).job
 
     def delete(
-        self, ref: JobRef, *, by: str, if_version: int | None = None, dry_run: bool = False
+        self,
+        ref: JobRef,
+        *,
+        by: str,
+        if_version: int | None = None,
+        pruned: bool = False,
+        dry_run: bool = False,
     ) -> edits.Deletion:
         def decide(draft: Draft) -> edits.Deletion:
             job = draft.found_job = reads.require_job(self._context, ref)
@@ -230,7 +288,7 @@ class Jobs:
             with suppress(Conflict, Damaged):
                 # A job must be deletable when its payload is damaged. An edit meanwhile fails the commit.
                 payload = reads.whole_spec(self._context, job).payload
-            return edits.delete(draft, [run for run in runs if run], by, payload)
+            return edits.delete(draft, [run for run in runs if run], by, payload, pruned=pruned)
 
         return transact(self._context, ref.namespace, decide, dry_run=dry_run)
 
@@ -319,7 +377,12 @@ class Jobs:
         if old is None or spec.schedule != old.schedule:
             self._check_schedule(ref, spec.schedule, job, draft, excluded)
             warnings += schedule_warnings(spec.schedule, draft.now)
+        return warnings + self._check_names(ref, spec, old, dry_run=dry_run)
 
+    def _check_names(
+        self, ref: JobRef, spec: JobSpec, old: JobSpec | None, *, dry_run: bool
+    ) -> tuple[str, ...]:
+        context, warnings = self._context, tuple[str, ...]()
         named: list[tuple[str, Flow | Calendar]] = []
         if spec.flow and spec.flow != (old and old.flow):
             named.append(("flow", Flow(namespace=ref.namespace, name=spec.flow)))

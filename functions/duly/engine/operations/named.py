@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from duly.core.decisions.draft import Draft
-from duly.core.errors import NotFound
+from duly.core.errors import NotFound, StaleVersion
 from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
@@ -37,14 +37,19 @@ def _noun(kind: type) -> Kind:
     return cast(Kind, kind.__name__.lower().removeprefix("named"))
 
 
-def record_put(context: Context, draft: Draft, old: Settable, new: Settable, by: str) -> None:
+def record_put(
+    context: Context, draft: Draft, old: Settable, new: Settable, by: str, reverting: str | None
+) -> None:
+    """`reverting` is the revision that a revert has read."""
+    if reverting not in (None, old.revision):
+        raise StaleVersion("It was changed while it was being reverted. Look at it again.")
     if isinstance(new, Namespace):
         before, after = ({name: getattr(each, name) for name in QUOTAS} for each in (old, new))
         record_change(context, draft, new.name, "quotas", "edited", by=by, before=before, after=after)
+    elif old.revision:
+        record_named(context, draft, "edited" if reverting is None else "reverted", by, old, new)
     else:
-        record_named(
-            context, draft, "edited" if old.revision else "created", by, old if old.revision else None, new
-        )
+        record_named(context, draft, "created" if reverting is None else "undeleted", by, None, new)
 
 
 def record_named(
@@ -62,7 +67,13 @@ class NamedThings:
         self._context = context
 
     def put(
-        self, record: Settable, *, keep: Sequence[str] = (), by: str = DULY, dry_run: bool = False
+        self,
+        record: Settable,
+        *,
+        keep: Sequence[str] = (),
+        by: str = DULY,
+        reverting: str | None = None,
+        dry_run: bool = False,
     ) -> tuple[Settable, bool]:
         """Creates or replaces it, but for the fields in `keep`. Also says whether it is new."""
         context = self._context
@@ -83,7 +94,7 @@ class NamedThings:
             if not dry_run:
                 self._wake_waiters(draft, record)
             stored = draft.put(replace(record, **kept))
-            record_put(context, draft, old, stored, by)
+            record_put(context, draft, old, stored, by, reverting)
             return stored, not old.revision
 
         namespace = record.name if isinstance(record, Namespace) else record.namespace

@@ -34,7 +34,13 @@ class Subscriptions:
         self._context, self._targets = context, targets
 
     def put(
-        self, wanted: Subscription, *, by: str = DULY, dry_run: bool = False, restoring: bool = False
+        self,
+        wanted: Subscription,
+        *,
+        by: str = DULY,
+        reverting: str | None = None,
+        dry_run: bool = False,
+        restoring: bool = False,
     ) -> tuple[Subscription, bool]:
         """Creates or replaces it, and says whether it is new. Notices that wait go to the new target."""
         context, everything = self._context, Subscription.all_in(wanted.namespace)
@@ -53,7 +59,7 @@ class Subscriptions:
             stored = draft.put(
                 replace(wanted, target=target, revision=old.revision, created_at=old.created_at)
             )
-            record_put(context, draft, old, stored, by)
+            record_put(context, draft, old, stored, by, reverting)
             return stored, not old.revision
 
         if not dry_run:

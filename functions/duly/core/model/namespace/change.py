@@ -86,6 +86,8 @@ class Change(Record):
     note: str | None = None
     run_id: str | None = stored(None, since=3)
     force: bool = stored(False, since=3)
+    pruned: bool = stored(False, since=3)
+    """Deleted because its jobs file no longer listed it."""
     before: Snapshot | None = stored(None, since=3)
     after: Snapshot | None = stored(None, since=3)
     """Entries of formats 1 and 2 have neither, and are not in the index."""
@@ -105,6 +107,10 @@ class Change(Record):
         return Range.prefixed(changes_index(namespace), "change#", descending=True)
 
     @property
+    def is_about_runs(self) -> bool:
+        return self.action in ("triggered", "redriven", "cancelled", "backfilled")
+
+    @property
     def position(self) -> str:
         return f"{position_at(self.at)}#{self.sequence:09}#{self.uid}"
 
@@ -112,7 +118,7 @@ class Change(Record):
     def key(self) -> Key:
         if self.kind != "job":
             within = self.besides_jobs(self.subject.namespace)
-        elif self.action in ("triggered", "redriven", "cancelled", "backfilled"):
+        elif self.is_about_runs:
             within = self.about_runs(self.subject)
         else:
             within = self.newest_first(self.subject)

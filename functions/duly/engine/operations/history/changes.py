@@ -1,15 +1,19 @@
 """Listing changes, newest first. A position is an entry's own."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from duly.core.decisions.change_log import creation_of
+from duly.core.errors import WrongState
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.change import Change, beside, position_at
 from duly.core.model.namespace.settings import Namespace
+from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Range
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.store import reads
+from duly.engine.store.change_log import kept_payload
 from duly.engine.store.context import Context
 from duly.ports import IndexEntry, Page
 
@@ -58,5 +62,7 @@ def with_payloads(context: Context, change: Change) -> Change:
     sides = {"before": change.before, "after": change.after}
     for side, snapshot in sides.items():
         if snapshot and (job := snapshot.job) and job.payload_id:
-            sides[side] = replace(snapshot, job=replace(job, spec=reads.whole_spec(context, job)))
+            # One that is lost must not hide the entry.
+            with suppress(WrongState, Unreadable):
+                sides[side] = replace(snapshot, job=kept_payload(context, job))
     return replace(change, before=sides["before"], after=sides["after"])
