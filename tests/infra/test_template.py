@@ -260,7 +260,8 @@ def test_the_log_that_says_why_a_deploy_failed_outlives_it_and_cannot_block_the_
         group = template.resources[function["LoggingConfig"]["LogGroup"]["Ref"]]
         assert group["DeletionPolicy"] == "Retain"
     kept = [each for each in template.resources.values() if each.get("DeletionPolicy") == "Retain"]
-    assert not [each for each in kept if "LogGroupName" in each["Properties"]]
+    groups = [each for each in kept if each["Type"] == "AWS::Logs::LogGroup"]
+    assert not [each for each in groups if "LogGroupName" in each["Properties"]]
 
 
 def test_the_api_can_be_held_to_a_share_of_the_accounts_concurrency():
