@@ -1,27 +1,21 @@
-import ast
-import inspect
 import re
-from pathlib import Path
 
 import pytest
 
 from duly import Callback, Client
+from tests.unit.client.reference import INTERNAL, PAGE, generated, listing
 
-PAGE = Path(__file__).parents[3] / "docs" / "client.md"
 
-
-def signatures(node):
-    """Each public method's parameters and result as written, without the types' prefix."""
-    return {
-        method.name: re.sub(r"\bt\.", "", f"({ast.unparse(method.args)}) -> {ast.unparse(method.returns)}")
-        for method in node.body
-        if isinstance(method, ast.FunctionDef) and (method.name == "__init__" or method.name[0] != "_")
-    }
+def test_the_page_has_todays_signatures():
+    page = PAGE.read_text(encoding="utf-8")
+    assert page == generated(page), "run `python -m tests.unit.client.reference`"
 
 
 @pytest.mark.parametrize("documented", [Client, Callback])
-def test_the_page_gives_every_public_method_with_its_true_signature(documented):
-    pattern = rf"```python\n(class {documented.__name__}:.*?)```"
-    (listing,) = re.findall(pattern, PAGE.read_text(encoding="utf-8"), re.DOTALL)
-    written, real = (ast.parse(source).body[0] for source in (listing, inspect.getsource(documented)))
-    assert signatures(written) == signatures(real)
+def test_every_public_method_is_listed(documented):
+    public = {name for name in dir(documented) if not name.startswith("_")} - INTERNAL
+    assert set(re.findall(r"(\w+)\(", listing(documented))) >= public
+
+
+def test_a_signature_shows_defaults_and_the_result():
+    assert "\nredrive_run(job_id, run_id, *, force=False) -> Run\n" in listing(Client)
