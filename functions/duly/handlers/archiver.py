@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from duly.adapters import aws
 from duly.adapters.items import to_row
-from duly.core.decisions.archive import line_for
+from duly.core.decisions.history.archive import line_for
 from duly.core.storage.codec import Damaged
 from duly.engine.store.log_lines import report_unreadable
 from duly.handlers import wiring

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
-from duly.core.decisions import change_log, edits, lifecycle, rescheduling, undoing
+from duly.core.decisions import change_log, edits, lifecycle, rescheduling
 from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import rate_delay
+from duly.core.decisions.history import undoing
 from duly.core.decisions.periods import warnings_about_period
 from duly.core.decisions.why import command_line
 from duly.core.errors import Invalid, NotFound, WrongState

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from duly.core.decisions import change_log
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.undoing import in_order
+from duly.core.decisions.history.undoing import in_order
 from duly.core.errors import WrongState
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.change import Action, Change, Kind, Snapshot

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Final, cast
 
-from duly.core.decisions import edits, undoing
+from duly.core.decisions import edits
 from duly.core.decisions.conditions import check_version
+from duly.core.decisions.history import undoing
 from duly.core.errors import Invalid, Refusal, StaleVersion, WrongState
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.change import DULY, Change, Snapshot, position_at

@@ -1,0 +1,1 @@
+"""What is done with the record of the past: undoing a change, and archiving."""
