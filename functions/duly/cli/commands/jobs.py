@@ -32,7 +32,7 @@ from duly.wire.jobs import DEFAULT_TIMEOUTS
 commands = Commands("Jobs")
 
 Note = Annotated[str | None, option("--note", metavar="TEXT", help="Why, for the change log.")]
-Restart = Annotated[bool, option("--restart", help="Count its delay from now, and cancel a waiting run.")]
+Restart = Annotated[bool, option("--restart", help="Count from now, and cancel a waiting run.")]
 
 
 @dataclass
