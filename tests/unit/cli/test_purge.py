@@ -3,6 +3,7 @@
 import pytest
 
 from duly.client import InvalidRequest
+from duly.core.decisions.history import undoing
 from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
 from duly.core.schedule.times import DAY
@@ -170,3 +171,17 @@ def test_deleted_jobs_are_listed_as_they_were_until_they_come_back_or_are_purged
     assert listed(duly, "--state deleted") == ["ada.deleted"]
     duly.ok("purge --prefix ada --yes")
     assert listed(duly, "--state deleted") == []
+
+
+def test_an_undelete_that_races_a_purge_brings_nothing_back(duly, monkeypatch):
+    put(duly, "ada.live", "ada", payload=PRIVATE)
+    duly.ok("delete ada.live")
+    world, undelete = duly.world, undoing.undelete
+
+    def purged_meanwhile(*arguments):
+        purges.Purge(world.context, "default", "colleague").matching("ada", None)
+        return undelete(*arguments)
+
+    monkeypatch.setattr(undoing, "undelete", purged_meanwhile)
+    assert duly.run("undelete ada.live").code
+    assert PRIVATE not in stored(duly)

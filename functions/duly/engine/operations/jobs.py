@@ -252,6 +252,7 @@ class Jobs:
 
     def _undelete(self, draft: Draft, deletion: Change, expired: Job | None, by: str) -> Job:
         context, ref = self._context, deletion.subject
+        draft.check(deletion.key, deletion)  # A purge may erase it before this commits.
         job = kept_payload(context, undoing.job_before(deletion))
         listed_in = reads.namespace(context, ref.namespace).partition_for_job(ref.id)
         job = replace(job, revision=expired.revision if expired else ABSENT, listed_in=listed_in)

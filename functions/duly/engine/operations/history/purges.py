@@ -25,7 +25,7 @@ from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Key, 
 from duly.engine.operations.history.changes import with_payloads
 from duly.engine.operations.listing import indexed_page
 from duly.engine.store import reads
-from duly.engine.store.change_log import record_change
+from duly.engine.store.change_log import last_deletion, record_change
 from duly.engine.store.context import Context
 from duly.engine.store.transactions import commit, new_draft, transact
 from duly.ports import Conflict, IndexEntry, Page
@@ -50,8 +50,7 @@ def deleted_jobs(
 
     def load(entry: IndexEntry) -> Job | None:
         ref = JobRef.of(entry.key)
-        last = next(context.table.each(Change, Change.newest_first(ref), page_size=1), None)
-        if last is None or last.action != "deleted" or last.expired(context.clock.now()):
+        if (last := last_deletion(context, ref)) is None:
             return None
         if not (last.before and last.before.job and keep(last.before.job)) or context.table.row(ref.key):
             return None
