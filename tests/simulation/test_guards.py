@@ -8,7 +8,16 @@ from dataclasses import replace
 
 import pytest
 
-from duly.core.decisions import attempts, backfill, destination, edits, lifecycle, occurrence, overlap
+from duly.core.decisions import (
+    attempts,
+    backfill,
+    destination,
+    edits,
+    lifecycle,
+    occurrence,
+    overlap,
+    undoing,
+)
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import deadlines, outbox, streaks
 from duly.core.decisions.room import ROOM
@@ -93,6 +102,25 @@ def test_a_run_must_check_the_jobs_uid(wrap, fails):
         return stop(draft, run, job and replace(job, uid=run.job_uid), *arguments)
 
     assert fails("attempts_use_the_job_as_it_is", target_error=0.7)
+
+
+def test_an_undeleted_job_must_go_on_from_where_it_was_and_not_from_now(wrap, fails):
+    @wrap(undoing, "undelete")
+    def from_now(undelete, draft, deletion, job, by):
+        return undelete(draft, deletion, replace(job, next_due=job.timeline.after(draft.now)), by)
+
+    assert fails("one_run_per_occurrence")
+
+
+def test_a_revert_must_bring_back_the_payload_too(wrap, fails):
+    @wrap(undoing, "rewound")
+    def all_but_the_payload(rewound, job, changes):
+        earlier = rewound(job, changes)
+        return replace(
+            earlier, spec=replace(earlier.spec, payload=job.spec.payload), payload_id=job.payload_id
+        )
+
+    assert fails("attempts_use_the_job_as_it_is")
 
 
 def test_a_pause_or_an_edit_must_stop_runs_that_wait(wrap, fails):

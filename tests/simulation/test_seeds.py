@@ -28,7 +28,7 @@ def test_the_promises_hold_under_the_faults_that_each_seed_draws():
     figures = run_clean(range(25))
     assert figures["deliveries"] > 500
     actions = ("put", "pause", "resume", "delete", "trigger", "cancel", "redrive", "backfill")
-    actions += ("bulk_redrive", "purge", "delete_flow", "put_target", "delete_target")
+    actions += ("revert", "undelete", "bulk_redrive", "purge", "delete_flow", "put_target", "delete_target")
     assert [action for action in actions if not figures[f"request {action}"]] == []
 
 

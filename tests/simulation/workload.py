@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from duly.core.errors import NotFound, Refusal, WrongState
+from duly.core.errors import NotFound, Refusal, StaleVersion, WrongState
 from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
@@ -16,6 +16,7 @@ from duly.engine.operations import failed_runs, maintenance
 from duly.engine.operations.backfills import start_backfill
 from duly.engine.operations.explaining import explain
 from duly.engine.operations.history.purges import Purge
+from duly.engine.operations.history.reverts import Reverts
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
@@ -203,6 +204,8 @@ class _Owner:
         self.users, self.ref, self.plan = users, ref, plan
         self.job = None
         self.specs = []
+        self._earlier = {}
+        """By the job's uid and version, its spec with the payload."""
 
     def run(self):
         users, random = self.users, self.users.random
@@ -214,7 +217,7 @@ class _Owner:
                 self._set_paused(False)
             else:
                 pause = partial(self._set_paused, True)
-                edits = (self._edit, self._edit, self._change_policies, self._reschedule)
+                edits = (self._edit, self._edit, self._change_policies, self._reschedule, self._revert)
                 edits += (self._restart,) * 3 * (self.job.spec.schedule.delay is not None)
                 self._choose((*edits, pause, self._delete))()
         if self.job and self.job.paused:
@@ -269,6 +272,41 @@ class _Owner:
             patch = partial(Jobs.revise, ref=self.ref, revise=lambda _: (spec, None), by="owner")
             request = self._ask("put", lambda jobs: patch(jobs).job, spec=spec, restart=False)
         self.job = request.reply if request.acknowledged else self.job
+        if self.job:
+            self._earlier[self.job.uid, self.job.version] = self.job.spec
+
+    def _revert(self):
+        """To the judge, it is a put of the earlier spec. The payload shows that the right one came back."""
+        job, users = self.job, self.users
+        choices = [
+            v
+            for (uid, v), spec in self._earlier.items()
+            if uid == job.uid and spec.payload != job.spec.payload
+        ]
+        if not choices:
+            return self._edit()
+        to = users.random.choice(choices)
+
+        def revert(context):
+            try:
+                Reverts(context, users._targets, "owner").to_version(self.ref, to)
+            except StaleVersion:
+                raise Unavailable("the operator described it meanwhile") from None
+            return users.jobs(context).get(self.ref)
+
+        asked = {"spec": self._earlier[job.uid, to], "restart": False, "undoing": "revert"}
+        request = users.ask(self.ref, "put", revert, until_answered=True, **asked)
+        self.job = request.reply if request.acknowledged else job
+        return None
+
+    def _undelete(self, deleted):
+        """Often just as an occurrence comes due, or while an attempt from before the delete is in flight."""
+        users = self.users
+        if users.random.random() < 0.7:
+            users.wait(users.random.choice((2, 40)), deleted)
+        asked = {"spec": deleted.spec, "restart": False, "undoing": "undelete"}
+        request = self._ask("put", lambda jobs: jobs.undelete(self.ref, by="owner").job, **asked)
+        self.job = request.reply if request.acknowledged else None
 
     def _set_paused(self, paused):
         action = "pause" if paused else "resume"
@@ -279,13 +317,15 @@ class _Owner:
         request = self._ask("delete", lambda jobs: jobs.delete(self.ref, by="owner"))
         # An earlier try has deleted it.
         request.acknowledged |= isinstance(request.reply, NotFound)
-        self.job = None
+        deleted, self.job = self.job, None
         if self.users.random.random() < 0.25:
             # By a colleague, so that it can race the job's return.
             self.users.hire(
                 lambda: self._ask_purge("purge", lambda purge: purge.deleted_job(self.ref.id)), 0.1
             )
-        if self.users.random.random() < 0.5:
+        if (chance := self.users.random.random()) < 0.35:
+            self._undelete(deleted)
+        elif chance < 0.7:
             self._create()
 
     def _erase(self):

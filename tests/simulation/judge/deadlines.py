@@ -31,6 +31,8 @@ def whatever_misses_its_deadline_is_overdue(job, evidence):
             # Where AWS has faults, the check may come so late that the run has succeeded or its job is gone.
             by = deadline + RAISED_WITHIN if job.plan.aws_is_sound else math.inf
             still_owed = successes.get(due, math.inf) >= by and lives_until >= by
+            # A deleted job has no deadlines.
+            still_owed &= not job.was_deleted(deadline - within * (not era.schedule.recurring), by)
             if still_owed and not job.is_holiday(due, era.schedule):
                 owed += 1
                 if not any(each.due >= due and each.at <= by for each in raised):

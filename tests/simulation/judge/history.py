@@ -85,6 +85,8 @@ class History:
         self.runs = {id: stored[-1][1] for id, stored in versions.items()}
         self.removed = {id: evidence.removed[ref, id] for id in versions if (ref, id) in evidence.removed}
         self.bulk_redrives = evidence.requests.get(("failed", ref.namespace), [])
+        self.gaps = []
+        """Each delete that was undone, with its undelete."""
         self.eras, self.versions, self.pauses = [], {}, []
         """A pause is [the request that began it, the request that ended it]."""
         self._replay()
@@ -141,7 +143,21 @@ class History:
         return times[bisect.bisect_left(times, run.due_at) : bisect.bisect_right(times, run.last_due)]
 
     def version_of(self, arrival):
-        return self.versions[int(arrival.delivery.payload.text)]
+        """A revert or an undelete brings a payload back, so the attempt's start has to choose."""
+        started, _ = self.lease_of(arrival)
+        same = [
+            v
+            for v in self.versions.values()
+            if int(v.spec.payload.text) == int(arrival.delivery.payload.text)
+        ]
+        return next((version for version in reversed(same) if version.put.began <= started), same[0])
+
+    def was_deleted(self, a, b):
+        """At some time between the two, by a delete that was undone."""
+        return any(
+            delete.began <= b + self.skew and a - self.skew <= undelete.ended
+            for delete, undelete in self.gaps
+        )
 
     def lease_of(self, arrival):
         """When the attempt's lease committed, which is when it started, and the run as it was then."""
@@ -271,6 +287,13 @@ class History:
                 era.closed, version, life = request, None, life + 1
                 continue
             spec = request.asked["spec"]
+            if request.asked.get("undoing") == "undelete":
+                # Its schedule and its pause go on as if it had never been deleted.
+                era, life = self.eras[-1], life - 1
+                self.gaps.append((era.closed, request))
+                if self.pauses and self.pauses[-1][1] is era.closed:
+                    self.pauses[-1][1] = NEVER
+                era.closed = NEVER
             # Two restarts within a second have the same effect as one.
             restarted = era and request.asked["restart"] and request.reply.anchor != era.anchor
             if era is None or era.schedule != spec.schedule or restarted:
@@ -279,7 +302,7 @@ class History:
                 timeline = request.reply.timeline
                 era = Era(life, spec.schedule, timeline.anchor, self._times(timeline), request)
                 self.eras.append(era)
-            version = self.versions[int(spec.payload.text)] = Version(era, request)
+            version = self.versions[len(self.versions)] = Version(era, request)
 
     def _times(self, timeline):
         """Only the timeline's stored fields are read."""

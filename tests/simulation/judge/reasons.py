@@ -103,7 +103,10 @@ def _was_missed(job, spec, run, at):
     ]
     # With AWS sound, only a user can make an occurrence late: time held by a limit does not count.
     if job.plan.aws_is_sound and not job.stops.may_delay(run.due_at, at):
-        eras = [era for era in eras if not era.schedule.recurring and _late_by_request(job, era, run)]
+        late_one_offs = [
+            era for era in eras if not era.schedule.recurring and _late_by_request(job, era, run)
+        ]
+        eras = eras if job.was_deleted(run.due_at, at) else late_one_offs
     return run.last_due < late and any(len(era.due(run.last_due, late)) >= kept for era in eras)
 
 

@@ -58,7 +58,9 @@ def on_time_when_sound(job):
         run = job.lease_of(arrival)[1]
         if run.attempt_count > 1 or run.origin == "backfill" or job.redrives_of(run.due_at):
             continue
-        if job.stops.may_delay(run.due_at, arrival.at):
+        if job.stops.may_delay(run.due_at, arrival.at) or (
+            run.paced and job.was_deleted(run.due_at, arrival.at)
+        ):
             continue
         jitter = job.jitter_window(job.version_of(arrival).era, run.due_at, arrival.at)
         window = jitter if run.origin == "schedule" else 1 + ON_TIME
@@ -109,7 +111,13 @@ def recovery(evidence):
 def last_change(job, before):
     """An edit or a resume files the job's timer again."""
     changes = (r for r in job.requests if r.action in ("put", "resume") and r.began < before)
-    return max(request.ended for request in changes)
+    # After an undelete, what came due meanwhile starts one by one, as it does after maintenance.
+    caught_up = [
+        undelete.ended + CAUGHT_UP_WITHIN
+        for delete, undelete in job.gaps
+        if undelete.began < before and any(era.due(delete.began, undelete.ended) for era in job.eras)
+    ]
+    return max([*(request.ended for request in changes), *caught_up])
 
 
 CHECKS = (nothing_is_early, jitter_is_kept, on_time_when_sound)

@@ -102,4 +102,7 @@ def _figures(jobs, evidence):
         figures.update(f"run {run.reason or run.state}" for run in job.runs.values())
     for requests in evidence.requests.values():
         figures.update(f"request {request.action}" for request in requests if request.acknowledged)
+        figures.update(
+            f"request {r.asked['undoing']}" for r in requests if r.acknowledged and "undoing" in r.asked
+        )
     return figures
