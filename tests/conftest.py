@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 # Set before boto3 is imported anywhere, so that no test can find a real account.
 for name in [name for name in os.environ if name.startswith(("AWS_", "DULY_")) and name != "AWS_CA_BUNDLE"]:
     del os.environ[name]
@@ -13,10 +15,17 @@ os.environ.update(
 )
 
 # Longest first, so that no worker is left to wait through one of these alone at the end.
-SLOW = ("test_rehearsal.py", "acceptance", "packaging", "test_pages.py", "infra")
+SLOW = ("test_rehearsal.py", "infra", "acceptance", "packaging", "simulation", "console")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        # A file's tests share its servers. Those of templates share the CDK's start and each synth.
+        of_templates = "infra" in item.path.parts and item.path.name != "test_rehearsal.py"
+        item.add_marker(
+            pytest.mark.xdist_group("templates" if of_templates else item.nodeid.partition("::")[0])
+        )
     items.sort(
         key=lambda item: next((n for n, name in enumerate(SLOW) if name in item.path.parts), len(SLOW))
     )

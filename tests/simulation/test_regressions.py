@@ -201,9 +201,9 @@ def test_an_edit_does_not_make_the_time_that_a_rate_held_a_job_count_toward_grac
     world.named.put(Flow(namespace="default", name="slow", rate=0.025))
     policy = {"missed": "skip", "grace": 10, "flow": "slow"}
     world.put("first", delay=9, **policy)
-    world.put(delay=10, **policy)
+    world.put(at=START + 10, **policy)
     world.advance(30)
-    world.put(delay=10, **policy | {"flow": None})
+    world.put(at=START + 10, **policy | {"flow": None})
     world.advance(5)
     assert world.delivered() == [10]
 
@@ -312,7 +312,7 @@ def test_a_redrive_of_failed_runs_leaves_one_that_has_succeeded_since_it_was_lis
         world.runs.redrive(JOB, world.history()[0].id)
         world.advance(10)
 
-    after(world.runs, "failed", colleague)
+    after(failed_runs, "failed", colleague)
     (item,) = failed_runs.redrive_failed(world.context, "default", force=True, limit=10).items
     world.advance(10)
     assert (len(world.arrivals), item.refusal) == (2, "The run is no longer failed, so it was left as it is.")

@@ -63,7 +63,7 @@ class Gateway(Construct):
             )
             made.append(cast(apigateway.CfnRoute, route.node.default_child))
             if len(made) > _ROUTES_AT_ONCE:
-                made[-1].add_dependency(made[-1 - _ROUTES_AT_ONCE])
+                made[-1].node.add_dependency(made[-1 - _ROUTES_AT_ONCE])
             return route
 
         # Grants rest on the routes that are spelled out: AWS does not say what path IAM sees under a greedy
