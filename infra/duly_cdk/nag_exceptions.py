@@ -23,6 +23,8 @@ def _as_reported(value: Any) -> str:
             return str(separator).join(map(_as_reported, parts))
         case {"Ref": name}:
             return f"<{name}>"
+        case {"Fn::GetAtt": [name, attribute]}:
+            return f"<{name}.{attribute}>"
         case dict():
             return json.dumps(value, separators=(",", ":"))
     return str(value)

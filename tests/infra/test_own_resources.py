@@ -7,6 +7,7 @@ from tests.infra.stacks import configured, platform, team, text
 KINDS = {
     "AWS::DynamoDB::Table",
     "AWS::SQS::Queue",
+    "AWS::KinesisFirehose::DeliveryStream",
     "AWS::SNS::Topic",
     "AWS::Logs::LogGroup",
     "AWS::Lambda::Function",

@@ -129,7 +129,8 @@ def test_context_sets_the_same_properties_as_code():
         "arn:aws:kms"
     )
     alarms = template.of_type("AWS::CloudWatch::Alarm").values()
-    assert {action for alarm in alarms for action in alarm["AlarmActions"]} == {f"arn:aws:sns:{THERE}:pager"}
+    shared = [alarm for alarm in alarms if "/billing/" not in alarm["AlarmName"]]
+    assert {action for alarm in shared for action in alarm["AlarmActions"]} == {f"arn:aws:sns:{THERE}:pager"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from aws_cdk import Duration, Size
+from aws_cdk import Duration, Size, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kinesisfirehose as firehose
 from aws_cdk import aws_lambda as lambda_
@@ -15,6 +15,8 @@ from duly_cdk.nag_exceptions import acknowledge_wildcards
 from duly_cdk.table import Store
 
 _FOLDERS: Final = ("type", "day", "namespace")
+_ADDRESSES: Final = "@aws-cdk--aws-kinesisfirehose.CidrBlocks"
+"""A mapping that the CDK adds for Redshift, and then warns of at every synth as unused."""
 _HAS_TTL: Final = {"ttl": {"N": [{"exists": True}]}}
 
 
@@ -69,9 +71,13 @@ class Archive(Construct):
             logging_config=firehose.EnableLogging(log_group),
         )
         self._let_write(role, bucket, folder)
+        stack = Stack.of(self).node
+        had_addresses = stack.try_find_child(_ADDRESSES)
         self.stream = firehose.DeliveryStream(
             self, "Stream", destination=destination, encryption=firehose.StreamEncryption.aws_owned_key()
         )
+        if not had_addresses:
+            stack.try_remove_child(_ADDRESSES)
         self.stream.node.add_dependency(role)
         self.stream.grant(archiver.role, "firehose:PutRecordBatch")
         archiver.function.add_environment("DULY_ARCHIVE", self.stream.delivery_stream_name)
