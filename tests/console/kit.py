@@ -118,6 +118,21 @@ class Site:
 
         self.intercept = lose
 
+    @contextmanager
+    def slow(self, method, ending):
+        """Such requests wait until the block ends."""
+        released = threading.Event()
+
+        def hold(request):
+            if request.method == method and request.path.endswith(ending):
+                released.wait(30)
+
+        self.intercept = hold
+        try:
+            yield
+        finally:
+            released.set()
+
     def let_only_read(self):
         """Refuses what `grant_read` does not cover, as API Gateway would."""
         allowed, forbidden = of_role("read", "default"), Response(403, {}, b'{"message": "Forbidden"}')

@@ -24,10 +24,13 @@ def test_search_terms_combine_in_any_case(site, page, visit):
         'owner:"night shift" tag:tier': ["gold"],
         "prefix:own invoices": ["Owned"],
         "owner:Night Shift": ["gold"],
+        "owner:a": ["Owned", "both"],
+        "tag:gold": ["both", "gold"],
         "tag:tier=gol": [],
     }.items():
         visit(f"default/jobs?q={quote(query)}")
         expect(names(page)).to_have_text(found)
+    expect(page.locator(".empty")).to_contain_text("tag:tier=gold")
 
 
 def test_an_owner_is_found_at_once_far_down_a_long_list(site, page, visit):
@@ -49,6 +52,8 @@ def test_a_row_shows_its_owner_and_tags_and_each_leads_to_a_search(site, page, v
     expect(rows(page, "Jobs").first.locator(".chip")).to_have_text(["Night Shift", "tier=gold"])
     follow(page, "Night Shift")
     expect(names(page)).to_have_text(["labelled"])
+    follow(page, "tier=gold")
+    expect(page.get_by_label("Search jobs")).to_have_value('owner:"Night Shift" tag:tier=gold')
 
 
 def test_the_next_page_starts_at_its_top_and_all_jobs_leads_back_to_the_search(site, page, visit):

@@ -52,3 +52,13 @@ def test_an_error_in_a_dialog_leaves_the_focus_on_its_button(site, page, visit):
     expect(dialog.get_by_role("button", name="Run now")).to_be_focused()
     page.keyboard.press("Escape")
     expect(page.locator(".heading :focus")).to_have_text("Run now")
+
+
+def test_the_actions_for_ticked_jobs_are_one_tab_stop_from_any_tick(site, page, visit):
+    for id in "abc":
+        site.put(id, YEARLY)
+    visit("default/jobs")
+    page.get_by_label("Select c").press("Space")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Pause")).to_be_focused()

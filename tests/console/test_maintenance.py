@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from duly.loopback import problem
@@ -58,3 +59,35 @@ def test_starting_maintenance_does_not_shorten_one_that_another_has_just_started
     confirm(page, "Start maintenance")
     expect(page.get_by_role("alert")).to_contain_text("already on")
     assert site.call("GET", "maintenance") == theirs
+
+
+@pytest.mark.parametrize("ended_first", [True, False])
+def test_a_banner_that_is_out_of_date_does_not_end_anothers_maintenance(site, page, visit, ended_first):
+    site.call("PUT", "maintenance", {"note": "Mine"})
+    visit("default/jobs")
+    press(page, "End maintenance")
+    if ended_first:
+        site.call("DELETE", "maintenance")
+    theirs = site.call("PUT", "maintenance", {"note": "Restore"})
+    confirm(page, "End maintenance")
+    expect(page.get_by_role("alert")).to_contain_text("so it stays on")
+    expect(page.locator(".maintenance")).to_contain_text("Restore")
+    assert site.call("GET", "maintenance") == theirs
+
+
+def test_a_next_run_that_falls_in_maintenance_is_not_counted_down_to(site, page, visit):
+    site.put("soon")
+    site.put("yearly", YEARLY)
+    site.call("PUT", "maintenance", {"until": "2027-06-01T09:00Z"})
+    visit("default/jobs")
+    expect(page.locator("[data-due]")).to_have_text([re.compile("^Held by maint"), re.compile(r"^in \d+ d")])
+
+
+def test_a_check_for_maintenance_that_fails_says_so_and_is_tried_again(site, page, visit):
+    site.call("PUT", "maintenance")
+    site.intercept = lambda request: request.path.endswith("/maintenance") and problem(500, "oops")
+    visit("default/jobs")
+    expect(page.get_by_text("Could not check whether maintenance is on")).to_be_visible()
+    site.intercept = lambda request: None
+    jump(page, 10)
+    expect(page.locator(".banner")).to_have_text(re.compile("^Maintenance is on.*End maintenance$"))

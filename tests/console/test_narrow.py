@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from duly.core.model.delivery import Result
 from tests.console.browsing import field, rows
 from tests.console.kit import REJECTED
 
@@ -62,3 +63,36 @@ def test_no_page_scrolls_sideways(site, page, visit):
             "Math.max(...[...document.querySelectorAll('html, .card > .scrolls')].map(e => e.scrollWidth))"
         )
         assert page.evaluate(widest) <= 390, place
+
+
+@pytest.mark.parametrize("width", [390, 1100])
+def test_the_longest_id_leaves_every_action_in_view(site, page, visit, width):
+    longest = "w" * 128
+    site.put(longest, {"delay": 5}, REJECTED)
+    site.call("PUT", f"flows/{longest}", {"rate": 1})
+    site.advance(10)
+    page.set_viewport_size({"width": width, "height": 1400})
+    for place, action in {"failed": "Redrive w", "runs": "Redrive w", "flows": "Delete w"}.items():
+        page.goto("about:blank")
+        visit(f"default/{place}")
+        expect(page.get_by_role("button", name=action)).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Delete w").click()
+    expect(page.get_by_role("dialog").get_by_role("button", name="Delete")).to_be_in_viewport(ratio=1)
+
+
+def test_the_failing_host_healths_column_names_and_the_first_attempt_are_whole(site, page, visit):
+    def is_whole(part):
+        return part.evaluate("e => e.scrollWidth <= e.clientWidth && e.scrollHeight <= e.clientHeight")
+
+    down = Result("unreachable", detail="The name could not be resolved: invoices.eu-west-1.example.com")
+    site.put("down", {"delay": 5}, down, retry={"max_attempts": 8, "backoff": 1, "max_backoff": 1})
+    site.advance(60)
+    for place in ("overview", "failed"):
+        page.goto("about:blank")
+        visit(f"default/{place}")
+        assert is_whole(page.get_by_text("invoices.eu-west-1.example.com"))
+    visit("default/jobs/down")
+    assert is_whole(page.get_by_role("list", name="Attempts"))
+    visit("default/health")
+    backlog = rows(page, "Shards").first.get_by_text("overdue timer")
+    assert backlog.evaluate("e => getComputedStyle(e, '::before').content") == '"Backlog"'

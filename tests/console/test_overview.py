@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from duly.loopback import Response
 from tests.console.browsing import ONCE, follow, jump, names, rows, title
-from tests.console.kit import BUSY, OK, REJECTED
+from tests.console.kit import BUSY, OK, REJECTED, TIMEOUT
 
 MIDNIGHT = {"cron": "0 0 * * *", "timezone": "Europe/Berlin"}
 
@@ -84,11 +84,44 @@ def test_jobs_in_trouble_are_listed_until_they_recover_and_slow_ones_are_ranked(
     site.advance(60)
     visit()
     expect(card(page, "Failing or retrying now").get_by_role("listitem")).to_have_text(
-        [re.compile("^retrying.*503.*Retrying.*next try"), re.compile("^failed.*No such report.*Failed")]
+        [re.compile("^failed.*No such report.*1 failed attempt"), re.compile("^retrying.*503.*since")]
     )
     expect(card(page, "Slowest jobs").get_by_role("listitem")).to_contain_text(["slow9 s", "retrying2 s"])
     follow(page, "longest 9 s")
     expect(title(page)).to_contain_text("slow")
+
+
+def test_every_failing_job_is_listed_under_its_destination_with_a_closed_gate(site, page, visit):
+    for number in range(7):
+        site.put(f"crm-{number}", ONCE, BUSY, target={"type": "http", "url": "https://crm.example.com/"})
+    site.put("hanging", ONCE, TIMEOUT, target={"type": "http", "url": "https://slow.example.com/"})
+    site.advance(60)
+    visit()
+    crm, slow = (card(page, "Failing").get_by_role("group", name=name) for name in ("crm.", "slow."))
+    expect(crm).to_contain_text(re.compile("7 jobs.*Retries have been held here since Tue 1 Jun, 10:00"))
+    crm.get_by_text("4 more").click()
+    expect(crm.get_by_role("link")).to_have_count(7)
+    expect(slow).to_have_text(re.compile("^slow.example.com · 1 jobhanging.*since"))
+
+
+def test_a_run_that_is_being_retried_is_listed_although_its_job_has_since_succeeded(site, page, visit):
+    site.put("job", answer=BUSY, retry={"backoff": "1h"})
+    site.advance(70)
+    site.answers["job"] = OK
+    site.advance(60)
+    visit()
+    expect(card(page, "Failing").get_by_role("listitem")).to_have_text(re.compile("^job.*503.*Retrying"))
+
+
+def test_bars_keep_their_width_when_the_page_refreshes(site, page, visit):
+    an_hour_of_runs(site)
+    visit()
+    bar = card(page, "Runs by outcome").locator(".bad .ct-bar")
+    width = bar.evaluate("bar => getComputedStyle(bar).strokeWidth")
+    with page.expect_response("**/runs?since*"):
+        jump(page, 15)
+    page.evaluate("untilAtRest()")
+    assert bar.evaluate("bar => getComputedStyle(bar).strokeWidth") == width != "1px"
 
 
 def test_a_midnight_spike_stands_out_although_a_frequent_job_fills_the_sample(site, page, visit):

@@ -157,3 +157,20 @@ def test_the_console_is_private_and_its_secret_reaches_neither_its_log_nor_the_a
     (sent,) = cloud.requests
     assert secret not in repr((sent.path, sent.query, sent.headers, sent.body))
     assert stop(ui) == ("", "")
+
+
+def test_a_namespace_that_cannot_exist_is_refused_before_anything_is_served(cloud):
+    command = [
+        sys.executable,
+        "-m",
+        "duly",
+        "ui",
+        "--port",
+        "0",
+        "--url",
+        cloud.url,
+        "--namespace",
+        "Billing",
+    ]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert (ended.returncode, ended.stdout, "a-z 0-9 -" in ended.stderr) == (1, "", True)

@@ -158,6 +158,7 @@ class Backfill(TypedDict):
     first_due_at: str | None
     last_due_at: str | None
     already_run: int
+    cancelled: int
     excluded: int
     dry_run: bool
 

@@ -114,6 +114,7 @@ def test_a_backfill_reads_a_zoneless_span_in_the_jobs_zone_and_runs_each_occurre
         "last_due_at": "2027-05-30T07:00:00Z",
         "already_run": 0,
         "excluded": 0,
+        "cancelled": 0,
     }
     assert api.post("jobs/a/backfill", span | {"dry_run": True}).json == plan | {"dry_run": True}
     assert api.items("jobs/a/runs") == []

@@ -4,7 +4,7 @@ from typing import Annotated, Final
 
 from duly.api.inputs import limits
 from duly.api.inputs.fields import TIME, Shape, inside, text
-from duly.api.routing import CALL, NAMESPACE, Namespace, Reply, Routes, reply
+from duly.api.routing import CALL, NAMESPACE, Namespace, OptionalHeader, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.model.namespace import maintenance as stored
 from duly.core.schedule.times import format_time, parse_time
@@ -23,25 +23,34 @@ class MaintenanceDocument(Shape):
 
 
 @routes.add("PUT", _PATH, Maintenance, role="manage")
-def start_maintenance(namespace: Namespace, body: MaintenanceDocument) -> Reply:
+def start_maintenance(
+    namespace: Namespace, body: MaintenanceDocument, if_none_match: OptionalHeader = None
+) -> Reply:
     """Start maintenance, in which no attempt starts"""
     call = CALL.get()
     until = None if body.until is None else inside("until", parse_time, body.until)
-    return reply(
-        shown(namespace, maintenance.start(call.context, namespace, by=call.by, note=body.note, until=until))
+    if_off = if_none_match == "*"
+    return _reply(
+        namespace,
+        maintenance.start(call.context, namespace, by=call.by, note=body.note, until=until, if_off=if_off),
     )
 
 
 @routes.add("GET", _PATH, Maintenance, role="read")
 def get_maintenance(namespace: Namespace) -> Reply:
     """Say whether maintenance is on, and who started it"""
-    return reply(shown(namespace, maintenance.read(CALL.get().context, namespace)))
+    return _reply(namespace, maintenance.read(CALL.get().context, namespace))
 
 
 @routes.add("DELETE", _PATH, Maintenance, role="manage")
-def end_maintenance(namespace: Namespace) -> Reply:
+def end_maintenance(namespace: Namespace, if_match: OptionalHeader = None) -> Reply:
     """End maintenance"""
-    return reply(shown(namespace, maintenance.end(CALL.get().context, namespace, by=CALL.get().by)))
+    call = CALL.get()
+    return _reply(namespace, maintenance.end(call.context, namespace, by=call.by, if_match=if_match))
+
+
+def _reply(namespace: str, found: stored.Maintenance) -> Reply:
+    return reply(shown(namespace, found), headers={"ETag": maintenance.etag(found)})
 
 
 def shown(namespace: str, found: stored.Maintenance) -> Maintenance:

@@ -6,13 +6,24 @@ from typing import Annotated, Final
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api.inputs.fields import FLAG, PREFIX_PATTERN, RUN_ID_PATTERN, STRING, TIME, Shape, inside, matching
+from duly.api.inputs.fields import (
+    FLAG,
+    PREFIX_PATTERN,
+    RUN_ID_PATTERN,
+    STRING,
+    TIME,
+    Shape,
+    inside,
+    listing,
+    matching,
+)
 from duly.api.paging import Paging, cursor_at, page_of, paged, position_of
 from duly.api.routing import (
     CALL,
     JOB,
     NAMESPACE,
     QUERY_TIME,
+    SWITCH,
     Id,
     Namespace,
     OptionalHeader,
@@ -52,6 +63,10 @@ class Forcing(Shape):
     force: Annotated[bool, FLAG] = False
 
 
+class Cancelling(Shape):
+    only: Annotated[bool, SWITCH] = False
+
+
 class Question(Shape):
     at: Annotated[str | None, QUERY_TIME] = None
     run: Annotated[str | None, matching(RUN_ID_PATTERN)] = None
@@ -67,6 +82,7 @@ class FailedSelection(Shape):
     since: Annotated[object, TIME] = None
     dry_run: Annotated[bool, FLAG] = False
     force: Annotated[bool, FLAG] = False
+    only: Annotated[list[str] | None, listing(matching(RUN_ID_PATTERN), 1000)] = None
     cursor: Annotated[str | None, STRING] = None
 
 
@@ -109,9 +125,10 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
 
 
 @routes.add("POST", f"{_RUN}/cancel", replies.Run, role="manage")
-def cancel_run(namespace: Namespace, id: Id, run: RunId) -> Reply:
+def cancel_run(namespace: Namespace, id: Id, run: RunId, query: Annotated[Cancelling, Query()]) -> Reply:
     """Stop a run"""
-    return reply(_shown(CALL.get().runs.cancel(JobRef(namespace, id), run, by=CALL.get().by)))
+    call = CALL.get()
+    return reply(_shown(call.runs.cancel(JobRef(namespace, id), run, by=call.by, only=query.only)))
 
 
 @routes.add("POST", f"{_RUN}/redrive", replies.Run, role="manage")
@@ -162,6 +179,7 @@ def redrive_failed_runs(namespace: Namespace, body: FailedSelection) -> Reply:
         namespace,
         prefix=body.prefix,
         since=_since(body.since),
+        only=None if body.only is None else set(body.only),
         by=CALL.get().by,
         force=body.force,
         dry_run=body.dry_run,

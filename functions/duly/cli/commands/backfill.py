@@ -80,6 +80,7 @@ def _backfill(client: Client, start: str, end: str, job_id: str, *, dry_run: boo
         first_due_at=min(filter(None, (each["first_due_at"] for each in done)), default=None),
         last_due_at=max(filter(None, (each["last_due_at"] for each in done)), default=None),
         already_run=sum(each["already_run"] for each in done),
+        cancelled=sum(each["cancelled"] for each in done),
         excluded=sum(each["excluded"] for each in done),
         dry_run=dry_run,
     )
@@ -113,12 +114,17 @@ def _show(job_id: str, result: Backfill) -> None:
         say(f"Nothing to run for {job_id} in that range.")
     if result["already_run"] or result["excluded"]:
         say(f"Left out: {result['already_run']:,} already run, {result['excluded']:,} on excluded dates.")
+    if result["cancelled"]:
+        say(f"Left out: {result['cancelled']:,} cancelled, which duly redrive can run.")
 
 
 def _show_all(results: dict[str, Backfill], dry_run: bool) -> None:
-    rows = [(id, each["count"], each["already_run"], each["excluded"]) for id, each in results.items()]
+    rows = [
+        (id, each["count"], each["already_run"], each["excluded"], each["cancelled"])
+        for id, each in results.items()
+    ]
     if rows:
-        table(("JOB", "TO RUN", "ALREADY RUN", "EXCLUDED"), rows)
+        table(("JOB", "TO RUN", "ALREADY RUN", "EXCLUDED", "CANCELLED"), rows)
     counts = [each["count"] for each in results.values() if each["count"]]
     say(f"{_verb(dry_run)} {counted(sum(counts), 'occurrence')} of {counted(len(counts), 'job')}.")
 

@@ -201,7 +201,7 @@ def cancel(
     if many or job_id is None or run_id is None or dry_run:
         raise Failure(f"give JOB and RUN for one run; {_OR_MANY}")
     run = common.client.cancel_run(job_id, run_id)
-    return _report(common, run, f"Cancelled run {run_id} of {job_id}.")
+    return _report(common, run, f"Cancelled run {run['id']} of {job_id}.")
 
 
 def _chosen(filters: InWindow, states: list[str] | None) -> dict[str, Any]:

@@ -29,7 +29,10 @@ def ui(
     ] = True,
 ) -> None:
     """Serve the console for a deployment on this machine, signing with your credentials."""
+    from duly.api.inputs.fields import NAMESPACE_PATTERN, inside, matching
     from duly.console import serve
+
+    inside("namespace", matching(NAMESPACE_PATTERN).read, common.namespace_or())
 
     def ready(url: str) -> None:
         api = common.client.url

@@ -184,6 +184,11 @@ def run_state(run: Run) -> State:
     return State(state + (f" ({cause})" if cause else "") + span + deleted)
 
 
+def _took(run: Run) -> str | None:
+    """The last attempt alone, without the waits for a retry or a redrive."""
+    return next((between(last["started_at"], last["ended_at"]) for last in run["attempts"][-1:]), None)
+
+
 def _last_result(run: Run) -> str | None:
     if not run["attempts"]:
         return None
@@ -204,7 +209,7 @@ def runs_table(runs: Iterable[Run], *, with_job: bool = False) -> None:
                 run_state(run),
                 run["attempts"][-1]["number"] if run["attempts"] else 0,
                 _last_result(run),
-                between(run["started_at"], run["ended_at"]),
+                _took(run),
             )[first:]
             for run in runs
         ),

@@ -6,14 +6,15 @@ import { offerDelete } from "./deletion.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { stringify } from "./json.js";
+import { watchRedriven } from "./redriven.js";
 import { stateOf, unfinished } from "./runs.js";
 import { link, runLink } from "./routes.js";
 import { count, localText } from "./time.js";
 import { button, icon } from "./widgets.js";
 
 const toJob = (job, verb, options) => call("POST", path(job.namespace, "jobs", job.id, verb), options);
-const toRun = (run, verb, body = {}) =>
-  call("POST", path(run.namespace, "jobs", run.job_id, "runs", run.id, verb), { body });
+const toRun = (run, verb, options) =>
+  call("POST", path(run.namespace, "jobs", run.job_id, "runs", run.id, verb), options);
 const named = (run) => `the ${localText(run.due_at)} run of ${run.job_id}`;
 
 /** A click handler that ignores a second click until the first is answered, and shows a failure. */
@@ -39,7 +40,7 @@ export function jobButtons(view, job) {
   return [
     h("a.button", { href: link(job.namespace, `edit/${job.id}`) }, icon("pencil"), "Edit"),
     button("Delete", () => offerDelete(view, job), { symbol: "bin" }),
-    recurs && button("Backfill", () => offerBackfill(view, job), { symbol: "clock" }),
+    recurs && button("Backfill", once(() => offerBackfill(view, job)), { symbol: "clock" }),
     "delay" in job.schedule && button("Restart", () => restart(view, job), { symbol: "retry" }),
     job.state !== "done" && button(label, () => toggle(view, job, label, verb), { symbol, key: "toggle" }),
     button("Run now", () => trigger(view, job), { symbol: "play", kind: "primary" }),
@@ -53,7 +54,7 @@ function toggle(view, job, label, verb) {
     resume:
       "A recurring job goes on from its next occurrence. A one-off that came due follows its missed policy.",
   };
-  ask({
+  ask(view, {
     title: `${label} ${job.id}?`,
     content: [h("p", effect[verb]), h("label.field", h("span", "Note (optional)"), note)],
     yes: label,
@@ -68,7 +69,7 @@ function toggle(view, job, label, verb) {
 function restart(view, job) {
   const headers = { "Idempotency-Key": crypto.randomUUID() };
   const options = { query: { restart: true }, body: stringify(job), headers };
-  ask({
+  ask(view, {
     title: `Restart ${job.id}?`,
     content: h("p", "Its delay is counted from now. A run that is waiting to start or to retry is cancelled."),
     yes: "Restart",
@@ -83,7 +84,7 @@ function restart(view, job) {
 function trigger(view, job) {
   // One key for the question, so that a second try after a lost reply makes no second run.
   const headers = { "Idempotency-Key": crypto.randomUUID() };
-  ask({
+  ask(view, {
     title: `Run ${job.id} now?`,
     content: h("p", "This adds one run and leaves the schedule as it is."),
     yes: "Run now",
@@ -97,7 +98,8 @@ function trigger(view, job) {
 
 export function runButton(view, run, name) {
   const key = `action ${run.id}`;
-  if (unfinished(run)) return button("Cancel run", () => cancel(view, run), { symbol: "cross", key });
+  const cancelling = run.count > 1 ? `Cancel ${count(run.count, "run")}` : "Cancel run";
+  if (unfinished(run)) return button(cancelling, () => cancel(view, run), { symbol: "cross", key });
   if (run.job_deleted) return h("span.minor", "Job deleted");
   return button(
     "Redrive",
@@ -107,25 +109,33 @@ export function runButton(view, run, name) {
 }
 
 function cancel(view, run) {
-  ask({
-    title: "Cancel this run?",
-    content: h(
-      "p",
-      `No more attempts will start for ${named(run)}. One that was already sent may still take effect.`,
-    ),
-    yes: "Cancel run",
+  const many = run.count > 1;
+  const rest = h("input", { type: "checkbox", checked: many });
+  const series = run.origin === "backfill" ? "backfill" : "catch-up";
+  const span = `those due from ${localText(run.due_at)} to ${localText(run.last_due_at)}`;
+  ask(view, {
+    title: many ? `Cancel the rest of this ${series}?` : "Cancel this run?",
+    content: [
+      many
+        ? h("p", `This cancels each of its runs that is still waiting: ${span}, and any later ones.`)
+        : h("p", `No more attempts will start for ${named(run)}. One that was already sent may still take effect.`),
+      !many && series === "backfill" && h("label.line", rest, "Cancel the rest of its backfill too"),
+    ],
+    yes: many ? "Cancel runs" : "Cancel run",
     danger: true,
     async act() {
-      await toRun(run, "cancel");
-      toast(`Cancelled ${named(run)}.`);
-      follow(view, run);
+      // The run that was asked about may have ended by now. The reply is the first that was cancelled.
+      const first = await toRun(run, "cancel", { query: { only: !rest.checked } });
+      const from = `the runs of ${run.job_id} that were waiting, from ${localText(first.due_at)} on`;
+      toast(`Cancelled ${rest.checked ? from : named(first)}.`);
+      follow(view, first);
     },
   });
 }
 
 async function offerRedrive(view, run) {
   if (run.count === 1) return redrive(view, run);
-  ask({
+  ask(view, {
     title: `Redrive ${count(run.count, "run")}?`,
     content: h(
       "p",
@@ -139,11 +149,11 @@ async function offerRedrive(view, run) {
 /** Always tried without force first: the API is the judge of whether the run may have taken effect. */
 async function redrive(view, run, force = false) {
   try {
-    await toRun(run, "redrive", { force });
+    await toRun(run, "redrive", { body: { force } });
   } catch (error) {
     if (force || error.status !== 409 || !/\bforce\b/.test(error.message)) throw error;
     const doubt = { succeeded: "succeeded", accepted: "was accepted" }[stateOf(run)] ?? "may already have taken effect";
-    return ask({
+    return ask(view, {
       title: "This could do the work twice",
       content: [
         h("p", `Duly will send ${named(run)} again, although it ${doubt}.`),
@@ -155,6 +165,7 @@ async function redrive(view, run, force = false) {
     });
   }
   toast(`Redriving ${named(run)}.`);
+  watchRedriven(view, [{ job_id: run.job_id, run_id: run.id }]);
   follow(view, run);
 }
 

@@ -12,14 +12,19 @@ const SECRET = "Duly-Console-Secret";
 export const settings = {};
 
 const sources = new WeakMap();
+const tags = new WeakMap();
 /** The JSON text of a reply that `call` returned. */
 export const sourceOf = (reply) => sources.get(reply);
+/** The header that makes a request apply only to what that reply showed. */
+export const ifStill = (reply) => ({ "If-Match": tags.get(reply) });
 
 export class ApiError extends Error {
   constructor(status, detail, errors = []) {
     super(detail);
     this.status = status;
     this.errors = errors;
+    /** The request may have been carried out all the same. */
+    this.unanswered = status === 0 || status === 429 || status >= 500;
   }
 }
 
@@ -54,6 +59,7 @@ export async function call(method, url, { query = {}, body, headers = {}, signal
   const reply = parse(text);
   if (reply && (response.ok || (response.status === also && !reply.detail && !reply.message))) {
     sources.set(reply, text);
+    tags.set(reply, response.headers.get("ETag"));
     return reply;
   }
   throw new ApiError(response.status, reply?.detail ?? gatewayError(response.status, reply), reply?.errors);

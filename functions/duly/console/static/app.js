@@ -1,6 +1,7 @@
 // Starts the console: the frame around every page, and the page that the address names.
 
 import { NAME, NAMESPACE, call, settings, signIn } from "./api.js";
+import { toast } from "./dialogs.js";
 import { h, paint } from "./dom.js";
 import { KINDS } from "./forms/named-kinds.js";
 import { View } from "./live.js";
@@ -80,7 +81,7 @@ function show() {
   };
   paint(tabs, Object.keys(TABS).map(tab));
   showMaintenance(document.querySelector(".banner"), namespace);
-  namespaceField.value = namespace;
+  namespaceField.value = namespaceField.defaultValue = namespace;
   pulse.href = link(namespace, "health");
   document.title = `${title} · ${namespace} · Duly`;
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
@@ -98,7 +99,10 @@ function namespaceForm() {
   const onsubmit = (event) => {
     event.preventDefault();
     const { section } = current();
-    location.hash = link(namespaceField.value, SECTIONS.has(section) ? section : "jobs");
+    if (namespaceField.value === view.namespace) return;
+    // At once, or the tap that took the focus from the field would still reach the old namespace's page.
+    history.pushState(null, "", link(namespaceField.value, SECTIONS.has(section) ? section : "jobs"));
+    show();
   };
   // Only administrators may list the namespaces. Anyone can type one.
   const suggest = async () => {
@@ -110,7 +114,13 @@ function namespaceForm() {
   };
   namespaceField.title = "Lower-case letters, digits and hyphens. Enter switches to it.";
   namespaceField.addEventListener("focus", suggest, { once: true });
-  namespaceField.onchange = () => namespaceField.form.requestSubmit();
+  namespaceField.onchange = () => namespaceField.validity.valid && namespaceField.form.requestSubmit();
+  namespaceField.onblur = () => {
+    const { value, defaultValue: shown, validity } = namespaceField;
+    if (validity.patternMismatch)
+      toast(`This is still ${shown}. “${value}” is refused: use lower-case letters, digits and hyphens.`, "warn");
+    if (!validity.valid) namespaceField.value = shown;
+  };
   return h("form", { onsubmit }, h("label.line", h("span.minor", "Namespace"), namespaceField), known);
 }
 

@@ -5,28 +5,46 @@ import { call, path } from "./api.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { TimeField } from "./time-field.js";
-import { count, localText } from "./time.js";
+import { count } from "./time.js";
 import { iso } from "./zones.js";
 
 /** @import {View} from "./live.js" */
-/** @import {Job} from "./types.js" */
+/** @import {Job, Run} from "./types.js" */
 
 const DAY = 86_400_000;
+const PASSED_OVER = ["paused", "missed", "maintenance"];
+
+/**
+ * The times in which the job lately passed over occurrences, including a pause that is not over.
+ * @param {Job} job
+ * @returns {Promise<{first: number, last: number}[]>}
+ */
+async function gaps(job) {
+  const read = async (/** @type {string} */ list) =>
+    (await call("GET", path(job.namespace, "jobs", job.id, list), { query: { limit: 100 } })).items;
+  /** @type {[Run[], {action: string, at: string}[]]} */
+  const [runs, changes] = await Promise.all([read("runs"), job.state === "paused" ? read("changes") : []]);
+  const found = runs
+    .filter((run) => run.state === "skipped" && PASSED_OVER.includes(run.reason ?? ""))
+    .map((run) => ({ first: Date.parse(run.due_at), last: Date.parse(run.last_due_at ?? run.due_at) }));
+  const pause = changes.find(({ action }) => action === "paused" || action === "created");
+  return pause ? [...found, { first: Date.parse(pause.at) + 1000, last: Date.now() }] : found;
+}
 
 /**
  * @param {View} view
  * @param {Job} job
  */
-export function offerBackfill(view, job) {
-  const zone = job.schedule.timezone;
-  const start = new TimeField("From", Math.max(Date.now() - DAY, Date.parse(job.created_at) + 1000)).prefer(
-    zone,
-  );
+export async function offerBackfill(view, job) {
+  const [zone, skipped] = [job.schedule.timezone, await gaps(job)];
+  const dayAgo = Math.max(Date.now() - DAY, Date.parse(job.created_at) + 1000);
+  const from = Math.min(dayAgo, ...skipped.filter(({ last }) => last >= dayAgo).map(({ first }) => first));
+  const start = new TimeField("From", from).prefer(zone);
   const end = new TimeField("To", Date.now()).prefer(zone);
   const force = h("input", { type: "checkbox" });
   const send = (/** @type {object} */ body) =>
     call("POST", path(job.namespace, "jobs", job.id, "backfill"), { body });
-  ask({
+  ask(view, {
     title: `Backfill ${job.id}`,
     content: [
       h("p", "Runs each occurrence between these times that was skipped or has no run."),
@@ -40,15 +58,23 @@ export function offerBackfill(view, job) {
       const plan = await send({ ...span, dry_run: true });
       const leftOut = [
         plan.already_run > 0 && `${plan.already_run} already ran`,
+        plan.cancelled > 0 && `${plan.cancelled} got cancelled, which only Redrive on their row undoes`,
         plan.excluded > 0 && `the calendar excludes ${plan.excluded}`,
       ].filter(Boolean);
       const cause = leftOut.join(", and ");
-      if (!plan.count) throw new Error(`There is nothing to backfill: ${cause || "nothing was due then"}.`);
-      ask({
+      const earliest = Math.min(...skipped.map(({ first }) => first));
+      const before = earliest < start.time ? `Runs were also skipped earlier, back to ${start.written(earliest)}.` : "";
+      if (!plan.count)
+        throw new Error(`There is nothing to backfill: ${cause || "nothing was due then"}. ${before}`);
+      const [first, last] = [plan.first_due_at, plan.last_due_at].map(Date.parse);
+      // A paused job passes over more while the reader thinks, which were not counted.
+      span.end = iso(Math.max(start.time, Math.min(end.time, last)));
+      ask(view, {
         title: `Backfill ${count(plan.count, "run")}?`,
         content: [
-          h("p", `They were due from ${localText(plan.first_due_at)} to ${localText(plan.last_due_at)}.`),
+          h("p", `They were due from ${start.written(first)} to ${start.written(last)}.`),
           cause && h("p", `Of the other occurrences, ${cause}.`),
+          before && h("p", before),
         ],
         yes: "Backfill",
         danger: span.force,

@@ -155,7 +155,7 @@ class Bars extends HTMLElement {
         data: bars.map((bar) => bar.parts[index].value || null),
       })),
     };
-    this.style.setProperty("--bar", `${(0.72 * (this.clientWidth - AXES.left)) / bars.length}px`);
+    const width = (0.72 * (this.clientWidth - AXES.left)) / bars.length;
     this.#chart?.destroy();
     const chart = barChart(this, data, {
       stackBars: true,
@@ -163,7 +163,7 @@ class Bars extends HTMLElement {
       chartPadding: { top: 8, right: 0, bottom: 0, left: 0 },
       axisX: { offset: AXES.bottom, showGrid: false },
       axisY: { offset: AXES.left, onlyInteger: true, scaleMinSpace: 36, labelInterpolationFnc: figure },
-      on: { mount: () => this.#link(bars) },
+      on: { mount: () => this.#finish(bars, width) },
     });
     this.#chart = chart.detach();
   }
@@ -171,8 +171,11 @@ class Bars extends HTMLElement {
   /**
    * Each coloured part leads to its own runs, and shows its bar's figures.
    * @param {Bar[]} bars
+   * @param {number} width
    */
-  #link(bars) {
+  #finish(bars, width) {
+    // Not on this element, whose attributes each refresh of the page replaces.
+    this.querySelector("svg")?.style.setProperty("--bar", `${width}px`);
     const column = (/** @type {Bar} */ bar) => this.previousElementSibling?.children[bars.indexOf(bar)];
     this.querySelectorAll(".ct-series").forEach((group, index) => {
       const drawn = bars.filter((bar) => bar.parts[index].value);

@@ -44,7 +44,7 @@ export async function deleteJob({ namespace, id, version, created_at: created },
  */
 export function offerDelete(view, job) {
   const purge = h("input", { type: "checkbox" });
-  ask({
+  ask(view, {
     title: `Delete ${job.id}?`,
     content: [
       h("p", "It will not run again, and its waiting runs are cancelled. This cannot be undone."),

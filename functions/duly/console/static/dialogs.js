@@ -18,17 +18,31 @@ let opener;
 
 /**
  * Asks, and runs `act` on a yes. A failure is shown in place, where the reader can try again. If `act` returns
- * false, it has shown the failure itself.
+ * false, it has shown the failure itself. The question belongs to `view`, and is not asked once the reader has left.
  */
-export function ask({ title, content, yes, danger = false, act }) {
+export function ask(view, { title, content, yes, danger = false, act }) {
+  if (view.signal.aborted) return;
+  let typed = false;
   const failure = h("div");
   const proceed = h("button.button", { class: danger ? "danger" : "primary", autofocus: !danger }, yes);
   const decline = button("Go back", () => decline.ariaDisabled || dialog.close());
   decline.autofocus = danger;
-  const form = h("form", { onsubmit }, h("h2", { id: "question" }, title), content, failure);
+  const where = h("p.minor", { id: "where" }, "In the namespace ", h("strong", view.namespace));
+  const top = h("header", h("h2", { id: "question" }, title), where);
+  const form = h("form", { onsubmit, oninput: () => (typed = true) }, top, content, failure);
   form.append(h("div.actions", decline, proceed));
-  const dialog = h("dialog", { "aria-labelledby": "question", onclose }, form);
+  const names = { "aria-labelledby": "question", "aria-describedby": "where" };
+  // A browser lets a page refuse only the first of several requests to close, so the key is caught too.
+  const onkeydown = (event) => event.key === "Escape" && oncancel(event);
+  const dialog = h("dialog", { ...names, onclose, oncancel, onkeydown }, form);
   if (!document.activeElement.closest("dialog")) opener = document.activeElement;
+
+  function oncancel(event) {
+    if (proceed.ariaDisabled || typed) event.preventDefault();
+    if (proceed.ariaDisabled || !typed) return;
+    paint(failure, notice("warn", h("p", "What you entered is not saved. Go back discards it.")));
+    decline.focus();
+  }
 
   function onclose() {
     dialog.remove();

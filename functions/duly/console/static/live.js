@@ -2,7 +2,7 @@
 
 import { h, paint } from "./dom.js";
 import { current, here } from "./routes.js";
-import { button, notice } from "./widgets.js";
+import { button, notice, pageBefore } from "./widgets.js";
 
 const LONGEST_WAIT = 120;
 
@@ -54,6 +54,8 @@ export function live(view, element, { load, draw, every, reads = [] }) {
     try {
       const loaded = await load(signal);
       if (signal.aborted) return;
+      const emptied = asked === shown && data?.items?.length && loaded.items?.length === 0 && !loaded.next;
+      if (emptied && loaded.page) return location.replace(pageBefore(loaded.page));
       [data, failure, failures] = [loaded, null, 0];
     } catch (error) {
       if (signal.aborted) return;

@@ -2,7 +2,7 @@
 // Starting and ending a namespace's maintenance, and the banner that every page shows meanwhile.
 
 import { once } from "./actions.js";
-import { call, path } from "./api.js";
+import { call, ifStill, path } from "./api.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { View, live } from "./live.js";
@@ -22,6 +22,14 @@ const HOURS = {
 
 /** @type {View | undefined} It outlasts a page, and ends when the namespace changes. */
 let watch;
+/** @type {Maintenance} */
+let known = { on: false };
+
+/**
+ * Whether maintenance keeps a run that is due then from starting.
+ * @param {number} time
+ */
+export const heldUp = (time) => known.on && (!known.until || time < Date.parse(known.until));
 
 /**
  * @param {Element} holder
@@ -30,24 +38,33 @@ let watch;
 export function showMaintenance(holder, namespace) {
   if (watch?.namespace === namespace) return;
   watch?.close();
-  watch = new View({ namespace, id: "" });
-  /** @type {Maintenance} */
-  let known = { on: false };
-  const { element } = live(watch, h("div"), {
-    every: () => 30,
-    // A reader who may not ask still gets the page, and the page itself reports an API that is down.
-    load: async (/** @type {AbortSignal} */ signal) =>
-      (known = await call("GET", path(namespace, "maintenance"), { signal }).catch(() => known)),
-    draw: (/** @type {Maintenance} */ found) => found.on && banner(namespace, found),
+  const view = (watch = new View({ namespace, id: "" }));
+  known = { on: false };
+  const { element } = live(view, h("div"), {
+    every: (/** @type {{failed: boolean} | null} */ found) => (found?.failed ? 10 : 30),
+    async load(/** @type {AbortSignal} */ signal) {
+      try {
+        known = await call("GET", path(namespace, "maintenance"), { signal });
+        return { failed: false };
+      } catch (error) {
+        // A reader who may not ask gets the page without a complaint.
+        return { failed: Object(error).status !== 403 };
+      }
+    },
+    draw: (/** @type {{failed: boolean}} */ { failed }) => [
+      known.on && banner(view, known),
+      failed && h("p.unsure.warn", `Could not check whether maintenance is on in ${namespace}. Trying again.`),
+    ],
   });
   holder.replaceChildren(element);
 }
 
 /**
- * @param {string} namespace
+ * @param {View} view
  * @param {Maintenance} maintenance
  */
-function banner(namespace, { started_at: since, started_by: by, until, note }) {
+function banner(view, maintenance) {
+  const [{ namespace }, { started_at: since, started_by: by, until, note }] = [view, maintenance];
   const text = h(
     "div",
     h("p", h("strong", `Maintenance is on, so no attempt starts in ${namespace}. `), note && h("bdi", note)),
@@ -61,23 +78,24 @@ function banner(namespace, { started_at: since, started_by: by, until, note }) {
       until && [" Ends ", local(until), "."],
     ),
   );
-  const end = button("End maintenance", () => offerEnd(namespace));
+  const end = button("End maintenance", () => offerEnd(view, maintenance));
   return h("section.maintenance.warn", { "aria-label": "Maintenance" }, h("div", icon("pause"), text, end));
 }
 
-/** @param {string} namespace */
-export const maintenanceButton = (namespace) =>
-  button("Start maintenance", once(() => offerStart(namespace)), { symbol: "pause", kind: "start-maintenance" });
+/** @param {View} view */
+export const maintenanceButton = (view) =>
+  button("Start maintenance", once(() => offerStart(view)), { symbol: "pause", kind: "start-maintenance" });
 
-/** @param {string} namespace */
-async function offerStart(namespace) {
+/** @param {View} view */
+async function offerStart(view) {
+  const { namespace } = view;
   const found = await call("GET", path(namespace, "maintenance")).catch(() => ({}));
   const note = h("input", { maxlength: 1000, placeholder: "Shown to everyone in the banner" });
   const ends = h(
     "select",
     Object.entries(HOURS).map(([label, hours]) => new Option(label, String(hours))),
   );
-  ask({
+  ask(view, {
     title: `Start maintenance in ${namespace}?`,
     content: [
       found.namespace_known === false &&
@@ -89,33 +107,37 @@ async function offerStart(namespace) {
     yes: "Start maintenance",
     danger: true,
     async act() {
-      // The banner may be behind, and starting again would change when another's maintenance ends.
-      if ((await call("GET", path(namespace, "maintenance"))).on) {
-        watch?.changed();
-        throw new Error("Maintenance is already on, so it was left as it is.");
-      }
       const until = Number(ends.value) ? iso(Date.now() + ends.value * 3_600_000) : undefined;
-      await call("PUT", path(namespace, "maintenance"), {
-        body: { note: note.value.trim() || undefined, until },
-      });
-      watch?.changed();
+      const body = { note: note.value.trim() || undefined, until };
+      await change("PUT", view, { body, headers: { "If-None-Match": "*" } });
     },
   });
 }
 
-/** @param {string} namespace */
-function offerEnd(namespace) {
-  ask({
-    title: `End maintenance in ${namespace}?`,
-    content: h(
-      "p",
-      "Jobs start again at a steady pace. Each job's missed policy decides what it catches up on.",
-    ),
+/**
+ * @param {View} view
+ * @param {Maintenance} shown
+ */
+function offerEnd(view, shown) {
+  ask(view, {
+    title: `End maintenance in ${view.namespace}?`,
+    content: [
+      h("p", h("bdi", shown.started_by), " started it ", relative(shown.started_at), ". ", h("bdi", shown.note)),
+      h("p", "Jobs start again at a steady pace. Each job's missed policy decides what it catches up on."),
+    ],
     yes: "End maintenance",
     async act() {
-      await call("DELETE", path(namespace, "maintenance"));
+      await change("DELETE", view, { headers: ifStill(shown) });
       toast("Ended maintenance.");
-      watch?.changed();
     },
   });
 }
+
+/**
+ * The banner may be behind, so each request has a condition, and a refusal brings the banner up to date too.
+ * @param {string} method
+ * @param {View} view
+ * @param {{body?: object, headers: object}} options
+ */
+const change = (method, view, options) =>
+  call(method, path(view.namespace, "maintenance"), options).finally(() => watch?.changed());

@@ -2,6 +2,7 @@
 // A job's next run, which stays in the future between one refresh and the next.
 
 import { h, paint } from "./dom.js";
+import { heldUp } from "./maintenance.js";
 import { local, relative } from "./time.js";
 import { badge } from "./widgets.js";
 import { iso } from "./zones.js";
@@ -30,22 +31,26 @@ const period = ({ schedule: { every, end, count, exclude } }) =>
 export function nextRun(job) {
   const due = job.next_due_at;
   if (!due) return badge(job.state);
-  if (isOverdue(job)) return [h("div", badge("behind", "Overdue")), h("div.minor", local(due))];
+  const attributes = { "data-due": due, "data-period": period(job), "data-overdue": isOverdue(job) };
   return [
-    h("div", { "data-due": due, "data-period": period(job) }, countdown(due, period(job))),
+    h("div", attributes, countdown(due, period(job), isOverdue(job))),
     job.next_excluded && h("div.minor", "Will be skipped: the date is in its calendar"),
   ];
 }
 
 /**
  * @param {string} due
- * @param {number} [seconds]
+ * @param {number | undefined} seconds
+ * @param {boolean | undefined} late
  */
-function countdown(due, seconds) {
+function countdown(due, seconds, late) {
   const [time, now] = [Date.parse(due), Date.now()];
-  const step = (seconds ?? 0) * 1000;
+  const step = late ? 0 : (seconds ?? 0) * 1000;
   const next = step && time <= now ? time + (Math.floor((now - time) / step) + 1) * step : time;
-  return [h("div", next > now ? relative(iso(next)) : "Due now"), h("div.minor", local(iso(next)))];
+  const lines = (/** @type {unknown} */ first) => [h("div", first), h("div.minor", local(iso(next)))];
+  if (heldUp(next)) return lines(badge("paused", "Held by maintenance"));
+  if (late) return lines(badge("behind", "Overdue"));
+  return lines(next > now ? relative(iso(next)) : "Due now");
 }
 
 /**
@@ -62,8 +67,8 @@ export function untilOutdated(jobs) {
 export function keepNextRunsCurrent() {
   setInterval(() => {
     for (const element of document.querySelectorAll("[data-due]")) {
-      const { due, period } = /** @type {HTMLElement} */ (element).dataset;
-      if (due && Date.parse(due) <= Date.now()) paint(element, countdown(due, Number(period ?? 0)));
+      const { due = "", period, overdue: late } = /** @type {HTMLElement} */ (element).dataset;
+      paint(element, countdown(due, Number(period ?? 0), late !== undefined));
     }
   }, 1000);
 }

@@ -6,7 +6,10 @@ export function link(namespace, place, query = {}) {
 }
 
 export const jobLink = (job, query) => link(job.namespace, `jobs/${job.id}`, query);
-export const runLink = (run) => link(run.namespace, `jobs/${run.job_id}`, { run: run.id });
+/** A waiting span hands its id to each run that it starts, so it is found by its last occurrence. */
+export const runQuery = (run) =>
+  run.state === "pending" && run.count > 1 ? { run: null, at: run.last_due_at } : { run: run.id, at: null };
+export const runLink = (run) => link(run.namespace, `jobs/${run.job_id}`, runQuery(run));
 
 const jobLists = new Map();
 /** The list of jobs as the reader last left it, with its search and its page. */

@@ -13,14 +13,23 @@ export const unfinished = (run) => ["pending", "running", "retrying"].includes(r
 export const stateOf = (run) =>
   run.state === "succeeded" && run.attempts.at(-1)?.outcome === "accepted" ? "accepted" : run.state;
 
-/** Of a run or an attempt; null until it has ended. */
-export const took = (each) =>
-  each.started_at && each.ended_at ? secondsBetween(each.started_at, each.ended_at) : null;
+/** Of an attempt, or of a run's last one, since the waits between them say nothing of the work. Null until it has ended. */
+export function took(each) {
+  const { started_at: start, ended_at: end } = (each.attempts ? each.attempts.at(-1) : each) ?? {};
+  return start && end ? secondsBetween(start, end) : null;
+}
 export const tookText = (each) => (took(each) === null ? "" : duration(took(each), 2));
 
 export function answer(attempt) {
   if (Number.isInteger(attempt.exit_code)) return `exit code ${attempt.exit_code}`;
   return attempt.status ? `status ${attempt.status}` : "";
+}
+
+/** What the target said to the last attempt, if that went wrong. */
+export function cause(run) {
+  const last = run.attempts.at(-1);
+  if (!last?.outcome || run.state === "succeeded") return "";
+  return [answer(last) || words(last.outcome), last.detail].filter(Boolean).join(" · ");
 }
 
 /** What sets a run apart from one that simply ran on schedule. */

@@ -15,18 +15,19 @@ const MOST_JOBS = 2000;
  * @param {object} query
  * @param {number} most
  * @param {AbortSignal} signal
- * @returns {Promise<{items: any[], complete: boolean, cutOff: string | null}>}
+ * @returns {Promise<{items: any[], complete: boolean, cutOff: string | null, first: any}>} `first` is the first reply.
  */
 export async function readSample(url, query, most, signal) {
   const items = [];
-  let [cursor, cutOff] = [undefined, null];
+  let [cursor, cutOff, first] = [undefined, null, null];
   for (let request = 0; request < MOST_REQUESTS && cursor !== null && items.length < most; request++) {
     const limit = Math.min(LARGEST_PAGE, most - items.length);
     const reply = await call("GET", url, { query: { ...query, cursor, limit }, signal });
     items.push(...reply.items);
+    first ??= reply;
     [cursor, cutOff] = [reply.next_cursor, cutOff ?? reply.cut_off_at ?? null];
   }
-  return { items, complete: cursor === null && !cutOff, cutOff };
+  return { items, complete: cursor === null && !cutOff, cutOff, first };
 }
 
 /**

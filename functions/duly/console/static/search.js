@@ -31,8 +31,8 @@ function matches(job, { filter, value }) {
   const same = (/** @type {string | null} */ text) => text?.toLowerCase() === wanted;
   const tags = Object.entries(job.tags).map((pair) => pair.join("="));
   if (filter === "prefix") return job.id.toLowerCase().startsWith(wanted);
-  if (filter === "owner") return same(job.owner);
-  if (filter === "tag") return [...Object.keys(job.tags), ...tags].some(same);
+  if (filter === "owner") return same(job.owner) || same(job.owner?.split("@")[0] ?? null);
+  if (filter === "tag") return [...Object.entries(job.tags).flat(), ...tags].some(same);
   const text = [job.id, job.description, job.owner, address(job.target), ...tags].join("\n");
   return text.toLowerCase().includes(wanted);
 }

@@ -50,6 +50,15 @@ export class Selection {
     return box;
   }
 
+  /**
+   * The next tab stop after a ticked box, so that the actions are near wherever the reader is in the list.
+   * @param {Job} job
+   */
+  shortcut(job) {
+    const go = () => /** @type {HTMLElement} */ (document.querySelector(".selection button")).focus();
+    return this.#ids.has(job.id) && button("Go to the actions", go, { kind: "skip" });
+  }
+
   /** @param {Job[]} shown */
   toolbar(shown) {
     const jobs = shown.filter((job) => this.#ids.has(job.id));
@@ -86,7 +95,7 @@ export class Selection {
             body: { note: note.value.trim() || undefined },
           });
     let left = jobs;
-    ask({
+    ask(this.#view, {
       title: `${verb} ${count(jobs.length, "job")}?`,
       content: [
         h("p", EFFECTS[verb]),

@@ -1,7 +1,7 @@
 // A job's spec in a few words.
 
 import { h } from "./dom.js";
-import { link } from "./routes.js";
+import { current, link } from "./routes.js";
 import { duration } from "./time.js";
 
 export function scheduleText({ cron, rrule, every }) {
@@ -16,13 +16,15 @@ export function address({ type, url, arn, name, path, service, action }) {
 
 const term = (filter, value) => `${filter}:${/^[^"]*\s[^"]*$/.test(value) ? `"${value}"` : value}`;
 
-export const owner = (job) =>
-  job.owner && h("a.chip", { href: link(job.namespace, "jobs", { q: term("owner", job.owner) }) }, job.owner);
-
-export function tags(job) {
-  const chip = ([key, value]) => {
-    const tag = value ? `${key}=${value}` : key;
-    return h("a.chip", { href: link(job.namespace, "jobs", { q: term("tag", tag) }) }, tag);
-  };
-  return Object.entries(job.tags).map(chip);
+/** On the list of jobs, it narrows the search that is there. */
+function chip(job, filter, value) {
+  const { section, id, query } = current();
+  const { q = "", state } = section === "jobs" && !id ? query : {};
+  const added = term(filter, value);
+  const both = ` ${q} `.includes(` ${added} `) ? q : `${q} ${added}`.trim();
+  return h("a.chip", { href: link(job.namespace, "jobs", { q: both, state }) }, value);
 }
+
+export const owner = (job) => job.owner && chip(job, "owner", job.owner);
+export const tags = (job) =>
+  Object.entries(job.tags).map(([key, value]) => chip(job, "tag", value ? `${key}=${value}` : key));

@@ -25,6 +25,14 @@ export class TimeField {
     this.time = time;
   }
 
+  /**
+   * A time as this field would show it, with its zone.
+   * @param {number} time
+   */
+  written(time) {
+    return `${wallTime(time, this.#zone.value).replace("T", " ")} ${this.#zone.value}`;
+  }
+
   get time() {
     return instantOf(this.#input.value, this.#zone.value);
   }

@@ -26,6 +26,7 @@
  * @property {string} job_id
  * @property {boolean} job_deleted
  * @property {string} state
+ * @property {string | null} reason
  * @property {string} due_at
  * @property {number} count
  * @property {string | null} last_due_at

@@ -59,6 +59,9 @@ export function heading(title, text, ...actions) {
   return h("div.heading", h("div", h("h1", title), text && h("p", text)), h("div.actions", actions));
 }
 
+export const card = (title, aside, ...content) =>
+  h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
+
 export const empty = (title, ...content) => h("div.empty", h("h2", title), content);
 
 export function notice(tone, ...content) {
@@ -99,6 +102,8 @@ export const output = (label, text) => h("pre", { tabindex: 0, role: "group", "a
 
 // A cursor leads only forward, so the way back is remembered.
 const earlierPages = new Map();
+
+export const pageBefore = (page) => here({ page: earlierPages.get(page) });
 
 export function pager({ page, next }) {
   if (next) earlierPages.set(next, page);

@@ -35,6 +35,7 @@ class Plan:
     stretches: tuple[Stretch, ...]
     already_run: int
     excluded: int
+    cancelled: int
 
     @property
     def count(self) -> int:
@@ -82,10 +83,12 @@ def plan(job: Job, dues: Sequence[int], runs: Sequence[Run], excluded: ClosedDay
                 covering[due] = run
 
     stretches: list[Stretch] = []
-    already_run = left_out = 0
+    already_run = left_out = cancelled = 0
     for previous, due in zip([None, *dues], dues, strict=False):
         found = covering.get(due)
-        if found and found.state != "skipped":
+        if found and found.state == "cancelled":
+            cancelled += 1
+        elif found and found.state != "skipped":
             already_run += 1
         elif is_excluded(due, job.spec.schedule.timezone, excluded):
             left_out += 1
@@ -98,7 +101,7 @@ def plan(job: Job, dues: Sequence[int], runs: Sequence[Run], excluded: ClosedDay
             stretches[-1] = replace(stretches[-1], last=due, count=stretches[-1].count + 1)
         else:
             stretches.append(Stretch(due, due, 1, found))
-    return Plan(tuple(stretches), already_run, left_out)
+    return Plan(tuple(stretches), already_run, left_out, cancelled)
 
 
 def queue(draft: Draft, stretch: Stretch, skipped: Run | None, wake: float, until: int) -> Run | None:

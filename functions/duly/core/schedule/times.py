@@ -50,7 +50,6 @@ _UNIT_MILLISECONDS = {
     )
     for name in names.split()
 }
-_TIME_FORM = "write it like 2027-03-14T09:30:00Z"
 _DURATION_FORM = 'write a number of seconds, or text like "90s", "1h30m", "2 days" or "PT5M"'
 
 
@@ -149,16 +148,19 @@ def seconds_named(text: str) -> int:
 
 
 def _read_time(value: object, timezone: str | None) -> tuple[int, float]:
+    # Whoever copied an example with Z would be off by their zone's offset.
+    example = "09:30:00Z" if timezone in (None, "UTC") else f"09:30, which is read in {quoted(timezone)}"
+    form = f"write it like 2027-03-14T{example}"
     if isinstance(value, date):  # YAML turns an unquoted time into an object.
         value = value.isoformat()
     if not isinstance(value, str) or len(value) > _LONGEST_TEXT:
-        raise Invalid(f"{quoted(value)} is not a time; {_TIME_FORM}")
+        raise Invalid(f"{quoted(value)} is not a time; {form}")
     text = value.strip()
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text, re.ASCII):
         example = f"{text}T00:00" if timezone else f"{text}T00:00Z for midnight in UTC"
         raise Invalid(f"{quoted(text)} has no time of day; add one, as in {example}")
     if not (match := _TIME.fullmatch(text)):
-        raise Invalid(f"{quoted(value)} is not an ISO 8601 time; {_TIME_FORM}")
+        raise Invalid(f"{quoted(value)} is not an ISO 8601 time; {form}")
 
     year, month, day, hour, minute, second = (int(part or 0) for part in match.groups()[:6])
     digits, utc, sign, offset_hours, offset_minutes = match.groups()[6:]
@@ -167,7 +169,7 @@ def _read_time(value: object, timezone: str | None) -> tuple[int, float]:
     try:
         reading = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
     except ValueError as error:
-        raise Invalid(f"{quoted(value)} is not a real time ({error}); {_TIME_FORM}") from None
+        raise Invalid(f"{quoted(value)} is not a real time ({error}); {form}") from None
 
     whole, fraction = int(reading.timestamp()), float(f"0.{digits or 0}")
     if sign:

@@ -49,7 +49,7 @@ def start_backfill(
             context.table.back_off(tries)
         else:
             earlier = sum(stretch.count for stretch in queued) - plan.count
-            return Plan(tuple(queued), plan.already_run - earlier, plan.excluded)
+            return Plan(tuple(queued), plan.already_run - earlier, plan.excluded, plan.cancelled)
     raise Unavailable("the job's runs kept changing")
 
 

@@ -1,7 +1,9 @@
 """Gathers the evidence that `why` speaks from."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions import why
@@ -25,17 +27,18 @@ CHANGES_READ: Final = 200
 
 
 def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int = 1) -> why.Explanation:
-    """What became of the first occurrence in the `seconds` that begin at `at`, or of the latest one."""
+    """What became of the worst occurrence in the `seconds` that begin at `at`, or of the latest one."""
     draft = new_draft(context, ref.namespace)
     job = draft.found_job = reads.live_job(context, ref)
     closed = reads.closed_days(context, ref.namespace, job.spec.schedule) if job else ALL_OPEN
-    job, asked = job and job.under(closed), None
+    job, asked, tally = job and job.under(closed), None, ""
     changes = list(itertools.islice(context.table.each(Change, Change.newest_first(ref)), CHANGES_READ))
     if job:
         changes = sorted([*changes, creation_of(job)], key=lambda change: change.key, reverse=True)
     if at is not None:
         last = at + seconds - 1
         near = _runs_near(context, ref, at, last)
+        at, tally = _worst(near, at, last)
         at = asked = why.occurrence_meant(job, near, at, last)
         if not any(run.covers(asked) for run in near):
             at = why.landing_of(job, asked)
@@ -56,7 +59,19 @@ def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int =
         excluded=closed,
         maintenance=maintenance.read(context, ref.namespace),
     )
-    return why.explain(evidence, at, asked)
+    found = why.explain(evidence, at, asked)
+    return replace(found, summary=tally + found.summary)
+
+
+def _worst(near: Sequence[Run], first: int, last: int) -> tuple[int, str]:
+    """Where the runs of a minute fared differently, a success must not speak for them all."""
+    runs = [run for run in reversed(near) if first <= run.due_at and run.last_due <= last]
+    states = Counter(run.state for run in runs for _ in range(run.count))
+    if len(states) < 2:
+        return first, ""
+    worst = min(runs, key=lambda run: (run.state != "failed", run.state == "succeeded"))
+    counts = ", ".join(f"{number} {state}" for state, number in states.most_common())
+    return worst.due_at, f"That minute had {states.total()} runs: {counts}. "
 
 
 def explain_run(context: Context, run: Run) -> why.Explanation:

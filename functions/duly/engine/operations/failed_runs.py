@@ -1,6 +1,7 @@
 """A namespace's failed runs: listing them, and redriving them in bulk."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Final
 
@@ -31,6 +32,7 @@ def failed(
     *,
     prefix: str = "",
     since: int | None = None,
+    only: Container[str] | None = None,
     limit: int,
     after: str | None = None,
 ) -> Page[Run, str]:
@@ -40,7 +42,7 @@ def failed(
         run = context.table.get(Run, entry.key) if JobRef.of(entry.key).id.startswith(prefix) else None
         # The index trails the table.
         listed = run and run.index and run.index.sort == entry.sort and not run.expired(context.clock.now())
-        return run if listed else None
+        return run if run and listed and (only is None or run.id in only) else None
 
     low = None if since is None else time_stamp(since)
     ranges = context.table.refresh(Namespace(name=namespace)).run_ranges("failures", low, "~")
@@ -53,6 +55,7 @@ def redrive_failed(
     *,
     prefix: str = "",
     since: int | None = None,
+    only: Container[str] | None = None,
     by: str = DULY,
     force: bool = False,
     dry_run: bool = False,
@@ -60,7 +63,7 @@ def redrive_failed(
     after: str | None = None,
 ) -> Page[Redriven, str]:
     """Redrives one page of failed runs, at a pace that holds across pages and callers."""
-    page = failed(context, namespace, prefix=prefix, since=since, limit=limit, after=after)
+    page = failed(context, namespace, prefix=prefix, since=since, only=only, limit=limit, after=after)
     now = context.clock.now()
     wanted = [({BULK_REDRIVES: float(REDRIVES_PER_SECOND)}, now, math.inf)] * len(page.items)
     turns = [None] * len(wanted) if dry_run else rates.book_turns(context, namespace, wanted)

@@ -1,11 +1,12 @@
 """Starting, reading and ending a namespace's maintenance."""
 
+import hashlib
 from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START
-from duly.core.errors import Invalid
+from duly.core.errors import Invalid, StaleVersion
 from duly.core.model.namespace.change import DULY, Action
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.namespace.settings import Namespace
@@ -23,6 +24,10 @@ def read(context: Context, namespace: str) -> Maintenance:
     return context.table.refresh(Namespace(name=namespace)).maintenance
 
 
+def etag(found: Maintenance) -> str:
+    return f'"{hashlib.sha256(repr((found.since, found.until, found.note)).encode()).hexdigest()[:16]}"'
+
+
 def start(
     context: Context,
     namespace: str,
@@ -30,6 +35,7 @@ def start(
     by: str,
     note: str | None = None,
     until: float | None = None,
+    if_off: bool = False,
     dry_run: bool = False,
 ) -> Maintenance:
     """Returns only once no attempt can start."""
@@ -40,6 +46,8 @@ def start(
         if until is not None and not dry_run:
             wake_gates(context, namespace, "maintenance")
         found = context.table.refresh(Namespace(name=namespace))
+        if if_off and found.maintenance.is_on(draft.now):
+            raise StaleVersion("Maintenance is already on, so it was left as it is.")
         started = found.maintenance.started(draft.now, by, note, until)
         _record(context, draft, found, started, by, note)
         return draft.put(replace(found, maintenance=started)).maintenance
@@ -52,13 +60,19 @@ def start(
     return started
 
 
-def end(context: Context, namespace: str, *, by: str = DULY, dry_run: bool = False) -> Maintenance:
+def end(
+    context: Context, namespace: str, *, by: str = DULY, if_match: str | None = None, dry_run: bool = False
+) -> Maintenance:
     """Ending what is not on changes nothing."""
 
     def decide(draft: Draft) -> Maintenance:
         found = context.table.refresh(Namespace(name=namespace))
         if not found.maintenance.is_on(draft.now):
             return found.maintenance
+        if if_match and if_match.removeprefix("W/") not in ("*", etag(found.maintenance)):
+            raise StaleVersion(
+                "Someone has started or changed maintenance since you read it, so it stays on."
+            )
         if not dry_run:
             wake_gates(context, namespace, "maintenance")
         ended = replace(found.maintenance, until=draft.now)

@@ -80,12 +80,12 @@ class Runs:
 
         return transact(context, ref.namespace, decide)
 
-    def cancel(self, ref: JobRef, run_id: str, *, by: str = DULY) -> Run:
-        """Also cancels what waits after it in its catch-up or backfill, whose pending run keeps moving on."""
+    def cancel(self, ref: JobRef, run_id: str, *, by: str = DULY, only: bool = False) -> Run:
+        """Unless `only`, also what waits after it in its catch-up or backfill, whose pending run moves on."""
         run = self._cancel(ref, run_id, by)
         cancelled = [run] if run.state == "cancelled" else []
         for _ in range(CONFLICT_TRIES):
-            if not (waiting := self._waiting_after(run)):
+            if only or not (waiting := self._waiting_after(run)):
                 break
             ended = self._context.parallel.map(lambda later: self._cancel(ref, later.id, by), waiting)
             cancelled += [later for later in ended if later.state == "cancelled"]

@@ -60,6 +60,10 @@ class Subscriptions:
                 replace(wanted, target=target, revision=old.revision, created_at=old.created_at)
             )
             record_put(context, draft, old, stored, by, reverting)
+            if replace(stored, revision=old.revision) != old and (outbox := self.outbox(stored)).down_since:
+                # That failure was the old settings', and the new ones need not wait out its backoff.
+                outbox = replace(outbox, failures=0, down_since=None, last_error=None)
+                draft.put(outbox) if outbox.sending else outboxes.settle(draft, outbox)
             return stored, not old.revision
 
         if not dry_run:

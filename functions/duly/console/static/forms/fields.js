@@ -80,12 +80,20 @@ export const EXACT_JSON = {
 };
 
 /**
- * An object of strings, one pair to a line.
+ * An object of strings, one pair to a line. A line that seems to hold something else is refused.
  * @param {string} separator
  * @returns {Codec}
  */
 export function pairs(separator) {
   const mark = separator.trim();
+  const another = mark === "=" ? /[,;\s][\w.:/-]+\s*=/ : /[,;]\s*[\w-]+: /;
+  const parse = (/** @type {string} */ line) => {
+    const [first, ...rest] = line.split(mark);
+    const [key, value] = [first.trim(), rest.join(mark).trim()];
+    if (another.test(value) || (rest.length ? /[,;]|: / : /[,;:=\s]/).test(key))
+      throw new Error(`“${line.trim()}” is unclear. Write one to a line, as name${separator}value.`);
+    return [key, value];
+  };
   return {
     show: (object) =>
       Object.entries(object)
@@ -95,8 +103,7 @@ export function pairs(separator) {
       const untouched = new Map(Object.entries(before ?? {}).map((pair) => [pair.join(separator), pair]));
       const found = new Map();
       for (const line of text.split("\n").filter((each) => each.trim())) {
-        const [first, ...rest] = line.split(mark);
-        const [key, value] = untouched.get(line) ?? [first.trim(), rest.join(mark).trim()];
+        const [key, value] = untouched.get(line) ?? parse(line);
         if (found.has(key)) throw new Error(`${key} is there twice. Remove one.`);
         found.set(key, value);
       }
@@ -151,8 +158,9 @@ export function valuesOf(fields, document) {
  * @param {Document} base
  * @param {Values} initial
  * @param {Values} values
+ * @param {Values} changes
  */
-export function edited(fields, base, initial, values) {
+export function edited(fields, base, initial, values, changes) {
   let document = base;
   /** @type {FieldError[]} */
   const errors = [];
@@ -162,10 +170,10 @@ export function edited(fields, base, initial, values) {
     const set = (/** @type {unknown} */ value) =>
       (document = withValue(document, name.split("."), value) ?? {});
     if (!applies(field, values)) {
-      if (applied) set(undefined);
+      if (applied || name in changes) set(undefined);
     } else if (required && !text.trim()) {
       errors.push({ field: name, detail: required });
-    } else if (!applied || text !== initial[name] || values[follows] !== initial[follows]) {
+    } else if (!applied || name in changes || follows in changes) {
       try {
         set(text.trim() ? codec.read(text, valueAt(base, name), values) : undefined);
       } catch (error) {

@@ -15,6 +15,8 @@ export class Form {
   #controls = new Map();
   #general = h("div.stack");
   #base;
+  /** @type {Values} What a save that got no reply may have stored. */
+  #sent = {};
 
   /**
    * @param {Group[]} groups
@@ -53,8 +55,13 @@ export class Form {
   /** @returns {Values} */
   get changes() {
     return Object.fromEntries(
-      Object.entries(this.values).filter(([name, text]) => text !== this.initial[name]),
+      Object.entries(this.values).filter(([name, text]) => text !== this.initial[name] || name in this.#sent),
     );
+  }
+
+  /** A save got no reply. Its fields now count as changed, even if they are changed back. */
+  mayBeStored() {
+    this.#sent = this.changes;
   }
 
   /** @param {Values} values */
@@ -69,7 +76,7 @@ export class Form {
 
   /** The document with the reader's changes, and what is wrong with them at first sight. */
   read(base = this.#base) {
-    return edited(this.fields, base, this.initial, this.values);
+    return edited(this.fields, base, this.initial, this.values, this.changes);
   }
 
   /**
@@ -81,7 +88,7 @@ export class Form {
   clashes(seen, stored) {
     const [before, theirs] = [seen, stored].map((each) => valuesOf(this.fields, each));
     return Object.entries(this.changes).flatMap(([field, mine]) => {
-      if (theirs[field] === before[field] || theirs[field] === mine) return [];
+      if ([before[field], mine, this.#sent[field]].includes(theirs[field])) return [];
       const [added, removed] = [
         linesOnlyIn(theirs[field], before[field]),
         linesOnlyIn(before[field], theirs[field]),

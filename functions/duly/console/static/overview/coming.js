@@ -6,8 +6,7 @@ import { h } from "../dom.js";
 import { DAY, MINUTE, divide, spanQuery } from "../periods.js";
 import { link } from "../routes.js";
 import { count, localText } from "../time.js";
-import { empty, sampleNote } from "../widgets.js";
-import { card } from "./past.js";
+import { card, empty, sampleNote } from "../widgets.js";
 
 /** @import {Upcoming} from "../samples.js" */
 

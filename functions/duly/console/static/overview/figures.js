@@ -34,30 +34,12 @@ export const during = (runs, { start, end }) =>
   runs.filter((run) => start <= timeOf(run) && timeOf(run) < end);
 
 /**
- * The jobs with a run that is being retried, or that have not succeeded since a run failed.
- * @param {Run[]} recent
- * @param {Run[]} retrying
- * @param {Run[]} failed
- */
-export function troubled(recent, retrying, failed) {
-  const successes = Map.groupBy(inState(recent, "succeeded"), (run) => run.job_id);
-  const standing = failed.filter(
-    (run) => !successes.get(run.job_id)?.some((each) => timeOf(each) > timeOf(run)),
-  );
-  const byJob = Map.groupBy(
-    [...retrying, ...standing].filter((run) => !run.job_deleted),
-    (run) => run.job_id,
-  );
-  return [...byJob.values()].sort((a, b) => b.length - a.length);
-}
-
-/**
  * Each job's median and longest last attempt, slowest job first.
  * @param {Run[]} runs
  */
 export function slowest(runs) {
   const timed = runs.flatMap((run) => {
-    const seconds = run.attempts.length ? took(run.attempts.at(-1)) : null;
+    const seconds = took(run);
     return seconds === null ? [] : { run, seconds };
   });
   const jobs = [...Map.groupBy(timed, ({ run }) => run.job_id).values()].map((some) => {

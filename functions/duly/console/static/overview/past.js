@@ -1,23 +1,22 @@
 // @ts-check
-// The overview's account of the runs so far: totals, outcomes over time, trouble, and the slowest jobs.
+// The overview's account of the runs so far: totals, outcomes over time, and the slowest jobs.
 
 import { path } from "../api.js";
 import { timeChart } from "../chart.js";
 import { h } from "../dom.js";
 import { divide, spanQuery } from "../periods.js";
 import { jobLink, link, runLink } from "../routes.js";
-import { answer, stateOf } from "../runs.js";
+import { stateOf } from "../runs.js";
 import { readSample } from "../samples.js";
-import { count, duration, localText, relative } from "../time.js";
-import { badge, empty, sampleNote, words } from "../widgets.js";
+import { count, duration, localText } from "../time.js";
+import { card, empty, sampleNote } from "../widgets.js";
 import { iso } from "../zones.js";
-import { OUTCOMES, during, inState, slowest, timeOf, troubled } from "./figures.js";
+import { OUTCOMES, during, inState, slowest, timeOf } from "./figures.js";
 
-/** @import {Run} from "../types.js" */
 /** @typedef {Awaited<ReturnType<typeof readPast>>} Past */
 
 const MOST_RUNS = 2000;
-const MOST_IN_TROUBLE = 200;
+const MOST_RETRYING = 200;
 const ROWS = 5;
 
 /**
@@ -29,30 +28,21 @@ export async function readPast(namespace, length, signal) {
   const now = Date.now();
   const [{ start }] = divide(now - length, now);
   const since = iso(start);
-  const [runs, retrying, failed] = await Promise.all([
+  const [runs, retrying] = await Promise.all([
     readSample(path(namespace, "runs"), { since }, MOST_RUNS, signal),
-    readSample(path(namespace, "runs"), { state: "retrying" }, MOST_IN_TROUBLE, signal),
-    readSample(path(namespace, "failed-runs"), { since }, MOST_IN_TROUBLE, signal),
+    readSample(path(namespace, "runs"), { state: "retrying" }, MOST_RETRYING, signal),
   ]);
   const times = runs.items.map(timeOf);
   // A sample is charted over the time that it covers, or the rest would look idle.
   const first = runs.complete || !times.length ? start : Math.max(start, Math.min(...times));
   const spans = divide(first === start ? now - length : first, Math.max(now, ...times));
-  return { namespace, since: iso(first), spans, runs, retrying, failed };
+  return { namespace, since: iso(first), spans, runs, retrying };
 }
 
 /** @param {Past} past */
 export function drawPast(past) {
-  return [totals(past), outcomes(past), h("div.halves", trouble(past), slow(past))];
+  return [totals(past), outcomes(past), slow(past)];
 }
-
-/**
- * @param {string} title
- * @param {unknown} aside
- * @param {unknown[]} content
- */
-export const card = (title, aside, ...content) =>
-  h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
 
 /** @param {Past} past */
 function totals({ namespace, since, runs, retrying }) {
@@ -122,49 +112,6 @@ function outcomes({ namespace, since, spans, runs }) {
     !runs.complete && sampleNote(`${note} The first bar may have more.`),
     runs.items.some((run) => run.count > 1) && h("p.minor.caption", many),
     timeChart(title, OUTCOMES, bars),
-  );
-}
-
-/** @param {Past} past */
-function trouble({ namespace, runs, retrying, failed }) {
-  const jobs = troubled(runs.items, retrying.items, failed.items);
-  const row = (/** @type {Run[]} */ some) => {
-    const [run] = some;
-    const last = run.attempts.at(-1);
-    const cause =
-      last && [answer(last) || words(last.outcome ?? ""), last.detail].filter(Boolean).join(" · ");
-    const when = run.next_attempt_at
-      ? ["next try ", relative(run.next_attempt_at)]
-      : ["due ", relative(run.due_at)];
-    return h(
-      "li",
-      { "data-key": run.job_id },
-      h("div", h("a.name", { href: runLink(run) }, run.job_id), h("div.minor.clipped", cause)),
-      h("div", badge(run.state), h("div.minor", some.length > 1 && `${count(some.length, "run")} · `, when)),
-    );
-  };
-  const all = h(
-    "a",
-    { href: link(namespace, "runs", { state: "failed,retrying" }) },
-    jobs.length > ROWS ? `All ${jobs.length} jobs' runs` : "See the runs",
-  );
-  const limits = [
-    !(retrying.complete && failed.complete) &&
-      `Only the newest ${MOST_IN_TROUBLE} failed and ${MOST_IN_TROUBLE} retrying runs were read.`,
-    !runs.complete &&
-      jobs.length > 0 &&
-      "A job that failed before the sample begins may have recovered since.",
-  ].filter(Boolean);
-  return card(
-    "Failing or retrying now",
-    jobs.length > 0 && all,
-    limits.length > 0 && sampleNote(limits.join(" ")),
-    jobs.length
-      ? h("ol.ranking", jobs.slice(0, ROWS).map(row))
-      : empty(
-          "Nothing is failing",
-          h("p", "No run is being retried, and no job's last result in this period was a failure."),
-        ),
   );
 }
 

@@ -6,6 +6,7 @@ import { path, readPage } from "../api.js";
 import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { PERIODS, pastOrUpcoming, spanChip } from "../periods.js";
+import { redrivenCard } from "../redriven.js";
 import { link, runLink } from "../routes.js";
 import { remarks, stateOf, tookText, unfinished } from "../runs.js";
 import { local, localText, relative } from "../time.js";
@@ -94,6 +95,7 @@ export function runsPage(view) {
       bound(view, "within", within),
       span,
     ),
+    redrivenCard(view),
     list.element,
   ];
 }

@@ -52,6 +52,10 @@ class Editor {
   #notices = h("div.stack", { tabindex: -1 });
   /** @type {{revision: string, unanswered?: string}} */
   #facts;
+  /** @type {Document | undefined} An edit that got no reply. */
+  #sent;
+  /** The job is on its way to the API, and cannot be called back. */
+  #storing = false;
 
   /**
    * @param {View} view
@@ -75,7 +79,11 @@ class Editor {
     const preview = previewCard(view, form, job?.id);
     const submit = h("button.button.primary", job ? "Save changes" : "Create job");
     const leave = h("a.button", { href: job ? jobLink(job) : lastJobsLink(view.namespace) }, "Cancel");
-    leave.onclick = () => dropDraft(this.#key);
+    leave.onclick = (/** @type {Event} */ event) => {
+      if (!this.#storing) return dropDraft(this.#key);
+      event.preventDefault();
+      this.#form.complain([{ field: "", detail: "It is too late to cancel: the job has been sent to be saved." }]);
+    };
     const oninput = () => {
       keepDraft(this.#key, form, this.#facts);
       preview.update();
@@ -157,23 +165,26 @@ class Editor {
     const { namespace } = this.#view;
     const { document, errors: typed } = this.#form.read();
     // A pause raises no version, so one made meanwhile is kept by not mentioning it.
-    const job = { ...document, paused: "paused" in this.#form.changes ? document.paused : undefined };
+    const paused = "paused" in this.#form.changes ? document.paused : undefined;
+    const job = { ...document, paused, version: this.#job?.version };
     const named = !this.#job && NAME.test(document.id ?? "");
     const [{ errors, item }, existing] = await Promise.all([
       check(namespace, job, typed, this.#job),
       named && readJob(namespace, document.id).catch(orMissing),
     ]);
+    if (this.#view.signal.aborted) return toast(`Nothing was saved, as you left the form.`);
     // A dry run only warns of a missing flow, calendar or target, which the real one would refuse.
     for (const warning of item.warnings) {
       const [, field, detail] = /^([\w.]+): (there is no .*)/.exec(warning) ?? [];
       if (field in this.#form.changes) errors.push({ field, detail });
     }
-    if (existing && !errors.length && !item.error && !item.changed)
+    const isOwn = existing && this.#facts.unanswered === existing.id && !errors.length && !item.error && !item.changed;
+    if (isOwn && existing.state === (document.paused ? "paused" : "active"))
       return this.#finish(existing, `${existing.id} has already been created, exactly like this.`);
     this.#form.complain(existing ? [this.#taken(existing), ...errors] : errors);
     if (existing || errors.length) return;
     if (!item.warnings.length) return this.#save(job);
-    ask({
+    ask(this.#view, {
       title: "Before you save",
       content: item.warnings.map((warning) => notice("warn", h("p", warning))),
       yes: this.#job ? "Save anyway" : "Create anyway",
@@ -184,33 +195,51 @@ class Editor {
 
   /** @param {Document} job */
   async #save(job) {
-    const { namespace } = this.#view;
-    if (this.#job) {
-      const item = await put(namespace, job, { if_version: { [job.id]: this.#job.version } });
-      if (item.error) throw refusalIn(item);
-      return this.#finish(this.#job, item.changed ? `Saved ${job.id}.` : "Nothing had changed.");
+    this.#storing = true;
+    try {
+      await (this.#job ? this.#replace(this.#job, job) : this.#create(job));
+    } catch (error) {
+      if (Object(error).unanswered) {
+        [this.#facts.unanswered, this.#sent] = [job.id, job];
+        this.#form.mayBeStored();
+        keepDraft(this.#key, this.#form, this.#facts);
+      }
+      throw error;
+    } finally {
+      this.#storing = false;
     }
+  }
+
+  /**
+   * @param {Job} stored
+   * @param {Document} job
+   */
+  async #replace(stored, job) {
+    const item = await put(stored.namespace, job, { if_version: { [job.id]: stored.version } });
+    if (item.error) throw refusalIn(item);
+    this.#finish(stored, item.changed ? `Saved ${job.id}.` : "Nothing had changed.");
+  }
+
+  /** @param {Document} job */
+  async #create(job) {
+    const { namespace } = this.#view;
     const options = { body: stringify(job), headers: { "If-None-Match": "*" } };
     try {
       this.#finish(await call("PUT", path(namespace, "jobs", job.id), options), `Created ${job.id}.`);
     } catch (error) {
-      const { status } = Object(error);
-      if (status === 412) return this.#form.complain([this.#taken({ namespace, id: job.id })]);
-      if (status === 0 || status === 429 || status >= 500) {
-        this.#facts.unanswered = job.id;
-        keepDraft(this.#key, this.#form, this.#facts);
-      }
-      throw error;
+      if (Object(error).status !== 412) throw error;
+      this.#form.complain([this.#taken({ namespace, id: job.id })]);
     }
   }
 
-  /** @param {{namespace: string, id: string}} job */
+  /** @param {{namespace: string, id: string, state?: string}} job */
   #taken(job) {
+    const idle = job.state && job.state !== "active" ? ` It is ${job.state}, so it will not run as it is.` : "";
     const detail =
       this.#facts.unanswered === job.id
         ? `${job.id} exists, so your earlier try seems to have created it. Make any further change there.`
         : `A job named ${job.id} already exists.`;
-    return { field: "id", detail, link: h("a", { href: jobLink(job) }, `Open ${job.id}`) };
+    return { field: "id", detail: detail + idle, link: h("a", { href: jobLink(job) }, `Open ${job.id}`) };
   }
 
   /**
@@ -223,19 +252,27 @@ class Editor {
     } catch (error) {
       /** @type {{errors?: FieldError[], message: string}} */
       const { errors, message } = Object(error);
+      if (this.#view.signal.aborted) return toast(message, "bad");
       this.#form.complain(errors?.length ? errors : [{ field: "", detail: message }]);
     }
   }
 
+  /** @returns {Promise<unknown>} */
   async #conflict() {
     const { namespace, id } = this.#view;
     const latest = await readJob(namespace, id).catch(orMissing);
     if (!latest) throw new Error("Someone deleted this job while you were editing it, so nothing was saved.");
-    // The edit in the way may be this one, if the reply to an earlier try was lost.
+    // The edit in the way may be the reader's own, if the reply to an earlier try was lost.
+    const has = async (/** @type {Document} */ job) => {
+      const item = await put(namespace, { ...job, version: latest.version }, { dry_run: true });
+      return !item.error && !item.changed;
+    };
     const { document, errors } = this.#form.read(latest);
-    const item = await put(namespace, document, { dry_run: true });
-    if (!errors.length && !item.error && !item.changed)
-      return this.#finish(latest, `${id} already has your changes.`);
+    if (!errors.length && (await has(document))) return this.#finish(latest, `${id} already has your changes.`);
+    if (this.#sent && latest.created_at === this.#job?.created_at && (await has(this.#sent))) {
+      [this.#job, this.#sent] = [latest, undefined];
+      return this.#reporting(() => this.#submit());
+    }
     await this.#reopen();
   }
 

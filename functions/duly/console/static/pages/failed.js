@@ -5,6 +5,7 @@ import { call, path, readPage } from "../api.js";
 import { ask, toast } from "../dialogs.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
+import { redrivenCard, watchRedriven } from "../redriven.js";
 import { runLink } from "../routes.js";
 import { answer, remarks } from "../runs.js";
 import { count, local, localText, relative } from "../time.js";
@@ -47,6 +48,7 @@ export function failedPage(view) {
       searchBox(view, "prefix", "Job id prefix", "Job id starts with"),
       bound(view, "within", h("select", { "aria-label": "Failed within" }, options)),
     ),
+    redrivenCard(view),
     list.element,
   ];
 }
@@ -85,9 +87,9 @@ async function offerRedriveAll(view) {
   const left =
     plan.refused > 0 &&
     `${count(plan.refused, "run")} will be left: those that may have taken effect need a forced redrive, one by one, and a deleted job's cannot run.`;
-  if (!plan.redriven) return toast(left || "There is nothing to redrive.", left ? "warn" : "good");
-  ask({
-    title: `Redrive ${count(plan.redriven, "run")}?`,
+  if (!plan.redriven.length) return toast(left || "There is nothing to redrive.", left ? "warn" : "good");
+  ask(view, {
+    title: `Redrive ${count(plan.redriven.length, "run")}?`,
     content: [
       h("p", "They match the filters, on every page, and will be sent at a steady pace."),
       left && h("p", left),
@@ -102,8 +104,12 @@ async function offerRedriveAll(view) {
     yes: "Redrive",
     async act() {
       try {
-        const { redriven, refused } = await redriveAll(view, chosen);
-        toast(`Redriving ${count(redriven, "run")}${refused ? `; ${refused} left` : ""}.`);
+        // More may have failed since they were counted.
+        const only = plan.redriven.map((item) => item.run_id);
+        const { redriven } = await redriveAll(view, { ...chosen, only });
+        const refused = plan.refused + only.length - redriven.length;
+        toast(`Redriving ${count(redriven.length, "run")}${refused ? `; ${refused} left` : ""}.`);
+        watchRedriven(view, redriven.toReversed());
       } finally {
         view.changed();
       }
@@ -114,13 +120,14 @@ async function offerRedriveAll(view) {
 async function redriveAll(view, body) {
   const items = [];
   let cursor;
-  for (let page = 0; page < MOST_PAGES_REDRIVEN && cursor !== null; page++) {
+  const wanted = (page) => (body.only ? items.length < body.only.length : page < MOST_PAGES_REDRIVEN);
+  for (let page = 0; wanted(page) && cursor !== null; page++) {
     const reply = await call("POST", path(view.namespace, "failed-runs", "redrive"), {
       body: { ...body, cursor },
     });
     items.push(...reply.items);
     cursor = reply.next_cursor;
   }
-  const redriven = items.filter((item) => item.redriven).length;
-  return { redriven, refused: items.length - redriven, more: cursor !== null };
+  const redriven = items.filter((item) => item.redriven);
+  return { redriven, refused: items.length - redriven.length, more: cursor !== null };
 }

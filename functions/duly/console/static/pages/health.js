@@ -25,9 +25,9 @@ function draw({ status, shards, problems }) {
       "tr",
       h("td.lead", h("strong", `Shard ${shard.shard}`)),
       h("td.end", silent(shard) ? badge("degraded", "Silent") : badge("ok", "Being swept")),
-      h("td", shard.age === null ? "Never" : `${duration(shard.age, 2)} ago`),
-      h("td", count(shard.backlog, "overdue timer")),
-      h("td", shard.oldest_open_at && both(shard.oldest_open_at)),
+      h("td", { "data-label": "Last sweep" }, shard.age === null ? "Never" : `${duration(shard.age, 2)} ago`),
+      h("td", { "data-label": "Backlog" }, count(shard.backlog, "overdue timer")),
+      h("td", { "data-label": "Oldest open bucket" }, shard.oldest_open_at && both(shard.oldest_open_at)),
     );
   const trouble = shards.length
     ? `${shards.filter(silent).length} of ${count(shards.length, "shard")} not being swept.`

@@ -7,7 +7,7 @@ import { readJob } from "../forms/saving.js";
 import { indented } from "../json.js";
 import { live } from "../live.js";
 import { nextRun, untilOutdated } from "../next-run.js";
-import { here, lastJobsLink } from "../routes.js";
+import { here, lastJobsLink, runQuery } from "../routes.js";
 import { marks, remarks, stateOf, tookText, unfinished } from "../runs.js";
 import { address, scheduleText, tags } from "../specs.js";
 import { count, duration, local, relative } from "../time.js";
@@ -80,7 +80,7 @@ function runsOf(runs, chosen) {
     h(
       "tr",
       { "data-key": run.id, "aria-current": run.id === chosen && "true" },
-      h("td.lead", h("a", { href: here({ run: run.id, at: null }) }, local(run.due_at))),
+      h("td.lead", h("a", { href: here(runQuery(run)) }, local(run.due_at))),
       h("td.end", badge(stateOf(run))),
       h("td.wide.minor", remarks(run)),
       h("td.minor", tookText(run)),

@@ -16,6 +16,7 @@ const RECENT_RUNS = 12;
 const AT_ONCE = 3;
 const RENEWED_PER_REFRESH = 8;
 const FRESH_FOR = 60_000;
+const FILTERS = "owner:alice tag:tier=gold flow:crm calendar:holidays target:crm destination:crm.example.com";
 
 export function jobsPage(view) {
   const outcomes = new Outcomes();
@@ -89,7 +90,7 @@ function jobsTable(jobs, outcomes, selection) {
     return h(
       "tr",
       { "data-key": job.id },
-      h("td.tick", selection.checkbox(`Select ${job.id}`, [job])),
+      h("td.tick", selection.checkbox(`Select ${job.id}`, [job]), selection.shortcut(job)),
       h(
         "td.wide.lead",
         h("a.name", { href: jobLink(job) }, job.id),
@@ -136,6 +137,7 @@ function nothing(view, next, unknown) {
   return empty(
     "No job matches",
     h("p", "Try fewer words, or another state or namespace."),
+    q && h("p", "A word matches any part of a job. These filters take a whole name: ", h("code", FILTERS)),
     NAME.test(q) && h("p", "If the job was deleted, ", history, "."),
   );
 }

@@ -54,7 +54,7 @@ export function namedPage(view, plural) {
       return [
         items.length
           ? table(capitalized(plural), names, items.map(row))
-          : empty(`No ${plural} yet`, h("p", purpose)),
+          : empty(page || next ? `No ${plural} on this page` : `No ${plural} yet`, h("p", purpose)),
         pager({ page, next }),
       ];
     },
@@ -124,6 +124,7 @@ async function edit(view, plural, name) {
     try {
       await call("PUT", path(view.namespace, plural, chosen), { body: stringify({ ...blank, ...document }) });
     } catch (error) {
+      if (Object(error).unanswered) form.mayBeStored();
       if (Object(error).errors?.length) return Object(error).errors;
       throw error;
     }
@@ -132,7 +133,7 @@ async function edit(view, plural, name) {
     return [];
   }
 
-  ask({
+  ask(view, {
     title: name ? `Edit ${name}` : `New ${noun}`,
     content: [form.sections, form.failure],
     yes: name ? "Save changes" : `Create ${noun}`,
@@ -152,7 +153,7 @@ async function edit(view, plural, name) {
  */
 async function offerDelete(view, plural, name, refusal) {
   const { noun, afterDelete } = KINDS[plural];
-  ask({
+  ask(view, {
     title: `Delete the ${noun} ${name}${refusal ? " anyway" : ""}?`,
     content: [refusal && h("p", refusal), h("p", afterDelete)],
     yes: refusal ? "Delete anyway" : "Delete",

@@ -1,10 +1,11 @@
 // @ts-check
-// The first page: how a namespace's runs have gone, and what is coming.
+// The first page: what is failing, how a namespace's runs have gone, and what is coming.
 
 import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { maintenanceButton } from "../maintenance.js";
 import { drawComing } from "../overview/coming.js";
+import { drawFailing, readFailing } from "../overview/failing.js";
 import { drawPast, readPast } from "../overview/past.js";
 import { DAY, PERIODS } from "../periods.js";
 import { here } from "../routes.js";
@@ -21,6 +22,11 @@ const SMALL = 500;
 export function overviewPage(view) {
   const { namespace } = view;
   const within = () => (PERIODS.has(view.query.within) ? view.query.within : "day");
+  const failing = live(view, h("div.stack"), {
+    every: () => 15,
+    load: (/** @type {AbortSignal} */ signal) => readFailing(namespace, signal),
+    draw: drawFailing,
+  });
   const past = live(view, h("div.stack"), {
     reads: ["within"],
     every: (/** @type {Past | null} */ found) => ((found?.runs.items.length ?? 0) > SMALL ? 60 : 15),
@@ -46,7 +52,7 @@ export function overviewPage(view) {
   view.onChange(showPeriods);
   showPeriods();
   return [
-    heading("Overview", null, periods, maintenanceButton(namespace)),
-    h("div.stack", past.element, coming.element),
+    heading("Overview", null, periods, maintenanceButton(view)),
+    h("div.stack", failing.element, past.element, coming.element),
   ];
 }

@@ -1,0 +1,90 @@
+"""A job's form says truly what it did, and stores what the reader meant."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.browsing import YEARLY, field, fill, follow, press, title
+
+URL = "https://example.com/orders"
+ORDERS = {"Id": "orders", "Cron expression": "0 9 * * *", "URL": URL}
+
+
+def test_a_paused_job_with_the_same_id_and_settings_is_not_passed_off_as_created(site, page, visit):
+    for attempt in range(2):
+        visit("default/new")
+        fill(page, ORDERS)
+        press(page, "Create job")
+        if not attempt:
+            expect(title(page)).to_have_text("orders Active")
+            site.call("POST", "jobs/orders/pause")
+    expect(field(page, "Id")).to_have_accessible_description(re.compile("already exists. It is paused"))
+
+
+@pytest.mark.parametrize("another_edits", [False, True])
+def test_a_field_that_is_changed_back_after_a_lost_reply_is_saved(site, page, visit, another_edits):
+    site.put("job", YEARLY, owner="first")
+    site.lose_next_reply("POST", "/batch")
+    visit("default/edit/job")
+    fill(page, {"Owner": "second"})
+    press(page, "Save changes")
+    expect(page.get_by_role("alert")).to_have_text("no reply")
+    fill(page, {"Owner": "first"})
+    if another_edits:
+        site.call("PATCH", "jobs/job", {"timeout": 45})
+        press(page, "Save changes")
+        expect(page.get_by_role("alert")).to_contain_text("Someone changed this job")
+    press(page, "Save changes")
+    expect(page.get_by_text("Saved job.")).to_be_visible()
+    job = site.call("GET", "jobs/job")
+    assert (job["owner"], job["timeout"]) == ("first", 45 if another_edits else 30)
+
+
+def test_cancel_while_a_new_job_is_being_checked_creates_nothing(site, page, visit):
+    visit("default/new")
+    fill(page, ORDERS)
+    with site.slow("POST", "/batch"):
+        press(page, "Create job")
+        follow(page, "Cancel")
+        expect(title(page)).to_have_text("Jobs")
+    expect(page.locator(".toast")).to_contain_text("Nothing was saved")
+    assert site.call("GET", "jobs")["items"] == []
+
+
+def test_cancel_is_refused_once_the_job_has_been_sent(site, page, visit):
+    visit("default/new")
+    fill(page, ORDERS)
+    with site.slow("PUT", "/jobs/orders"):
+        with page.expect_request(lambda request: request.method == "PUT"):
+            press(page, "Create job")
+        follow(page, "Cancel")
+        expect(page.get_by_role("alert")).to_contain_text("too late to cancel")
+    expect(title(page)).to_have_text("orders Active")
+
+
+def test_tags_or_headers_in_another_notation_are_refused_and_not_stored_as_others(site, page, visit):
+    visit("default/new")
+    fill(page, ORDERS)
+    for label, text in [
+        ("Tags", "team=billing, env=prod"),
+        ("Tags", "team=billing env=prod"),
+        ("Tags", "tier: gold"),
+        ("Headers", "X-A: 1, X-B: 2"),
+    ]:
+        fill(page, {label: text})
+        press(page, "Create job")
+        expect(field(page, label)).to_have_accessible_description(re.compile(f"{text}.*one to a line"))
+    fill(page, {"Tags": "aws:team=Sales, EU\nurgent", "Headers": "Accept: a/b; q=1, c/d"})
+    press(page, "Create job")
+    expect(title(page)).to_have_text("orders Active")
+    assert site.call("GET", "jobs/orders")["tags"] == {"aws:team": "Sales, EU", "urgent": ""}
+
+
+@pytest.mark.parametrize("typed", ["9:00", "05.01.2027 10:00"])
+def test_a_time_that_is_not_understood_gets_an_example_in_the_jobs_zone(page, visit, typed):
+    visit("default/new")
+    fill(page, ORDERS | {"Start": typed})
+    press(page, "Create job")
+    example = re.compile("like 2027-03-14T09:30, which is read in 'Europe/Berlin'")
+    expect(field(page, "Start")).to_have_accessible_description(example)
