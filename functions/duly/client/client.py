@@ -285,7 +285,9 @@ class Client:
 
         def redriven() -> t.Run | None:
             run = self.get_run(job_id, run_id)
-            hurried = before["state"] == "retrying" and run != before
+            # A run that has only come to be held still needs the request.
+            waits = run["held_by"] and run["attempts"] == before["attempts"]
+            hurried = before["state"] == "retrying" and run != before and not waits
             return run if hurried or run["redrives"] > before["redrives"] else None
 
         path = self._job(job_id, "runs", run_id, "redrive")

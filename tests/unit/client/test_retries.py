@@ -106,6 +106,33 @@ def test_a_redrive_happens_once_even_if_the_run_fails_again_before_the_retry(dul
     assert len(duly.world.arrivals) == 2
 
 
+@pytest.mark.parametrize(("arrived", "pause"), [(True, 0), (True, 5), (False, 0)])
+def test_a_retry_that_is_redriven_gets_one_attempt_whatever_is_lost(duly, arrived, pause):
+    duly.world.answer = lambda delivery: Result("error", 503)
+    duly.client.put_job("a", job(delay=0, retry={"backoff": "10m"}))
+    duly.world.advance(5)
+    if arrived:
+        duly.lose_reply("POST", "/redrive", then=lambda: duly.world.advance(pause))
+    else:
+        duly.lose_request("POST", "/redrive")
+    duly.client.redrive_run("a", next(duly.client.list_runs("a"))["id"])
+    duly.world.advance(10)
+    assert len(duly.world.arrivals) == 2
+
+
+def test_a_redrive_that_never_arrived_is_sent_again_though_the_retry_has_been_held_since(duly, monkeypatch):
+    duly.world.answer = lambda delivery: Result("error", 503)
+    for number in range(9):
+        duly.client.put_job(f"job-{number}", job(delay=0))
+    duly.client.put_job("a", job(delay=1, retry={"backoff": 60}))
+    duly.world.advance(45)
+    duly.lose_request("POST", "/redrive")
+    monkeypatch.setattr("duly.client.calls.sleep", lambda _: duly.world.advance(20))
+    run = duly.client.redrive_run("a", next(duly.client.list_runs("a"))["id"])
+    duly.world.advance(3)
+    assert (run["held_by"], len(duly.world.delivered("a"))) == (None, 2)
+
+
 def test_a_bulk_redrive_whose_reply_is_lost_is_not_repeated(duly):
     failed_run(duly)
     duly.lose_reply("POST", "/redrive", then=lambda: duly.world.advance(10))
