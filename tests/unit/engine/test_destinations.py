@@ -94,12 +94,24 @@ def test_waiters_take_turns_to_probe_every_15_seconds_and_use_up_no_attempts(wor
     assert {run.state for run in runs(world, 8)} == {"succeeded"}
 
 
-@pytest.mark.parametrize("result", [Result("timeout"), Result("lost", 502), Result("error", 500)])
-def test_work_that_may_have_been_done_is_tried_no_more_than_max_attempts(world, result):
-    down_for(world, 2000, result)
+@pytest.mark.parametrize(
+    "result", [Result("timeout"), Result("unreachable"), Result("lost", 502), Result("error", 500)]
+)
+def test_probes_use_up_no_attempts_however_the_destination_fails(world, result):
+    down_for(world, 1000, result)
     fill(world, 8, retry=Retry(max_attempts=4))
-    world.advance(1000)
-    assert {(run.reason, run.attempt_count) for run in runs(world, 8)} == {("attempts_exhausted", 4)}
+    world.advance(1060)
+    assert {run.state for run in runs(world, 8)} == {"succeeded"}
+
+
+def test_work_that_must_not_be_repeated_in_doubt_ends_at_a_probe_that_leaves_doubt(world):
+    down_for(world, 2000)
+    fill(world, 8, retry=Retry(on_unknown="fail"))
+    world.advance(200)
+    down_for(world, 2000, Result("timeout"))
+    world.advance(200)
+    for run in runs(world, 8):
+        assert (run.reason, [a.outcome for a in run.attempts].count("timeout")) == ("outcome_unknown", 1)
 
 
 def test_max_age_ends_a_wait_at_the_gate_on_time(world):

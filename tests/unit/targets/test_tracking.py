@@ -155,6 +155,17 @@ def test_an_encrypted_execution_is_judged_by_its_status_alone(cloud):
     assert cloud.start().reason == "work_failed"
 
 
+@pytest.mark.parametrize("look", [{"tasks": [stopped(app=0)]}, "AccessDeniedException"])
+def test_tasks_that_were_placed_are_followed_though_others_were_not_and_the_run_then_fails(cloud, look):
+    cloud.answers["RunTask"] = {"tasks": [{"taskArn": TASKS[0]}], "failures": [{"reason": "RESOURCE:CPU"}]}
+    cloud.answers["DescribeTasks"] = {"tasks": [{"taskArn": TASKS[0], "lastStatus": "RUNNING"}]}
+    assert cloud.start(RUN_TASK, payload=Payload('{"taskDefinition":"t","count":2}')).state == "running"
+    run = cloud.after(120, DescribeTasks=look)
+    assert ending(run) == ("failed", "work_failed", "error")
+    assert "RESOURCE:CPU" in run.attempts[0].detail
+    assert len(cloud.asked("RunTask", "count")) == 1
+
+
 def test_an_express_execution_is_only_accepted(cloud):
     cloud.answers["StartExecution"]["executionArn"] = arn("states", "express:close:x:1")
     run = cloud.start()

@@ -62,11 +62,14 @@ class Action:
                 return replace(refused.result, outcome="lost")
             raise
         result = result_of(operation, reply)
-        if delivery.track and is_trackable(delivery.target) and result.outcome == "accepted":
-            tasks, cluster = reply.get("tasks", ()), parameters.get("cluster", "default")
-            arns = tuple(task["taskArn"] for task in tasks if "taskArn" in task)
-            return replace(result, work=Work(arns=arns, cluster=cluster) if arns else None)
-        return result
+        if not (delivery.track and is_trackable(delivery.target)):
+            return result
+        arns = tuple(task["taskArn"] for task in reply.get("tasks", ()) if "taskArn" in task)
+        work = Work(arns=arns, cluster=parameters.get("cluster", "default"))
+        if result.outcome != "accepted":
+            # Only some were placed. The run will fail, but not while they are at work.
+            work = replace(work, ran=True, failure=result.detail)
+        return replace(result, work=work) if arns else result
 
 
 def _call(client: Any, operation: Any, parameters: dict[str, Any]) -> dict[str, Any]:
