@@ -277,8 +277,30 @@ def test_at_pagerduty_a_recovery_resolves_every_incident_that_the_trouble_opened
             assert event["payload"]["severity"] == "error"
             assert 0 < len(event["payload"]["summary"]) <= 1024
             assert event["payload"]["source"]
-    assert len({event["dedup_key"] for event in sent(world)}) == 11
+    assert len({event["dedup_key"] for event in sent(world) if "payload" in event}) == 11
     assert incidents == set()
+
+
+def test_at_pagerduty_the_incident_that_jobs_share_stays_open_until_the_last_has_recovered(world):
+    subscribe(world, format="pagerduty", routing_key="k" * 32)
+    broken = {f"job{number}" for number in range(14)}
+    world.answer = lambda each: DOWN if each.job_id in broken and not is_notice(each) else OK
+    for id in sorted(broken):
+        world.put(id, every=60, jitter=0, retry=ONCE)
+
+    def still_open():
+        last = {each["dedup_key"].rpartition("/")[2]: each["event_action"] for each in sent(world)}
+        return {key for key, action in last.items() if action == "trigger"}
+
+    world.advance(700)
+    own = still_open() - {"*"}
+    last, kept = min(broken - own), min(own)
+    broken &= {last, kept}
+    world.advance(1000)
+    assert still_open() == {"*", kept}
+    broken.remove(last)
+    world.advance(1000)
+    assert still_open() == {kept}
 
 
 def test_in_teams_a_users_text_is_only_in_elements_that_take_no_markup(world):

@@ -17,6 +17,7 @@ from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.namespace.subscription import NOTICE_TIMEOUT, Outbox, Subscription
 from duly.engine import named_targets
+from duly.engine.notices import shared_incident
 from duly.engine.signing import signing_keys
 from duly.engine.store.transactions import transact
 from duly.engine.store.woken import Woken
@@ -119,4 +120,7 @@ def _record(woken: Woken, turn: _Turn, result: Result, goes_on: bool, draft: Dra
     if result.outcome not in _TAKEN:
         outboxes.not_taken(draft, outbox, result)
         return None
-    return _begin(woken, draft, outboxes.taken(outbox, turn.outbox.queue[0], draft.now), goes_on=goes_on)
+    outbox = outboxes.taken(outbox, report := turn.outbox.queue[0], draft.now)
+    if turn.subscription and turn.subscription.format == "pagerduty":
+        outbox = shared_incident.after(woken.context, turn.subscription, outbox, report)
+    return _begin(woken, draft, outbox, goes_on=goes_on)

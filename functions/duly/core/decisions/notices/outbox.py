@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.notices.text import describe
+from duly.core.decisions.notices.text import ENDED_BY_RECOVERY, describe
 from duly.core.model.delivery import Result
 from duly.core.model.namespace.subscription import Outbox, Report, Tally
 from duly.core.schedule.times import DAY
@@ -42,7 +42,7 @@ def add(outbox: Outbox, report: Report, now: float) -> Outbox:
     if report.event == "recovered":
         outbox = replace(outbox, failing=failing)
         report = report if is_known else replace(report, standing="group")
-    elif report.event in _TROUBLE and at_once:
+    elif at_once and (report.event in _TROUBLE or (report.recurring and report.event in ENDED_BY_RECOVERY)):
         outbox = replace(outbox, failing=(*failing, report.job_id)[-REMEMBERED_FAILING:])
 
     tally = _tally_for(outbox, report)

@@ -14,6 +14,8 @@ from duly.core.model.spec import Payload, Target
 from duly.core.schedule.times import format_time
 
 NOTICE_PLACEHOLDER: Final = "<duly.notice>"
+COUNTED_JOBS: Final = "*"
+"""In the place of a job's id, for the incident that they share."""
 _HEADLINES: Final = {
     "failing": ("{job} is failing", "Jobs{calling} began to fail {count} more times"),
     "recovered": ("{job} has recovered", "Jobs{calling} recovered {count} more times"),
@@ -27,7 +29,7 @@ _HEADLINES: Final = {
     "test": ("This is a test", ""),
 }
 _GOOD_NEWS: Final = ("recovered", "succeeded")
-_ENDED_BY_RECOVERY: Final = ("failing", "failed", "overdue", "paused")
+ENDED_BY_RECOVERY: Final = ("failing", "failed", "overdue", "paused")
 _LONGEST_SUMMARY: Final = 1024
 """PagerDuty's limit."""
 _MENTION: Final = re.compile(r"(?<![A-Za-z0-9])@")
@@ -45,7 +47,7 @@ def describe(failure: Result | Attempt) -> str:
 
 def is_wanted(subscription: Subscription, report: Report) -> bool:
     """A count adds nothing to an open incident, and could reopen one that has been resolved since."""
-    is_repeat = report.standing == "repeat" and report.event in _ENDED_BY_RECOVERY
+    is_repeat = report.standing == "repeat" and report.event in ENDED_BY_RECOVERY
     return not (subscription.format == "pagerduty" and is_repeat)
 
 
@@ -135,19 +137,19 @@ def _for_teams(subscription: Subscription, report: Report) -> dict[str, Any]:
 
 def _for_pagerduty(subscription: Subscription, report: Report) -> dict[str, Any]:
     """A job has one incident, and all that were only counted share one."""
-    is_counted = report.standing == "group" and report.event != "succeeded"
-    incident = f"duly/{subscription.namespace}/{'*' if is_counted else report.job_id}"
+    is_counted = report.standing == "group" and report.event not in _GOOD_NEWS
+    incident = f"duly/{subscription.namespace}/{COUNTED_JOBS if is_counted else report.job_id}"
     if report.event in _GOOD_NEWS:
         return {"routing_key": subscription.routing_key, "event_action": "resolve", "dedup_key": incident}
     headline, summary, _ = _lines(subscription, report)
     severity = (
-        "error" if report.event in _ENDED_BY_RECOVERY else "info" if report.event == "test" else "warning"
+        "error" if report.event in ENDED_BY_RECOVERY else "info" if report.event == "test" else "warning"
     )
     return {
         "routing_key": subscription.routing_key,
         "event_action": "trigger",
         # An incident that only a person resolves must not swallow the job's next failure.
-        "dedup_key": incident if report.event in _ENDED_BY_RECOVERY else f"{incident}/{report.event}",
+        "dedup_key": incident if report.event in ENDED_BY_RECOVERY else f"{incident}/{report.event}",
         "client": "Duly",
         "payload": {
             "summary": f"{headline}. {summary}"[:_LONGEST_SUMMARY],

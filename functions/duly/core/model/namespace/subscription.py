@@ -186,7 +186,9 @@ class Outbox(TimerOwner):
     tallies: tuple[Tally, ...] = ()
     quiet_until: float = 0
     failing: tuple[str, ...] = ()
-    """Jobs whose `failing` or `overdue` was sent at once, as their `recovered` will be. Oldest first."""
+    """Jobs whose trouble was sent at once, as their `recovered` will be. Oldest first."""
+    shares_incident: bool = stored(False, since=3)
+    """PagerDuty has one open for the jobs that were only counted."""
     sending: bool = False
     """The timer is a sender's lease."""
     failures: int = 0
