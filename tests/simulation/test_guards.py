@@ -3,8 +3,11 @@
 Each test searches for its seed, so that a change to the engine or the workload does not unpin it.
 """
 
+import json
 import math
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +37,7 @@ from duly.engine.audit.auditor import Auditor
 from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
 from duly.engine.gates import destinations, entrance, pacing, rates, slots, waiters
-from duly.engine.operations import maintenance
+from duly.engine.operations import failed_runs, maintenance
 from duly.engine.operations.history.purges import Purge
 from duly.engine.operations.named import NamedThings
 from duly.engine.store import clock_guard, event_rows, transactions
@@ -42,17 +45,25 @@ from duly.engine.store.table import Table
 from tests.simulation.simulate import simulate
 
 MOST_SEEDS = 300
+FIRST_TRIES = Path(__file__).with_name("first_tries.json")
+"""The seed that each search last found, which only saves time. RECORD_SEEDS=1 renews it."""
 
 
 @pytest.fixture
-def fails(monkeypatch):
+def fails(monkeypatch, request):
     """Finds a seed that `check` fails under these faults, and that is clean with the guard back in."""
+    name = request.node.name.partition("@")[0]
 
     def search(check, noisy=False, **faults):
-        for seed in range(MOST_SEEDS):
+        known = json.loads(FIRST_TRIES.read_text())
+        for seed in dict.fromkeys([known.get(name, 0), *range(MOST_SEEDS)]):
             if any(violation.check == check for violation in simulate(seed, faults, noisy=noisy).violations):
                 monkeypatch.undo()
                 assert simulate(seed, faults, noisy=noisy).violations == []
+                if os.environ.get("RECORD_SEEDS"):
+                    FIRST_TRIES.write_text(
+                        json.dumps(dict(sorted((known | {name: seed}).items())), indent=0) + "\n"
+                    )
                 return True
         return False
 
@@ -162,9 +173,9 @@ def test_a_change_must_record_the_occurrences_that_it_overtakes(wrap, fails):
 
 def test_a_timer_must_not_be_filed_in_the_past(wrap, fails):
     @wrap(Draft, "_file")
-    def at_its_fire_time(file, draft, wake, **fields):
+    def at_its_fire_time(file, draft, *arguments, **fields):
         now, draft.now = draft.now, 0
-        timer = file(draft, wake, **fields)
+        timer = file(draft, *arguments, **fields)
         draft.now = now
         return timer
 
@@ -308,7 +319,7 @@ def test_a_restore_must_cancel_the_runs_that_were_unfinished(monkeypatch, fails)
 
 
 def test_a_bulk_redrive_must_be_paced(monkeypatch, fails):
-    monkeypatch.setattr(rates, "pace", lambda context, namespace, count, rate: [0] * count)
+    monkeypatch.setattr(failed_runs, "REDRIVES_PER_SECOND", 1_000_000)
     assert fails("bulk_redrives_are_of_failed_runs_and_paced", target_rejects=0.7)
 
 
@@ -359,8 +370,8 @@ def test_a_flow_that_is_deleted_must_hold_nothing_back(monkeypatch, fails):
 
 def test_a_calendar_edit_must_leave_a_day_that_has_landed_where_it_is(wrap, fails):
     @wrap(moving.Moved, "revised")
-    def with_no_pins(revised, *arguments):
-        return replace(revised(*arguments), pins=())
+    def with_no_pins(revised, *arguments, **options):
+        return replace(revised(*arguments, **options), pins=())
 
     assert fails("moved_occurrences_have_one_record", moves=1)
 
@@ -407,11 +418,11 @@ def test_a_retry_must_keep_its_age_in_maintenance(monkeypatch, fails):
 
 
 def test_an_event_must_commit_with_its_cause(monkeypatch, wrap, fails):
-    monkeypatch.setattr(transactions, "record_events", lambda context, draft: None)
+    monkeypatch.setattr(transactions, "record_events", lambda *_, **__: None)
 
     @wrap(transactions, "commit")
-    def events_afterwards(commit, context, draft):
-        commit(context, draft)
+    def events_afterwards(commit, context, draft, **options):
+        commit(context, draft, **options)
         if draft.moved and draft.found_job:
             later = transactions.new_draft(context, draft.job.namespace)
             later.now, later.found_job, later.moved = draft.now, draft.job, draft.moved
