@@ -18,7 +18,7 @@ let opener;
 
 /**
  * Asks, and runs `act` on a yes. A failure is shown in place, where the reader can try again. If `act` returns
- * false, it has shown the failure itself. The question belongs to `view`, and is not asked once the reader has left.
+ * false, it has shown the failure itself. Nothing is asked once the reader has left `view`.
  */
 export function ask(view, { title, content, yes, danger = false, act }) {
   if (view.signal.aborted) return;
@@ -33,7 +33,9 @@ export function ask(view, { title, content, yes, danger = false, act }) {
   form.append(h("div.actions", decline, proceed));
   const names = { "aria-labelledby": "question", "aria-describedby": "where" };
   // A browser lets a page refuse only the first of several requests to close, so the key is caught too.
-  const onkeydown = (event) => event.key === "Escape" && oncancel(event);
+  const onkeydown = (event) => {
+    if (event.key === "Escape") oncancel(event);
+  };
   const dialog = h("dialog", { ...names, onclose, oncancel, onkeydown }, form);
   if (!document.activeElement.closest("dialog")) opener = document.activeElement;
 
