@@ -19,6 +19,7 @@ from duly.engine.operations.usage import refuse_if_in_use
 from duly.engine.store import former_namespaces, reads
 from duly.engine.store.change_log import record_change
 from duly.engine.store.context import Context
+from duly.engine.store.shards import writable_shards
 from duly.engine.store.transactions import transact
 from duly.ports import Page
 
@@ -29,6 +30,8 @@ Settable = TypeVar("Settable", bound=NamedRecord | Namespace)
 def note_in_use(context: Context, name: str) -> None:
     """A namespace exists once it is used, and its row is what lists it."""
     if not (namespace := reads.namespace(context, name)).revision:
+        # This sets up a new table, which until then would take the row in its former shape.
+        writable_shards(context)
         context.table.replace(namespace)
         context.cache.forget(namespace.key)
 
