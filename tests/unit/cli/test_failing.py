@@ -1,4 +1,7 @@
+import json
+
 from duly.core.model.delivery import Result
+from duly.core.model.namespace.subscription import Subscription
 
 
 def test_failing_groups_jobs_by_destination_and_pages_through_them_all(duly):
@@ -52,4 +55,38 @@ def test_a_pagerduty_subscription_needs_exactly_one_routing_key_and_no_other_tak
     assert "only for" in duly.run(f"{command} --routing-key abc123").err
     assert "abc123" not in duly.ok(f"{command} --format pagerduty --routing-key abc123").out
     assert "either" in duly.run(f"{command} --secret-routing-key ops/key").err
-    assert duly.client.get_subscription("page")["routing_key"] == "abc123"
+
+
+def test_a_routing_key_is_write_only_and_is_kept_only_for_the_same_host(duly, tmp_path):
+    def stored():
+        return duly.world.context.table.refresh(Subscription(namespace="default", name="page")).routing_key
+
+    def apply(key, host="events.pagerduty.com", flags=""):
+        page = {"target": {"type": "http", "url": f"https://{host}/v2/enqueue"}, "format": "pagerduty"}
+        file.write_text(json.dumps({"jobs": {}, "subscriptions": {"page": page | {"routing_key": key}}}))
+        return duly.run(f"apply {flags}", file)
+
+    file = tmp_path / "jobs.json"
+    assert apply("[hidden]").code == 1
+    assert (apply("R0UTE1").code, apply("R0UTE1", flags="--exit-code").code) == (0, 0)
+    assert (apply("R0UTE2").code, stored()) == (0, "R0UTE2")
+    log = list(duly.client._call.items("/v1/admin/namespaces/default/changes"))
+    assert log[0]["new"] == {"routing_key": "[hidden] (new)"}
+    shown = [duly.client.get_subscription("page"), log, duly.ok("export --json").out]
+    assert "R0UTE" not in json.dumps(shown)
+
+    duly.ok("subscription set page --prefix a")
+    assert (apply("[hidden]").code, stored()) == (0, "R0UTE2")
+    assert "host changes" in apply("[hidden]", "elsewhere.example.com").err
+
+    duly.ok("backup", backup := tmp_path / "backup")
+    duly.client.delete_subscription("page")
+    duly.ok("restore", backup)
+    assert stored() == "R0UTE2"
+
+
+def test_a_failure_that_came_after_the_work_was_taken_is_not_put_down_to_that_reply(duly):
+    duly.world.answer = lambda delivery: Result("accepted", 202)
+    duly.ok("create a --delay 1s --to https://example.com/ --completion callback --timeout 5s")
+    duly.world.advance(10)
+    assert next(duly.client.list_failing())["detail"].startswith("timeout: no callback")

@@ -90,7 +90,10 @@ def old_and_new(change: Change) -> list[dict[str, Any] | None]:
     if new and change.action in ("created", "restored", "undeleted"):
         new.pop("payload", None)
     renewed = credentials.changed(old["target"], new["target"]) if old and new and "target" in new else ()
+    old_key = (old or {}).get("routing_key")
     for document, marked in ((old, ()), (new, renewed)):
+        if document and "routing_key" in document:
+            document["routing_key"] = credentials.hidden_key(document["routing_key"], old_key)
         if document and "target" in document:
             document["target"] = credentials.hidden(document["target"], marked)
     if old and new:

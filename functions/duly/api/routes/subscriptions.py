@@ -23,7 +23,7 @@ from duly.api.routes.named import DryRun
 from duly.api.routing import CALL, NAMESPACE, Id, Namespace, Reply, Routes, reply
 from duly.api.views import show
 from duly.core.errors import Invalid, TooLarge
-from duly.core.model.credentials import changed
+from duly.core.model.credentials import changed, hidden_key
 from duly.core.model.namespace.subscription import EVENT_KINDS, Subscription
 from duly.core.schedule.times import format_time
 from duly.engine.operations.subscriptions import Subscriptions
@@ -79,13 +79,15 @@ def _subscriptions() -> Subscriptions:
     return Subscriptions(CALL.get().context, CALL.get().targets)
 
 
-def _shown(subscription: Subscription, new: tuple[str, ...] = ()) -> wire.Subscription:
+def _shown(subscription: Subscription, old: Subscription | None = None) -> wire.Subscription:
+    call, key, old = CALL.get(), subscription.routing_key, old or subscription
     outbox, parameters = _subscriptions().outbox(subscription), subscription.parameters
     down_since = None if outbox.down_since is None else format_time(outbox.down_since)
     return show(
         wire.Subscription,
         subscription,
-        target=CALL.get().shown(subscription.target, new),
+        target=call.shown(subscription.target, changed(old.target, subscription.target)),
+        routing_key=key if call.for_backup else hidden_key(key, old.routing_key),
         parameters=parameters and exact_json.Verbatim(parameters),
         status=show(wire.SubscriptionStatus, outbox, down_since=down_since),
     )
@@ -104,8 +106,7 @@ def put_subscription(
         wanted, by=call.by, dry_run=query.dry_run, restoring=call.for_backup
     )
     old = call.context.table.refresh_or_reset(stored) if query.dry_run else stored
-    new = changed(old.target, stored.target)
-    return reply(_shown(stored, new), 201 if created else 200)
+    return reply(_shown(stored, old), 201 if created else 200)
 
 
 @routes.add("GET", _ONE, wire.Subscription, role="manage")

@@ -73,6 +73,23 @@ def with_kept(wanted: Target, stored: Target | None, prefix: str = "target.") ->
     return _revised(wanted, filled)
 
 
+def hidden_key(key: str | None, old: str | None) -> str | None:
+    """For a routing key, which is beside its target."""
+    return key and HIDDEN + " (new)" * (old not in (None, key))
+
+
+def kept_key(key: str | None, target: Target, old: str | None, old_target: Target) -> str | None:
+    if not (key and key.startswith(HIDDEN)):
+        return key
+    if key != HIDDEN or not old:
+        cause = f"is {HIDDEN}, which keeps a stored value, and none is stored here"
+    elif target == old_target or _is_same_host(old_target.get("url", ""), target.get("url", "?")):
+        return old
+    else:
+        cause = "the stored value is not kept when the host changes"
+    raise Invalid(f"{cause}; give the key itself", "routing_key")
+
+
 def changed(old: Target, new: Target) -> tuple[str, ...]:
     """The credentials that have a new value, such as `headers.X-Key`. Comparing replies cannot tell."""
     return tuple(

@@ -9,7 +9,7 @@ from duly.core.decisions.notices import outbox as outboxes
 from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, with_routing_key
 from duly.core.decisions.why import command_line
 from duly.core.errors import BareSecret, Invalid
-from duly.core.model.credentials import with_kept
+from duly.core.model.credentials import kept_key, with_kept
 from duly.core.model.namespace.change import DULY
 from duly.core.model.namespace.named_target import NamedTarget, name_in
 from duly.core.model.namespace.subscription import (
@@ -56,8 +56,11 @@ class Subscriptions:
                     "name",
                 )
             target = with_kept(wanted.target, old.target if old.revision else None)
+            key = kept_key(wanted.routing_key, target, old.routing_key if old.revision else None, old.target)
             stored = draft.put(
-                replace(wanted, target=target, revision=old.revision, created_at=old.created_at)
+                replace(
+                    wanted, target=target, routing_key=key, revision=old.revision, created_at=old.created_at
+                )
             )
             record_put(context, draft, old, stored, by, reverting)
             if replace(stored, revision=old.revision) != old and (outbox := self.outbox(stored)).down_since:

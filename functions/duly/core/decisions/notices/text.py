@@ -41,7 +41,7 @@ def notice_id(subscription: Subscription, report_id: str) -> str:
 
 
 def describe(failure: Result | Attempt) -> str:
-    what = f"the target answered {failure.status}" if failure.status else str(failure.outcome)
+    what = f"the target answered {failure.status}" if (failure.status or 0) >= 300 else str(failure.outcome)
     return f"{what}: {failure.detail[:200]}" if failure.detail else what
 
 
