@@ -5,7 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import YEARLY, field, fill, follow, press, title
+from duly.client import Client
+from duly.console import mount
+from duly.console.proxy import forward
+from duly.ports import Page
+from tests.console.browsing import YEARLY, confirm, field, fill, follow, press, title
+from tests.console.kit import serving
 
 URL = "https://example.com/orders"
 ORDERS = {"Id": "orders", "Cron expression": "0 9 * * *", "URL": URL}
@@ -88,3 +93,45 @@ def test_a_time_that_is_not_understood_gets_an_example_in_the_jobs_zone(page, vi
     press(page, "Create job")
     example = re.compile("like 2027-03-14T09:30, which is read in 'Europe/Berlin'")
     expect(field(page, "Start")).to_have_accessible_description(example)
+
+
+def test_through_duly_ui_a_reader_is_refused_in_place_and_keeps_what_they_typed(site, page, visit):
+    site.put("job", YEARLY)
+    site.call("PUT", "flows/crm", {"rate": 5})
+    site.let_only_read()
+    with serving(site.api) as api, Client(api) as client, serving(mount(forward(client))) as site.url:
+        visit("default/edit/job")
+        fill(page, {"Owner": "mine"})
+        press(page, "Save changes")
+        expect(page.get_by_role("alert")).to_contain_text("403 Forbidden")
+        expect(field(page, "Owner")).to_have_value("mine")
+        visit("default/flows")
+        press(page, "Edit crm")
+        fill(page, {"Attempts a second": "9"})
+        press(page, "Save changes")
+        expect(page.get_by_role("alert")).to_contain_text("403 Forbidden")
+        expect(field(page, "Attempts a second")).to_have_value("9")
+    assert (site.call("GET", "jobs/job")["owner"], site.call("GET", "flows/crm")["rate"]) == (None, 5)
+
+
+def test_through_duly_ui_a_request_keeps_its_condition(site, page, visit):
+    site.call("PUT", "maintenance", {"note": "Mine"})
+    with serving(site.api) as api, Client(api) as client, serving(mount(forward(client))) as site.url:
+        visit("default/jobs")
+        press(page, "End maintenance")
+        confirm(page, "End maintenance")
+        expect(page.get_by_text("Ended maintenance.")).to_be_visible()
+    assert site.asked("/maintenance", "DELETE")[0].headers["if-match"].startswith('"')
+
+
+def test_a_job_that_the_list_does_not_have_yet_is_shown_and_is_not_created_twice(site, page, visit):
+    site.world.store.query_index = lambda range, limit, after=None: Page([], None)
+    for attempt in range(2):
+        visit("default/jobs")
+        expect(page.get_by_text("No jobs yet")).to_be_visible()
+        visit("default/new")
+        fill(page, ORDERS)
+        press(page, "Create job")
+        if not attempt:
+            expect(title(page)).to_have_text("orders Active")
+    expect(field(page, "Id")).to_have_accessible_description(re.compile("already exists"))

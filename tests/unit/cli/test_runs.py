@@ -209,3 +209,13 @@ def test_cancel_takes_the_filters_of_runs_and_asks_first(duly):
     assert now() == ["retrying", "failed", "retrying", "failed"]
     assert "Cancelled 1 run" in duly.ok("cancel --owner a --yes").out
     assert now() == ["cancelled", "failed", "retrying", "failed"]
+
+
+def test_cancelling_the_runs_that_retry_leaves_the_rest_of_their_backfill(duly):
+    duly.world.answer = lambda delivery: Result("timeout")
+    fields = {"schedule": {"cron": "* * * * *"}, "overlap": "allow", "retry": {"backoff": "1h"}}
+    duly.client.put_job("a", job() | fields)
+    duly.ok("backfill a --start 2027-06-01T06:00Z --end 2027-06-01T07:39Z --force")
+    duly.world.advance(2)
+    duly.ok("cancel --state retrying --yes")
+    assert set(states(duly)) == {"cancelled", "pending"}

@@ -118,7 +118,10 @@ function cancel(view, run) {
     content: [
       many
         ? h("p", `This cancels each of its runs that is still waiting: ${span}, and any later ones.`)
-        : h("p", `No more attempts will start for ${named(run)}. One that was already sent may still take effect.`),
+        : h(
+            "p",
+            `No more attempts will start for ${named(run)}. One that was already sent may still take effect.`,
+          ),
       !many && series === "backfill" && h("label.line", rest, "Cancel the rest of its backfill too"),
     ],
     yes: many ? "Cancel runs" : "Cancel run",

@@ -118,7 +118,7 @@ function namespaceForm() {
   namespaceField.onblur = () => {
     const { value, defaultValue: shown, validity } = namespaceField;
     if (validity.patternMismatch)
-      toast(`This is still ${shown}. “${value}” is refused: use lower-case letters, digits and hyphens.`, "warn");
+      toast(`This is still ${shown}, not “${value}”. Use lower-case letters, digits and hyphens.`, "warn");
     if (!validity.valid) namespaceField.value = shown;
   };
   return h("form", { onsubmit }, h("label.line", h("span.minor", "Namespace"), namespaceField), known);

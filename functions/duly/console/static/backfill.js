@@ -63,7 +63,8 @@ export async function offerBackfill(view, job) {
       ].filter(Boolean);
       const cause = leftOut.join(", and ");
       const earliest = Math.min(...skipped.map(({ first }) => first));
-      const before = earliest < start.time ? `Runs were also skipped earlier, back to ${start.written(earliest)}.` : "";
+      const before =
+        earliest < start.time ? `Runs were also skipped earlier, back to ${start.written(earliest)}.` : "";
       if (!plan.count)
         throw new Error(`There is nothing to backfill: ${cause || "nothing was due then"}. ${before}`);
       const [first, last] = [plan.first_due_at, plan.last_due_at].map(Date.parse);

@@ -53,7 +53,8 @@ export function showMaintenance(holder, namespace) {
     },
     draw: (/** @type {{failed: boolean}} */ { failed }) => [
       known.on && banner(view, known),
-      failed && h("p.unsure.warn", `Could not check whether maintenance is on in ${namespace}. Trying again.`),
+      failed &&
+        h("p.unsure.warn", `Could not check whether maintenance is on in ${namespace}. Trying again.`),
     ],
   });
   holder.replaceChildren(element);
@@ -84,7 +85,11 @@ function banner(view, maintenance) {
 
 /** @param {View} view */
 export const maintenanceButton = (view) =>
-  button("Start maintenance", once(() => offerStart(view)), { symbol: "pause", kind: "start-maintenance" });
+  button(
+    "Start maintenance",
+    once(() => offerStart(view)),
+    { symbol: "pause", kind: "start-maintenance" },
+  );
 
 /** @param {View} view */
 async function offerStart(view) {
@@ -99,7 +104,10 @@ async function offerStart(view) {
     title: `Start maintenance in ${namespace}?`,
     content: [
       found.namespace_known === false &&
-        notice("warn", h("p", `The namespace ${namespace} is unknown, as it has never been used. Check its name.`)),
+        notice(
+          "warn",
+          h("p", `The namespace ${namespace} is unknown, as it has never been used. Check its name.`),
+        ),
       h("p", "No attempt of any job will start until it ends. Attempts that are in flight go on."),
       h("label.field", h("span", "Note (optional)"), note),
       h("label.field", h("span", "Ends"), ends),
@@ -122,7 +130,14 @@ function offerEnd(view, shown) {
   ask(view, {
     title: `End maintenance in ${view.namespace}?`,
     content: [
-      h("p", h("bdi", shown.started_by), " started it ", relative(shown.started_at), ". ", h("bdi", shown.note)),
+      h(
+        "p",
+        h("bdi", shown.started_by),
+        " started it ",
+        relative(shown.started_at),
+        ". ",
+        h("bdi", shown.note),
+      ),
       h("p", "Jobs start again at a steady pace. Each job's missed policy decides what it catches up on."),
     ],
     yes: "End maintenance",

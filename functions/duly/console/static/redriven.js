@@ -4,10 +4,9 @@
 import { call, orMissing, path } from "./api.js";
 import { h } from "./dom.js";
 import { live } from "./live.js";
-import { link, runLink } from "./routes.js";
-import { cause, stateOf, unfinished } from "./runs.js";
-import { local, relative } from "./time.js";
-import { badge, card } from "./widgets.js";
+import { link } from "./routes.js";
+import { runItem, unfinished } from "./runs.js";
+import { card } from "./widgets.js";
 
 /** @import {View} from "./live.js" */
 /** @import {Run} from "./types.js" */
@@ -30,25 +29,21 @@ export function watchRedriven(view, runs) {
 
 /** @param {View} view */
 export function redrivenCard(view) {
-  const row = (/** @type {Run} */ run) =>
-    h(
-      "li",
-      { "data-key": run.id },
-      h("div", h("a", { href: runLink(run) }, run.job_id, ", due ", local(run.due_at)), h("div.minor.cause", cause(run))),
-      h("div", badge(stateOf(run)), run.next_attempt_at && h("div.minor", "next try ", relative(run.next_attempt_at))),
-    );
   return live(view, h("div.redriven"), {
     every: (/** @type {Run[] | null} */ runs) => (runs?.some(unfinished) ? 5 : 60),
     async load(/** @type {AbortSignal} */ signal) {
       const read = (/** @type {Redriven} */ each) =>
-        call("GET", path(view.namespace, "jobs", each.job_id, "runs", each.run_id), { signal }).catch(orMissing);
+        call("GET", path(view.namespace, "jobs", each.job_id, "runs", each.run_id), { signal }).catch(
+          orMissing,
+        );
       return (await Promise.all((redriven.get(view) ?? []).slice(0, MOST_SHOWN).map(read))).filter(Boolean);
     },
     draw(/** @type {Run[]} */ runs) {
       const href = link(view.namespace, "runs", { state: "pending,running,retrying" });
       const total = redriven.get(view)?.length ?? 0;
-      const rest = total > runs.length && h("a", { href }, `${runs.length} of ${total}. See every unfinished run`);
-      return runs.length > 0 && card("Just redriven", rest, h("ol.ranking", runs.map(row)));
+      const rest =
+        total > runs.length && h("a", { href }, `${runs.length} of ${total}. See every unfinished run`);
+      return runs.length > 0 && card("Just redriven", rest, h("ol.ranking", runs.map(runItem)));
     },
   }).element;
 }

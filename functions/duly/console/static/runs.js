@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { runLink } from "./routes.js";
-import { count, duration, local, localText, secondsBetween } from "./time.js";
+import { count, duration, local, localText, relative, secondsBetween } from "./time.js";
 import { badge, look, output, words } from "./widgets.js";
 
 const BAR_LEVELS = 8;
@@ -13,7 +13,7 @@ export const unfinished = (run) => ["pending", "running", "retrying"].includes(r
 export const stateOf = (run) =>
   run.state === "succeeded" && run.attempts.at(-1)?.outcome === "accepted" ? "accepted" : run.state;
 
-/** Of an attempt, or of a run's last one, since the waits between them say nothing of the work. Null until it has ended. */
+/** Of an attempt, or of a run's last one, without the waits before it. Null until it has ended. */
 export function took(each) {
   const { started_at: start, ended_at: end } = (each.attempts ? each.attempts.at(-1) : each) ?? {};
   return start && end ? secondsBetween(start, end) : null;
@@ -26,11 +26,28 @@ export function answer(attempt) {
 }
 
 /** What the target said to the last attempt, if that went wrong. */
-export function cause(run) {
+function cause(run) {
   const last = run.attempts.at(-1);
   if (!last?.outcome || run.state === "succeeded") return "";
   return [answer(last) || words(last.outcome), last.detail].filter(Boolean).join(" · ");
 }
+
+/** A run in a short list: how it stands, and what went wrong last. */
+export const runItem = (run) =>
+  h(
+    "li",
+    { "data-key": run.id },
+    h(
+      "div",
+      h("a", { href: runLink(run) }, h("strong", run.job_id), ", due ", local(run.due_at)),
+      h("div.minor.cause", cause(run)),
+    ),
+    h(
+      "div",
+      badge(stateOf(run)),
+      run.next_attempt_at && h("div.minor", "next try ", relative(run.next_attempt_at)),
+    ),
+  );
 
 /** What sets a run apart from one that simply ran on schedule. */
 export function remarks(run) {

@@ -3,8 +3,8 @@
 
 import { path } from "../api.js";
 import { h } from "../dom.js";
-import { jobLink, link, runLink } from "../routes.js";
-import { cause } from "../runs.js";
+import { jobLink, link } from "../routes.js";
+import { runItem } from "../runs.js";
 import { readSample } from "../samples.js";
 import { count, localText, relative } from "../time.js";
 import { badge, card, notice, sampleNote } from "../widgets.js";
@@ -39,16 +39,30 @@ export function drawFailing({ namespace, failing, retrying }) {
   for (const { destination } of gates) byDestination.set(destination, byDestination.get(destination) ?? []);
   const groups = [...byDestination]
     .sort(([, a], [, b]) => b.length - a.length)
-    .map(([name, some]) => destinationGroup(namespace, name, some, gates.find((gate) => gate.destination === name)));
+    .map(([name, some]) =>
+      destinationGroup(
+        namespace,
+        name,
+        some,
+        gates.find((gate) => gate.destination === name),
+      ),
+    );
 
   // One run can go on being retried after another run of its job has succeeded.
   const listed = new Set(jobs.map((job) => job.job_id));
   const others = retrying.items.filter((/** @type {Run} */ run) => !listed.has(run.job_id));
-  if (others.length) groups.push(group("Other runs that are being retried", null, others.map(runRow)));
+  if (others.length) groups.push(group("Other runs that are being retried", null, others.map(runItem)));
 
-  const cut = !failing.complete && sampleNote(`These are the first ${count(jobs.length, "job")} by id. There may be more.`);
+  const cut =
+    !failing.complete &&
+    sampleNote(`These are the first ${count(jobs.length, "job")} by id. There may be more.`);
   if (!groups.length && !cut && retrying.complete)
-    return h("section.card.all-well", { "aria-label": TITLE }, h("h2", badge("ok", "Nothing is failing")), h("p.minor", "No job's last attempt failed, none is overdue, and no run is being retried."));
+    return h(
+      "section.card.all-well",
+      { "aria-label": TITLE },
+      h("h2", badge("ok", "Nothing is failing")),
+      h("p.minor", "No job's last attempt failed, none is overdue, and no run is being retried."),
+    );
   const all = h("a", { href: link(namespace, "runs", { state: "failed,retrying" }) }, "See the runs");
   return card(TITLE, all, cut, groups);
 }
@@ -64,7 +78,11 @@ function destinationGroup(namespace, name, jobs, gate) {
     h(
       "li",
       { "data-key": job.job_id },
-      h("div", h("a.name", { href: jobLink({ namespace, id: job.job_id }) }, job.job_id), h("div.minor.cause", job.detail)),
+      h(
+        "div",
+        h("a.name", { href: jobLink({ namespace, id: job.job_id }) }, job.job_id),
+        h("div.minor.cause", job.detail),
+      ),
       h(
         "div",
         job.attempts ? badge("failed", count(job.attempts, "failed attempt")) : badge("behind", "Overdue"),
@@ -84,15 +102,6 @@ function destinationGroup(namespace, name, jobs, gate) {
   const oldestFirst = jobs.toSorted((a, b) => Date.parse(a.since) - Date.parse(b.since));
   return group(`${name || "No destination"} · ${count(jobs.length, "job")}`, closed, oldestFirst.map(row));
 }
-
-/** @param {Run} run */
-const runRow = (run) =>
-  h(
-    "li",
-    { "data-key": run.id },
-    h("div", h("a.name", { href: runLink(run) }, run.job_id), h("div.minor.cause", cause(run))),
-    h("div", badge(run.state), run.next_attempt_at && h("div.minor", "next try ", relative(run.next_attempt_at))),
-  );
 
 /**
  * @param {string} title

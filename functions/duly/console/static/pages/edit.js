@@ -82,7 +82,9 @@ class Editor {
     leave.onclick = (/** @type {Event} */ event) => {
       if (!this.#storing) return dropDraft(this.#key);
       event.preventDefault();
-      this.#form.complain([{ field: "", detail: "It is too late to cancel: the job has been sent to be saved." }]);
+      this.#form.complain([
+        { field: "", detail: "It is too late to cancel: the job has been sent to be saved." },
+      ]);
     };
     const oninput = () => {
       keepDraft(this.#key, form, this.#facts);
@@ -178,7 +180,8 @@ class Editor {
       const [, field, detail] = /^([\w.]+): (there is no .*)/.exec(warning) ?? [];
       if (field in this.#form.changes) errors.push({ field, detail });
     }
-    const isOwn = existing && this.#facts.unanswered === existing.id && !errors.length && !item.error && !item.changed;
+    const isOwn =
+      existing && this.#facts.unanswered === existing.id && !errors.length && !item.error && !item.changed;
     if (isOwn && existing.state === (document.paused ? "paused" : "active"))
       return this.#finish(existing, `${existing.id} has already been created, exactly like this.`);
     this.#form.complain(existing ? [this.#taken(existing), ...errors] : errors);
@@ -234,7 +237,8 @@ class Editor {
 
   /** @param {{namespace: string, id: string, state?: string}} job */
   #taken(job) {
-    const idle = job.state && job.state !== "active" ? ` It is ${job.state}, so it will not run as it is.` : "";
+    const idle =
+      job.state && job.state !== "active" ? ` It is ${job.state}, so it will not run as it is.` : "";
     const detail =
       this.#facts.unanswered === job.id
         ? `${job.id} exists, so your earlier try seems to have created it. Make any further change there.`
@@ -268,7 +272,8 @@ class Editor {
       return !item.error && !item.changed;
     };
     const { document, errors } = this.#form.read(latest);
-    if (!errors.length && (await has(document))) return this.#finish(latest, `${id} already has your changes.`);
+    if (!errors.length && (await has(document)))
+      return this.#finish(latest, `${id} already has your changes.`);
     if (this.#sent && latest.created_at === this.#job?.created_at && (await has(this.#sent))) {
       [this.#job, this.#sent] = [latest, undefined];
       return this.#reporting(() => this.#submit());
