@@ -37,6 +37,7 @@ def page():
         ("EventBridge Scheduler", *(_dollars(bill.eventbridge_scheduler(runs)) for runs in volumes)),
     ]
     added = [(total(kind, n) - base) / n * MILLION for kind in (recurring, one_off) for n in volumes if n]
+    waiting = usage.scaled(usage.future_job(), MILLION)
     unprovisioned = next(peak for peak in itertools.count(1) if size_for(peak + 1).lanes["normal"].pollers)
     return (Path(__file__).with_name("page.md").read_text()).format(
         idle=_dollars(base),
@@ -54,7 +55,8 @@ def page():
         busy_metrics=bill.metrics_sent(idle + recurring),
         minimal=_dollars(sum(bill.bill(stack_with(monitoring="minimal"), idle, recurring, 0).values())),
         last_poll=f"{bill.LAST_POLL:g}",
-        audited=_dollars(bill.waiting_jobs_audit(stack, MILLION * usage.future_job()["rows"])),
+        audited=_dollars(bill.waiting_jobs_audit(stack, waiting["rows"], quiet=True)),
+        alerted=_dollars(bill.waiting_jobs_audit(stack, waiting["rows"], quiet=False)),
         poller=" to ".join(map(_dollars, bill.poller())),
         pollers=_pollers(),
         wait=f"{bill.WAIT_FOR_FIRE_TIME:g}",
@@ -65,7 +67,7 @@ def page():
         restless=_dollars(bill.cost("gb-second", bill.MONTH * stack.memory["executor"] / 1024)),
         shard=_dollars(total(recurring, 0, usage.idle(stack.shards + 1)) - base),
         runs_per_shard=RUNS_PER_SHARD,
-        stored=_dollars(bill.storage(usage.scaled(usage.future_job(), MILLION))),
+        stored=_dollars(bill.storage(waiting)),
         unprovisioned=f"{unprovisioned:,}",
         prices=table(("Price", "For"), [(_price(n), what) for n, _, what in bill.PRICES.values()]),
     )

@@ -1,6 +1,6 @@
 """A month's bill, from counted operations and list prices."""
 
-from duly.engine.audit.auditor import ROWS_PER_AUDIT, SMALL_TABLE
+from duly.engine.audit.auditor import ROWS_PER_AUDIT, SMALL_TABLE, longest_rest
 from duly.engine.firing.intake import RECEIVE_WAIT
 from duly.engine.store.dispatching import EARLY_ARRIVAL
 from duly_cdk.props import DEFAULT_PEAK
@@ -108,15 +108,17 @@ def metrics_sent(used):
     return sum(name[1] == "values" for name in used)
 
 
-def rows_audited(stack, rows):
-    """In a month, of a table that holds that many."""
+def rows_audited(stack, rows, *, quiet=True):
+    """In a month, of a table that holds that many. It is quiet if nothing calls for hourly rounds."""
     audits = MONTH / stack.audit_every
-    return rows * audits if rows <= SMALL_TABLE else min(rows * MONTH / 3600, ROWS_PER_AUDIT * audits)
+    if rows <= SMALL_TABLE:
+        return rows * audits
+    return min(rows * MONTH / (longest_rest(rows) if quiet else 3600), ROWS_PER_AUDIT * audits)
 
 
-def waiting_jobs_audit(stack, rows):
+def waiting_jobs_audit(stack, rows, *, quiet):
     """The auditor's reads and its time, for a month."""
-    used = scaled(audited_row(finished=False), rows_audited(stack, rows))
+    used = scaled(audited_row(finished=False), rows_audited(stack, rows, quiet=quiet))
     memory = stack.memory["auditor"]
     seconds = used["auditor", "cpu"] * model.MB_PER_VCPU / memory + used["auditor", "waiting"]
     return cost("read unit", used["read units"]) + cost("gb-second", seconds * memory / 1024)

@@ -63,7 +63,7 @@ def lowered():
 
 
 @pytest.mark.parametrize(("rows", "read"), [(20, 24 * 20), (30, 2 * 30), (1000, 2 * 1000), (3000, 2 * 1200)])
-def test_a_small_table_is_read_at_every_audit_a_larger_one_hourly_and_none_past_a_limit(scaled, rows, read):
+def test_a_small_table_is_read_at_every_audit_a_larger_one_at_most_hourly_up_to_a_limit(scaled, rows, read):
     world, seen = filled(rows), []
     scan = world.store.scan
 

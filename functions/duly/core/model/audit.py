@@ -1,4 +1,4 @@
-"""The rows that the auditor works from: how far its round has got, and which shards it may retire."""
+"""The rows that the auditor works from: its round, whether it may rest, and which shards it may retire."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ class AuditRound(Record):
     not_before: float = 0
     started_at: float = 0
     position: Key | None = None
-    """None until the round has begun."""
+    """None between rounds. `started_at` and `rows` are then the last round's, if the table is large."""
     rows: int = 0
     occupied_shards: tuple[int, ...] = ()
     """Those in which the round has seen a timer."""
@@ -25,6 +25,20 @@ class AuditRound(Record):
     @property
     def key(self) -> Key:
         return Key("auditor", "round")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiet(Record):
+    """Since when nothing has called for a round. Whoever sees a reason for one deletes this row."""
+
+    since: float = 0
+    retention: int = 0
+    restored_at: float | None = None
+    """The stack's two settings. A change of either calls for a round."""
+
+    @property
+    def key(self) -> Key:
+        return Key("auditor", "quiet")
 
 
 @dataclass(frozen=True, kw_only=True)

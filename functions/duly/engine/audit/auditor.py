@@ -4,7 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from duly.core.model.audit import AuditRound
+from duly.core.model.audit import AuditRound, Quiet
+from duly.core.model.timer import SHARDS, Shard
+from duly.core.schedule.times import DAY
 from duly.engine.audit.expiries import extend_runs
 from duly.engine.audit.narrowing import narrow_lists, occupied_lists
 from duly.engine.audit.remains import list_remains
@@ -20,6 +22,12 @@ SMALL_TABLE: Final = 20_000
 """A table of up to this many rows gets a round at every audit."""
 ROUND_EVERY: Final = 3600 - 150
 """For a larger table. Half an audit's period short of an hour, so that an early trigger still counts."""
+LONGEST_REST: Final = 3 * DAY
+
+
+def longest_rest(rows: float) -> float:
+    """Between the starts of two rounds, while nothing is found: an hour for each small table's worth."""
+    return min(rows / SMALL_TABLE * 3600, LONGEST_REST)
 
 
 class Auditor:
@@ -37,7 +45,7 @@ class Auditor:
         context, table = self._context, self._context.table
         current = stored = table.refresh_or_reset(AuditRound())
         now = context.clock_guard.now()
-        if now < stored.not_before:
+        if now < stored.not_before or self._may_rest(stored, now):
             return
         if stored.position is None:
             current = AuditRound(started_at=round(now, 3))
@@ -57,6 +65,20 @@ class Auditor:
             if current != stored:
                 table.replace(replace(current, revision=stored.revision))
 
+    def _may_rest(self, last: AuditRound, now: float) -> bool:
+        """For as long as it had been quiet when the last round began, so each rest is twice the last."""
+        table, settings = self._context.table, self._context.settings
+        if last.position or last.rows <= SMALL_TABLE:
+            return False
+        if any(shard.number >= settings.shards for shard in table.each(Shard, SHARDS)):
+            return False
+        quiet = table.refresh_or_reset(Quiet())
+        current = replace(quiet, retention=settings.retention, restored_at=settings.restored_at)
+        if quiet != current:
+            table.replace(replace(current, since=round(now, 3)))
+            return False
+        return now < last.started_at + min(last.started_at - quiet.since, longest_rest(last.rows))
+
     def _audit_slice(self, current: AuditRound, repairs: Repairs) -> AuditRound:
         table = self._context.table
         page = table.with_retries(partial(table.store.scan, SLICE, current.position))
@@ -74,4 +96,7 @@ class Auditor:
 
 
 def _round_after(finished: AuditRound) -> AuditRound:
-    return AuditRound(not_before=finished.started_at + ROUND_EVERY if finished.rows > SMALL_TABLE else 0)
+    if finished.rows <= SMALL_TABLE:
+        return AuditRound()
+    began = finished.started_at
+    return AuditRound(not_before=began + ROUND_EVERY, started_at=began, rows=finished.rows)

@@ -13,6 +13,7 @@ from duly.core.schedule.times import DAY
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import Key, Put, Row
 from duly.engine.store.context import Context
+from duly.engine.store.stranded import alert_auditor
 from duly.engine.store.unreadable import readable
 
 
@@ -27,6 +28,8 @@ def extend_runs(context: Context, rows: Sequence[Row]) -> None:
         retention = quotas.get(JobRef.of(row.key).namespace) or context.settings.retention
         if (until := math.ceil(_ended_at(row) + retention)) > max(row.expires_at or 0, now):
             wanted[row] = until
+    if wanted:
+        alert_auditor(context)
 
     # The run goes last, so that a later round finds whatever this one leaves undone.
     needed: dict[Key, int] = {}

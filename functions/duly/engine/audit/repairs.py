@@ -9,11 +9,12 @@ from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM, SHARDS, Shard, Timer, bucket_and_shard, is_timer
 from duly.core.model.timer_owner import TimerOwner, kind_of, namespace_of
-from duly.core.storage.codec import Damaged, NewerFormat
+from duly.core.storage.codec import Damaged, NewerFormat, Unreadable
 from duly.core.storage.formats import FORMAT
 from duly.core.storage.rows import Key, Row
 from duly.engine.owners import OWNERS
 from duly.engine.store.context import Context
+from duly.engine.store.stranded import alert_auditor
 from duly.engine.store.transactions import commit, new_draft
 from duly.engine.store.unreadable import passing_over
 from duly.ports import Conflict
@@ -44,12 +45,16 @@ class Repairs:
     def _check_row(self, row: Row) -> None:
         # A row that is newer than the scan saw was written with its timer.
         with passing_over(self._context, row.key), suppress(Conflict):
-            if kind := OWNERS.get(kind_of(row.key)):
-                self._check_owner(kind.record.from_row(row))
-            elif _kind(row) == "payload":
-                self._check_payload(row)
-            else:
-                self._check_owner(Job.from_row(row) if _kind(row) == "job" else Run.from_row(row))
+            try:
+                if kind := OWNERS.get(kind_of(row.key)):
+                    self._check_owner(kind.record.from_row(row))
+                elif _kind(row) == "payload":
+                    self._check_payload(row)
+                else:
+                    self._check_owner(Job.from_row(row) if _kind(row) == "job" else Run.from_row(row))
+            except Unreadable:
+                alert_auditor(self._context)  # It will need a timer as soon as someone has mended it.
+                raise
 
     def _check_owner(self, owner: Job | Run | TimerOwner) -> None:
         context, namespace = self._context, namespace_of(owner.key)
@@ -77,6 +82,7 @@ class Repairs:
             # Not at once: the lost timer may have been the lease of a sender that is still at work.
             draft.arm_row(owner, draft.now + FIRST_CLAIM)
         commit(context, draft)
+        alert_auditor(context)
         context.telemetry.measure(Metric.AUDITOR_REPAIRS, 1)
         about = {"namespace": namespace, "partition": owner.key.partition, "sort": owner.key.sort}
         if draft.found_job:

@@ -6,12 +6,14 @@ from typing import Any, TypeVar, cast
 
 from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound, StaleVersion
+from duly.core.model.audit import Quiet
 from duly.core.model.credentials import with_kept
 from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
 from duly.core.model.namespace.change import DULY, Action, Kind, NamedRecord
 from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.namespace.settings import NAMESPACES, QUOTAS, Namespace
+from duly.core.storage.rows import ANY
 from duly.engine.gates.entrance import wake_gate, wake_gates
 from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import check_position, live_records, page_of
@@ -92,6 +94,7 @@ class NamedThings:
                 and record.retention != old.retention
             ):
                 kept["history_begins"] = max(old.history_begins, int(draft.now - draft.history))
+                draft.delete(Quiet().key, ANY)  # Stored runs may need a later expiry.
             if isinstance(record, NamedTarget) and isinstance(old, NamedTarget):
                 kept["target"] = with_kept(record.target, old.target if old.revision else None, prefix="")
             if not dry_run:

@@ -7,11 +7,14 @@ from duly.core.decisions.draft import Draft
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.engine.store.context import Context
+from duly.engine.store.stranded import alert_if_stranded
 from duly.engine.store.transactions import transact
 
 
 def settled(context: Context, runs: Sequence[Run]) -> list[Run]:
     """One job's runs, with none left looking as if it would start when it never will."""
+    for each in runs:
+        alert_if_stranded(context, each.timer)
     if not any(run.waiting for run in runs):
         return list(runs)
     table, ref, restored_at = context.table, runs[0].job, context.settings.restored_at

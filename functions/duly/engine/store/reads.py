@@ -20,6 +20,7 @@ from duly.core.storage.codec import Unreadable
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ABSENT, Key
 from duly.engine.store.context import Context
+from duly.engine.store.stranded import alert_if_stranded
 from duly.engine.store.table import PAGE
 from duly.ports import Conflict
 
@@ -54,6 +55,7 @@ def maintenance(context: Context, name: str) -> Maintenance:
 
 def live_job(context: Context, ref: JobRef) -> Job | None:
     job = context.table.get(Job, ref.key)
+    alert_if_stranded(context, job.timer if job and job.state == "active" else None)
     return job if job and not job.expired(context.clock.now()) else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from duly.core.model.audit import Quiet
 from duly.core.model.messages import Dispatch
 from duly.core.model.timer import QUARANTINE
 from duly.core.storage.codec import Damaged, Unreadable
@@ -61,4 +62,4 @@ def _quarantine(context: Context, timer: Row) -> None:
     """So that its bucket can close."""
     key = Key(QUARANTINE.partition, f"{timer.key.partition}#{timer.key.sort}"[:900])
     moved = Row(key, context.ids.new(), timer.data, timer.format)
-    context.table.commit([Put(moved, ANY), Delete(timer.key, ANY)])
+    context.table.commit([Put(moved, ANY), Delete(timer.key, ANY), Delete(Quiet().key, ANY)])
