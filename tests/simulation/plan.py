@@ -69,6 +69,7 @@ class Plan:
         target_down = self.rates.pop("target_down", 0) or (
             "target_error" in self.rates and chance * 10**4 % 1 > 0.7
         )
+        pausing = self.rates.pop("pausing", 0)
         has_deadlines = self.rates.pop("deadlines", 0)
         subscribes = self.rates.pop("subscriptions", has_deadlines) or (
             chance * 1000 % 1 > 0.85 and not has_movers
@@ -105,9 +106,11 @@ class Plan:
         self.steady = {}
         if faults is None and random.random() < 0.5:
             self._add_steady_jobs()
-        elif target_down:
+        elif target_down or pausing:
             # Enough jobs at one destination to close its gate.
             self._add_steady_jobs(most=7, periods=(20,))
+        if (pausing or 0.85 < chance < 1) and not restores:
+            self._let_failures_pause()
         self.untouched = {}
         """Jobs that nobody touches: one-offs that are all due in the same second, or a noisy neighbour's."""
         if random.random() < 0.012:
@@ -134,6 +137,12 @@ class Plan:
         self.movers = []
         if has_movers:
             self._span_two_days()
+
+    def _let_failures_pause(self):
+        for number, ref in enumerate(list(self.steady)[:4]):
+            retry = replace(self.steady[ref].retry, max_attempts=1 + number // 3)
+            spec = replace(self.steady[ref], pause_after_failures=1 + number % 3, retry=retry)
+            self.steady[ref], self.jobs[ref] = spec, replace(self.jobs[ref], spec=spec)
 
     def _add_deadlines(self):
         random = Random(self.end)

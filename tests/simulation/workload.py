@@ -5,7 +5,7 @@ from functools import partial
 
 from duly.core.errors import NotFound, Refusal, StaleVersion, WrongState
 from duly.core.model.flow import Flow
-from duly.core.model.job import JobRef
+from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.namespace.subscription import Streak
@@ -222,6 +222,15 @@ class _Owner:
                 self._choose((*edits, pause, self._delete))()
         if self.job and self.job.paused:
             self._set_paused(False)
+        if self.plan.spec.pause_after_failures:
+            self._resume_after_failures()
+
+    def _resume_after_failures(self):
+        rows = self.users._cluster.database.memory.rows
+        while (job := Job.from_row(rows[self.ref.key])).state != "done":
+            if job.paused:
+                self._set_paused(False)
+            self.users.scheduler.sleep(17)
 
     def _choose(self, actions):
         action, plan = self.users.random.choice(actions), self.users.plan

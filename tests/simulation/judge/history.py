@@ -10,6 +10,7 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.timeline import Schedule
 from tests import reference
 from tests.simulation.evidence import Request
+from tests.simulation.judge.pauses import own_pauses
 from tests.simulation.judge.stops import Stops
 
 NEVER = Request("never", {}, math.inf)
@@ -90,6 +91,8 @@ class History:
         self.eras, self.versions, self.pauses = [], {}, []
         """A pause is [the request that began it, the request that ended it]."""
         self._replay()
+        if plan.jobs[ref].spec.pause_after_failures:
+            self.pauses = own_pauses(self, evidence, NEVER)
 
     def asked(self, action):
         return [request for request in self.requests if request.action == action]

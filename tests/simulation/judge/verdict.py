@@ -13,6 +13,7 @@ from tests.simulation.judge import (
     limits,
     moves,
     once,
+    pauses,
     reasons,
     stops,
     timers,
@@ -73,6 +74,8 @@ def judge(plan, evidence):
         if job.plan.jobs[job.ref].spec.succeed_within:
             check(deadlines.whatever_misses_its_deadline_is_overdue, job, evidence, about=about)
             check(deadlines.nothing_else_is_overdue, job, evidence, about=about)
+        if job.plan.jobs[job.ref].spec.pause_after_failures:
+            check(pauses.failed_runs_in_a_row_pause_the_job, job, evidence, about=about)
         check(reasons.owners_are_told, job, notices[job.ref], about=about)
         check(timing.nothing_stalls, job, recovered(job.ref), backlog[job.ref.namespace], about=about)
     for mover in plan.movers:
@@ -97,6 +100,8 @@ def _figures(jobs, evidence):
     for job in jobs:
         figures["occurrences"] += sum(len(job.owed(era)) for era in job.eras)
         figures["probes"] += len(job.probes)
+        if job.plan.jobs[job.ref].spec.pause_after_failures:
+            figures["pauses for failures"] += len(job.pauses)
         figures["runs"] += len(job.runs)
         figures["unresolved attempts"] += len(job.unresolved)
         figures.update(f"run {run.reason or run.state}" for run in job.runs.values())
