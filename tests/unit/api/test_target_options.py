@@ -36,9 +36,10 @@ def test_a_bad_auth_is_refused_by_name(api, auth, field):
     api.refused(422, field, "PUT", "jobs/a", job(target=TARGET | {"auth": auth}))
 
 
-def test_only_a_job_that_the_release_could_not_deliver_is_stored_in_a_later_format():
-    documents = job(), job(target=TARGET | {"auth": None}), WITH_AUTH, RUN_TASK
-    assert [encode(read_spec(document))[1] for document in documents] == [1, 1, 2, 2]
+def test_a_job_is_stored_in_the_lowest_format_that_can_deliver_it():
+    untracked = RUN_TASK | {"completion": "response"}
+    documents = job(), job(target=TARGET | {"auth": None}), WITH_AUTH, untracked, RUN_TASK
+    assert [encode(read_spec(document))[1] for document in documents] == [1, 1, 2, 2, 3]
 
 
 def test_a_placeholder_gets_a_warning_without_template_and_an_unknown_one_a_refusal_with_it(api):

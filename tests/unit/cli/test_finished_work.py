@@ -6,6 +6,7 @@ import pytest
 
 from duly.client import InvalidRequest
 from duly.core.schedule.times import DAY
+from duly.core.storage.rows import ANY, Delete
 from tests.support.served import HOOK, job
 
 
@@ -63,7 +64,7 @@ def test_a_declared_job_stays_finished_after_a_move(duly, apply, tmp_path):
     duly.world.advance(15)
     apply({"count": scheduled(every="5s", count=2)})
     duly.ok("backup", tmp_path / "backup")
-    duly.ok("delete count --purge")
+    duly.world.store.commit([Delete(key, ANY) for key in duly.world.store.rows if "#count" in key.partition])
     duly.ok("restore", tmp_path / "backup")
     duly.world.advance(30)
     duly.world.outage(40 * DAY)

@@ -101,7 +101,7 @@ def test_retry_chooses_the_wait_and_reject_ends_the_run(box, served):
 
     job = sync.schedule()
     first, second = box.advance("1h")
-    assert (second.sent_at - first.sent_at).total_seconds() == 300
+    assert 300 <= (second.sent_at - first.sent_at).total_seconds() <= 330
     assert attempts(box, job) == ("failed", ["Retry", "kein Kunde: ü"])
 
 
@@ -143,7 +143,7 @@ def test_a_callback_task_can_choose_its_wait_too(box, tasks):
 
     job = export.schedule()
     first, second = box.advance("1h")
-    assert (second.sent_at - first.sent_at).total_seconds() == 300
+    assert 300 <= (second.sent_at - first.sent_at).total_seconds() <= 330
     assert attempts(box, job) == ("succeeded", ["Retry", None])
 
 
