@@ -64,7 +64,10 @@ def restarts_stop_waiting_runs(job):
             mine = before and before[0].origin != "trigger" and before[0].job_uid == put.reply.uid
             series = put.reply.spec.schedule.recurring and put.reply.timeline
             is_kept = mine and series and series.latest(before[0].due_at) == before[0].due_at
-            if mine and not is_kept and all(run.waiting for run in states):
+            # The evidence backdates a start that is taken back, which the restart saw as in flight.
+            is_backdated = mine and any(run is before[0] for at, run in stored if at > put.ended)
+            is_stopped = is_backdated and not job.runs[id].attempts
+            if mine and not is_kept and not is_stopped and all(run.waiting for run in states):
                 yield f"{id} was still waiting after the restart at {put.ended}"
 
 
