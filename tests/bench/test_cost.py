@@ -19,3 +19,8 @@ def test_an_idle_stack_costs_at_most_10_dollars_a_month():
 
 def test_an_idle_stack_with_minimal_monitoring_costs_at_most_5_dollars_a_month():
     assert float(re.search(r'"minimal".*? costs \*\*\$([\d.]+)', PAGE)[1]) <= 5
+
+
+def test_a_million_waiting_jobs_cost_at_most_4_dollars_a_month():
+    stored, audited = re.search(r"A million future jobs \| \$([\d.]+) .*? \$([\d.]+) for", PAGE).groups()
+    assert float(stored) + float(audited) <= 4
