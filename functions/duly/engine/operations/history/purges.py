@@ -12,7 +12,9 @@ from typing import Final
 
 from duly.core.decisions import edits
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.room import destination_name
 from duly.core.errors import WrongState
+from duly.core.model.gate import GateId, Waiter, limit_of
 from duly.core.model.job import Job, JobRef
 from duly.core.model.namespace.change import Change, Snapshot, changes_index
 from duly.core.model.namespace.remains import Remains, Tombstone, remains_index
@@ -65,6 +67,21 @@ def _ranges(context: Context, namespace: str, prefix: str) -> tuple[list[Range],
     """Of the index: those with jobs, and those with remains."""
     jobs = context.table.refresh(Namespace(name=namespace)).job_ranges(prefix)
     return jobs, [replace(each, partition=remains_index(each.partition)) for each in jobs]
+
+
+def _gates_of(context: Context, ref: JobRef) -> tuple[GateId, ...]:
+    """Those at which a deleted job's runs may have waited."""
+    with suppress(Unreadable):
+        if (last := last_deletion(context, ref)) and last.before and (job := last.before.job):
+            return limit_of(job.spec.flow), GateId("destination", destination_name(job.spec))
+    return ()
+
+
+def _rows_elsewhere(run: Run, gates: Sequence[GateId]) -> list[Key]:
+    """Its timer, and its places among waiters, which a cancel leaves behind."""
+    waited_at = gates if run.held_by or run.state == "cancelled" else ()
+    places = [Key(Waiter.all_at(run.job.namespace, gate).partition, run.id) for gate in waited_at]
+    return [run.timer, *places] if run.timer else places
 
 
 @dataclass(frozen=True)
@@ -152,6 +169,7 @@ class Purge:
     def _empty(self, ref: JobRef) -> _Emptied | None:
         """None if time ran out."""
         context, table, blank = self._context, self._context.table, Remains(job=ref)
+        gates = _gates_of(context, ref)
         # Each pass reads from the start, as an attempt that was in flight can store its outcome meanwhile.
         while self._has_time():
             remains, job = table.refresh_or_reset(blank), table.row(ref.key)
@@ -168,8 +186,9 @@ class Purge:
             )
             for row in rows:
                 with suppress(Unreadable):
-                    if row.key.sort.startswith("run#") and (timer := Run.from_row(row).timer):
-                        table.discard(timer)
+                    if row.key.sort.startswith("run#"):
+                        for key in _rows_elsewhere(Run.from_row(row), gates):
+                            table.discard(key)
         return None
 
     def _finish(self, emptied: Sequence[_Emptied]) -> None:
