@@ -231,3 +231,32 @@ def test_a_revert_puts_back_a_credential_and_never_shows_it(api):
     assert answer["fields"] == ["target"]
     assert "the-" not in answer.text
     assert api.world.job("a").spec.target["headers"] == {"X-Api-Key": "the-first"}
+
+
+@pytest.mark.parametrize(
+    ("schedule", "mistake"), [({"delay": "7d"}, {"delay": "70d"}), ({"every": "1d"}, {"every": "2d"})]
+)
+def test_a_revert_puts_back_the_time_that_a_schedule_counted_from(api, schedule, mistake):
+    due = api.put("jobs/a", job(schedule=schedule))["next_due_at"]
+    api.world.clock.sleep(5 * HOUR)
+    api.patch("jobs/a", {"schedule": mistake})
+    api.world.clock.sleep(HOUR)
+    api.post("jobs/a/revert", {})
+    assert api.get("jobs/a")["next_due_at"] == due
+
+
+@pytest.mark.parametrize("wait", [30, 90], ids=["before its time", "after it ran"])
+def test_a_one_off_that_is_reverted_to_a_time_that_has_passed_runs_once_in_all(api, wait):
+    api.put("jobs/a", job(schedule={"delay": 60}))
+    api.world.advance(wait)
+    api.patch("jobs/a", {"schedule": {"delay": "1d"}})
+    api.world.advance(300)
+    api.post("jobs/a/revert", {})
+    api.world.advance(10)
+    assert (history(api), api.get("jobs/a")["state"]) == ([("succeeded", None, 1)], "done")
+    assert len(api.world.arrivals) == 1
+
+
+def test_a_job_that_was_never_edited_is_said_to_have_nothing_to_go_back_to(api):
+    api.put("jobs/a", job())
+    assert "has not been edited" in api.post("jobs/a/revert", {}).text

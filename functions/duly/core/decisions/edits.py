@@ -113,7 +113,13 @@ def _kept_due(job: Job, timeline: Timeline, now: float) -> int | None:
 
 
 def edit(
-    draft: Draft, current: JobSpec, spec: JobSpec, by: str, excluded: ClosedDays, action: Action = "edited"
+    draft: Draft,
+    current: JobSpec,
+    spec: JobSpec,
+    by: str,
+    excluded: ClosedDays,
+    action: Action = "edited",
+    anchor: int | None = None,
 ) -> int | None:
     """`current` is the job's spec with its payload, wherever that is stored; `excluded` is the new calendar.
 
@@ -123,7 +129,7 @@ def edit(
     if afresh and spec.schedule.delay is not None:
         timeline = before.timeline.restarted(spec.schedule, draft.now, is_over=before.next_due is None)
     else:
-        timeline = before.timeline.edited(spec.schedule, draft.now, excluded, afresh=afresh)
+        timeline = before.timeline.edited(spec.schedule, draft.now, excluded, afresh=afresh, anchor=anchor)
     if (afresh and spec.schedule.recurring) or _moves_occurrences(before.timeline, timeline):
         alone = _reschedule(draft, timeline, excluded, afresh)
     stored_spec = replace(spec, payload=before.spec.payload)
@@ -240,6 +246,7 @@ def place_payload(draft: Draft, payload: Payload | None) -> None:
     draft.release(StoredPayload.key_of(job.ref, job.payload_id) if job.payload_id else None)
     inline = replace(job, spec=replace(job.spec, payload=payload), payload_id=None, timer=None)
     size = len(codec.encode(inline)[0].encode()) + 2 * len(job.ref.partition) + ROW_OVERHEAD
+    size += len(job.index.sort) - len(job.id)
     if payload is None or size <= WRITE_UNIT:
         draft.update_job(spec=inline.spec, payload_id=None)
     else:

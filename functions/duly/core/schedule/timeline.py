@@ -126,16 +126,25 @@ class Timeline:
         return cls(schedule, math.ceil(now), counted_from).under(closed, now)
 
     def edited(
-        self, schedule: Schedule, now: float, closed: ClosedDays, *, afresh: bool = False
+        self,
+        schedule: Schedule,
+        now: float,
+        closed: ClosedDays,
+        *,
+        afresh: bool = False,
+        anchor: int | None = None,
     ) -> "Timeline":
-        """With a new schedule. It keeps past moves, and unless `afresh` the phase and count, where it can."""
+        """With a new schedule. It keeps past moves, and unless `afresh` the phase and count, where it can.
+
+        A new rhythm counts from `anchor`, or else from now.
+        """
         if schedule == self.schedule and not afresh:
             return self
         old, fresh = (
             self.schedule,
             Timeline.set_at(schedule, now, closed if schedule.business_day else ALL_OPEN),
         )
-        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) and not afresh else fresh.anchor
+        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) and not afresh else anchor or fresh.anchor
         new = replace(fresh, anchor=anchor)
         new = replace(new, moves=self._moves_left_to(new, now))
         if afresh or not (old.total and schedule.total) or _has_new_start(old, schedule):

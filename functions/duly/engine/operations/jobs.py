@@ -135,10 +135,12 @@ class Jobs:
         action: Action = "edited",
         marks: edits.Marks = edits.UNMARKED,
         revives: Callable[[Change, Draft], bool] | None = None,
+        anchor: int | None = None,
     ) -> Saved:
         """Creates or edits the job. `revise` is called again whenever the job changes under it.
 
         If the job is deleted and `revives` says so, it is undeleted and then edited, in one commit.
+        `anchor` is what a schedule that is put back counted from.
         """
         restart = action == "restarted"
         context, uid = self._context, self._context.ids.new()
@@ -214,7 +216,7 @@ class Jobs:
             alone = None
             if fields:
                 self._excuse_rate_delay(draft)
-                alone = edits.edit(draft, current.spec, spec, by, excluded, action)
+                alone = edits.edit(draft, current.spec, spec, by, excluded, action, anchor)
             if toggled and not paused:
                 edits.set_paused(draft, False, by, note)
             if restart or draft.job.epoch != job.epoch:
@@ -252,7 +254,6 @@ class Jobs:
 
     def _undelete(self, draft: Draft, deletion: Change, expired: Job | None, by: str) -> Job:
         context, ref = self._context, deletion.subject
-        draft.check(deletion.key, deletion)  # A purge may erase it before this commits.
         job = kept_payload(context, undoing.job_before(deletion))
         listed_in = reads.namespace(context, ref.namespace).partition_for_job(ref.id)
         job = replace(job, revision=expired.revision if expired else ABSENT, listed_in=listed_in)

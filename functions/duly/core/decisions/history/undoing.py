@@ -25,7 +25,7 @@ def job_before(change: Change) -> Job:
 
 
 def rewound(job: Job | None, newest_first: Sequence[Change]) -> Job | None:
-    """Only its settings, its version and its pause go back. None if it did not exist then."""
+    """Only its settings, anchor, version and pause go back. None if it did not exist then."""
     for change in newest_first:
         if change.action == "deleted":
             job = job_before(change)
@@ -37,7 +37,9 @@ def rewound(job: Job | None, newest_first: Sequence[Change]) -> Job | None:
             old = job_before(change)
             holder = old if "payload" in change.fields else job
             spec = replace(old.spec, payload=holder.spec.payload)
-            job = replace(job, spec=spec, payload_id=holder.payload_id, version=old.version)
+            job = replace(
+                job, spec=spec, payload_id=holder.payload_id, anchor=old.anchor, version=old.version
+            )
     return job
 
 

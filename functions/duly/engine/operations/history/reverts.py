@@ -103,7 +103,9 @@ class Reverts:
             raise reads.no_such_job(ref)
         check_version(latest, if_version)
         to = to or latest.version - bool(job)
-        if not 1 <= to <= latest.version:
+        if not to:
+            raise WrongState(f"The job {ref.id} has not been edited, so it has no earlier version.")
+        if to > latest.version:
             raise Invalid(f"the job is at version {latest.version}, and has had no version {to}", "to")
         undone: dict[int, Change] = {}
         log = self.context.table.each(Change, Change.newest_first(ref))
@@ -192,6 +194,7 @@ class Reverts:
             dry_run=self.dry_run,
             action="reverted",
             revives=lambda found, _: found == deletion,
+            anchor=wanted.anchor,
         )
         fields = edits.changed_fields(old.spec, wanted.spec) + ("paused",) * (old.paused != wanted.paused)
         change = replace(about, action="reverted", version=wanted.version, fields=fields)
