@@ -1,5 +1,6 @@
 """JSON calls, repeated only when that cannot do anything twice."""
 
+import logging
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
@@ -145,6 +146,8 @@ class Calls:
             # A filtered page may be short, so asking for only what is left could take many requests.
             query["limit"] = _PAGE if limit is None or filters else min(_PAGE, limit - count)
             page = self("GET", path, query=query)
+            for warning in page.get("warnings", ()):
+                logging.getLogger("duly").warning(warning)
             items = page["items"] if limit is None else page["items"][: limit - count]
             yield from items
             count += len(items)

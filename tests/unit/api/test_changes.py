@@ -3,6 +3,7 @@
 import pytest
 
 from duly.core.schedule.times import DAY, format_time
+from duly.engine.operations.history import changes
 from tests.support.api import CALLER, job
 
 HOOK = {"type": "http", "url": "https://example.com/hook"}
@@ -63,7 +64,7 @@ def test_the_list_is_cut_by_time_caller_and_prefix(api, limit):
 
 def test_a_window_reads_only_the_entries_in_it(api, monkeypatch):
     for number in range(200):
-        api.put(f"jobs/old-{number}", job())
+        api.put(f"jobs/old-{number}", job(schedule={"delay": "1d"}) if number % 2 else job())
     api.world.advance(60)
     api.put("jobs/new", job())
     read, get = [], api.world.store.get
@@ -171,3 +172,31 @@ def test_a_restored_job_names_whoever_restored_it(api):
     api.delete("jobs/a")
     api.post(f"{section}/restore", {"entries": entries})
     assert log(api) == [("a", "created"), ("a", "deleted"), ("a", "restored")]
+
+
+@pytest.mark.parametrize("limit", [1, 2, 50])
+def test_a_plain_one_offs_creation_is_in_the_namespaces_list_once_for_as_long_as_the_job(api, limit):
+    for id in ("c", "b-1", "b", "a"):
+        api.put(f"jobs/{id}", job() if id == "b-1" else job(schedule={"delay": 60}))
+        api.world.advance(1)
+    since = format_time(api.world.clock.now() - 2)
+    api.patch("jobs/b", {"owner": "team"})
+    api.world.advance(120)
+    created = [(id, "created") for id in ("c", "b-1", "b", "a")]
+    assert log(api, limit=limit) == log(api, limit=limit, by=CALLER) == [*created, ("b", "edited")]
+    assert log(api, limit=limit, since=since, prefix="a") == [("a", "created")]
+    assert log(api, limit=limit, until=since) == created[:3]
+    assert log(api, by="someone-else") == []
+    assert api.items("changes", prefix="c") == api.items("jobs/c/changes")
+    assert [each["id"] for each in api.items("jobs", limit=limit)] == ["a", "b", "b-1", "c"]
+    api.world.clock.sleep(40 * DAY)
+    assert log(api) == [*created[1:3], ("b", "edited")]
+
+
+def test_a_list_that_may_lack_one_offs_says_so_and_a_prefix_makes_it_whole(api, monkeypatch):
+    monkeypatch.setattr(changes, "MOST_JOBS_SEARCHED", 2)
+    for id in ("a1", "a2", "b"):
+        api.put(f"jobs/{id}", job(schedule={"delay": 60}))
+    assert "prefix" in api.get("changes")["warnings"][0]
+    narrower = api.get("changes", prefix="a")
+    assert (len(narrower["items"]), narrower["warnings"]) == (2, [])

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Final, cast
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
+from typing_extensions import TypedDict
 
 from duly.api.inputs.fields import PREFIX_PATTERN, STRING, inside, matching
 from duly.api.inputs.jobspec import document_of
@@ -27,6 +28,12 @@ _FOR_READERS: Final = ("job", "flow", "calendar", "target", "maintenance", "name
 """Of any other kind, a reader learns only who changed one, and when."""
 
 
+class ChangePage(TypedDict):
+    items: list[replies.Change]
+    next_cursor: str | None
+    warnings: list[str]
+
+
 class ChangeFilter(Paging):
     since: Annotated[str | None, QUERY_TIME] = None
     until: Annotated[str | None, QUERY_TIME] = None
@@ -38,29 +45,30 @@ class ChangeFilter(Paging):
 def list_changes(namespace: Namespace, id: Id, query: Annotated[Paging, Query()]) -> Reply:
     """List who changed a job and when, newest first"""
     fetch = partial(changes.of_job, CALL.get().context, JobRef(namespace, id))
-    return _page(f"changes/{namespace}/{id}", query, fetch)
+    return reply(_page(f"changes/{namespace}/{id}", query, fetch))
 
 
-@routes.add("GET", f"{NAMESPACE}/changes", page_of(replies.Change), role="read")
+@routes.add("GET", f"{NAMESPACE}/changes", ChangePage, role="read")
 def list_all_changes(namespace: Namespace, query: Annotated[ChangeFilter, Query()]) -> Reply:
     """List a namespace's changes, newest first"""
-    return _page(f"changes/{namespace}", query, _fetch(namespace, query))
+    return _in_namespace(namespace, query, in_full=False)
 
 
-@routes.add("GET", "/v1/admin/namespaces/<namespace>/changes", page_of(replies.Change), role="admin")
+@routes.add("GET", "/v1/admin/namespaces/<namespace>/changes", ChangePage, role="admin")
 def list_changes_in_full(namespace: Namespace, query: Annotated[ChangeFilter, Query()]) -> Reply:
     """List a namespace's changes, with the names and values of subscriptions, quotas and API keys"""
-    return _page(f"changes/{namespace}", query, _fetch(namespace, query), in_full=True)
+    return _in_namespace(namespace, query, in_full=True)
 
 
-def _fetch(namespace: str, query: ChangeFilter) -> Fetch[Change]:
+def _in_namespace(namespace: str, query: ChangeFilter, *, in_full: bool) -> Reply:
     since, until = (
         None if time is None else inside(name, parse_instant, time)
         for name, time in (("since", query.since), ("until", query.until))
     )
     if since is not None and until is not None and until < since:
         raise Invalid(f"{format_time(until)} is before since, {format_time(since)}; swap them", "until")
-    return partial(
+    creations, is_whole = changes.one_offs(CALL.get().context, namespace, query.prefix)
+    fetch = partial(
         changes.in_namespace,
         CALL.get().context,
         namespace,
@@ -68,10 +76,17 @@ def _fetch(namespace: str, query: ChangeFilter) -> Fetch[Change]:
         until=until,
         prefix=query.prefix,
         keep=lambda change: query.by in (None, change.by),
+        creations=creations,
     )
+    warning = (
+        f"Some one-offs may be missing, as there are over {changes.MOST_JOBS_SEARCHED:,} jobs "
+        "to search. Give a prefix that fewer have, or read the archive."
+    )
+    page = _page(f"changes/{namespace}", query, fetch, in_full=in_full)
+    return reply(page | {"warnings": [] if is_whole or query.cursor else [warning]})
 
 
-def _page(scope: str, paging: Paging, fetch: Fetch[Change], *, in_full: bool = False) -> Reply:
+def _page(scope: str, paging: Paging, fetch: Fetch[Change], *, in_full: bool = False) -> dict[str, object]:
     def shown(change: Change) -> replies.Change:
         own: dict[str, Any] = {"name": None, "fields": (), "old": None, "new": None}
         if in_full or change.kind in _FOR_READERS:
@@ -79,7 +94,7 @@ def _page(scope: str, paging: Paging, fetch: Fetch[Change], *, in_full: bool = F
             own = {"name": change.subject.id or None, "old": old, "new": new}
         return show(replies.Change, change, version=change.version or None, **own)
 
-    return reply(paged(scope, paging, fetch, shown, lambda change: change.position))
+    return paged(scope, paging, fetch, shown, lambda change: change.position)
 
 
 def old_and_new(change: Change) -> list[dict[str, Any] | None]:

@@ -38,6 +38,11 @@ def jobs_index(namespace: str, number: int = 0) -> str:
     return f"jobs#{namespace}#{number}" if number else f"jobs#{namespace}"
 
 
+def created_at_in(index_sort: str) -> float | None:
+    created = index_sort.partition("#")[2]
+    return int(created, 16) / 1000 if created else None
+
+
 def time_stamp(due: int) -> str:
     """The start of a run's id. It sorts by time."""
     return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(due))
@@ -107,7 +112,9 @@ class Job(Record):
 
     @property
     def index(self) -> Key:
-        return Key(self.listed_in or jobs_index(self.namespace), self.id)
+        """In order of id. A one-off's also says when it was created, which may be in no other list."""
+        created = "" if self.spec.schedule.recurring else f"#{round(self.created_at * 1000):x}"
+        return Key(self.listed_in or jobs_index(self.namespace), self.id + created)
 
     @property
     def timeline(self) -> Timeline:

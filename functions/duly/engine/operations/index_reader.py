@@ -34,8 +34,8 @@ def merged(
 
     def read(size: int, reader: _Reader) -> None:
         page = table.with_retries(partial(table.store.query_index, reader.range, size, reader.next))
-        reader.unused = [*reader.unused, *(entry for entry in page.items if entry.sort != after)]
-        reader.next, reader.reached = page.next, page.next.sort if page.next else None
+        reader.unused = [*reader.unused, *(each for each in map(_placed, page.items) if each.sort != after)]
+        reader.next, reader.reached = page.next, _placed(page.next).sort if page.next else None
 
     def front() -> str | None:
         """As far as every partition has been read. An entry beyond it could come out of order."""
@@ -58,6 +58,11 @@ def merged(
         # An item can be in two partitions, as is a run that was redriven after it failed.
         yield list({entry.sort: entry for entry in in_order}.values()), reached
         size = max(size, min(size * 2, LARGEST_QUERY))
+
+
+def _placed(entry: IndexEntry) -> IndexEntry:
+    """A job's place in a list is its id, whatever follows that in the index."""
+    return IndexEntry(entry.sort.partition("#")[0], entry.key) if entry.key.sort == "job" else entry
 
 
 def _reader(range: Range, after: str | None) -> _Reader:

@@ -1,5 +1,6 @@
 """Pages for callers. A position is the sort key of the last item looked at."""
 
+import heapq
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Final, TypeVar
@@ -42,8 +43,12 @@ def indexed_page(
     load: Callable[[IndexEntry], T | None],
     limit: int,
     after: str | None,
+    also: Iterable[IndexEntry] = (),
 ) -> Page[T, str]:
-    """`load` reads the row behind an entry, and gives None for one that is gone or unwanted."""
+    """`load` reads the row behind an entry, and gives None for one that is gone or unwanted.
+
+    `also` are more entries from after `after`, in the order of the list.
+    """
 
     def load_readable(entry: IndexEntry) -> T | None:
         with passing_over(context, entry.key):
@@ -54,7 +59,8 @@ def indexed_page(
     position, examined = after, 0
     check_position(ranges[0], position)
     size = max(limit + 1, 25)
-    entries = (entry for found, _ in merged(context, ranges, size + bool(after), after) for entry in found)
+    listed = (entry for found, _ in merged(context, ranges, size + bool(after), after) for entry in found)
+    entries = iter(heapq.merge(listed, also, key=lambda entry: entry.sort, reverse=ranges[0].descending))
     while part := list(islice(entries, size)):
         for entry, item in zip(part, context.parallel.map(load_readable, part), strict=True):
             if item is not None and len(items) == limit:

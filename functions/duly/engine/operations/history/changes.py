@@ -1,21 +1,53 @@
 """Listing changes, newest first. A position is an entry's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Final
 
 from duly.core.decisions.change_log import creation_of
 from duly.core.errors import WrongState
-from duly.core.model.job import JobRef
+from duly.core.model.job import JobRef, created_at_in
 from duly.core.model.namespace.change import Change, beside, position_at
 from duly.core.model.namespace.settings import Namespace
 from duly.core.storage.codec import Unreadable
-from duly.core.storage.rows import Range
+from duly.core.storage.rows import Key, Range
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.store import reads
 from duly.engine.store.change_log import kept_payload
 from duly.engine.store.context import Context
 from duly.ports import IndexEntry, Page
+
+MOST_JOBS_SEARCHED: Final = 10_000
+
+
+def one_offs(context: Context, namespace: str, prefix: str) -> tuple[list[IndexEntry], bool]:
+    """Where their creations belong in the list, newest first, and whether the search reached the last job.
+
+    A plain one-off writes no entry. The keys of the list of jobs say when it was created, so no row is read.
+    """
+    table, room, found = context.table, MOST_JOBS_SEARCHED + 1, []
+    for range in table.refresh(Namespace(name=namespace)).job_ranges(prefix):
+        after = None
+        while room > 0:
+            page = table.with_retries(partial(table.store.query_index, range, room, after))
+            room -= len(page.items)
+            found += [
+                IndexEntry(f"{position_at(at)}#{0:09}#{JobRef.of(entry.key).id}", entry.key)
+                for entry in page.items
+                if (at := created_at_in(entry.sort))
+            ]
+            if (after := page.next) is None:
+                break
+    return sorted(found, key=lambda entry: entry.sort, reverse=True), room > 0
+
+
+def _unrecorded_creation(context: Context, key: Key) -> Change | None:
+    job = reads.live_job(context, JobRef.of(key))
+    if job is None or job.restored or context.table.row((creation := creation_of(job)).key):
+        return None
+    return replace(creation, uid=job.id)  # For the position that `one_offs` gave it.
 
 
 def in_namespace(
@@ -26,20 +58,25 @@ def in_namespace(
     until: float | None = None,
     prefix: str = "",
     keep: Callable[[Change], bool] = bool,
+    creations: Sequence[IndexEntry] = (),
     limit: int,
     after: str | None = None,
 ) -> Page[Change, str]:
-    """With a `prefix`, only those of jobs."""
+    """With a `prefix`, only those of jobs. `creations` are from `one_offs`."""
     now, wanted = context.clock.now(), JobRef(namespace, prefix).partition if prefix else ""
 
     def load(entry: IndexEntry) -> Change | None:
-        change = context.table.get(Change, entry.key) if entry.key.partition.startswith(wanted) else None
+        if not entry.key.partition.startswith(wanted):
+            return None
+        is_job = entry.key.sort == "job"
+        change = _unrecorded_creation(context, entry.key) if is_job else context.table.get(Change, entry.key)
         return change if change and not change.expired(now) and keep(change) else None
 
     low, high = position_at(max(since or 0, 0)), "~" if until is None else f"{position_at(max(until, 0))}~"
     partitions = context.table.refresh(Namespace(name=namespace)).job_ranges()
     ranges = [Range(beside(each.partition), low, high, descending=True) for each in partitions]
-    return indexed_page(context, ranges, load, limit, after)
+    within = (entry for entry in creations if low <= entry.sort < min(high, after or high))
+    return indexed_page(context, ranges, load, limit, after, within)
 
 
 def of_job(context: Context, ref: JobRef, *, limit: int, after: str | None = None) -> Page[Change, str]:
