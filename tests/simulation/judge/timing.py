@@ -7,6 +7,8 @@ from tests.simulation.judge.stops import CAUGHT_UP_WITHIN, WOKEN_WITHIN
 
 ON_TIME = 5
 """With AWS sound, every attempt that no limit holds starts within this of its fire time."""
+SWEEP = 2
+"""Seconds from one sweep to the next."""
 PROMPT = 15
 """After recovery, any step is taken within this of its time: a slow pass comes every 10 s, on a 2 s tick."""
 RECOVERY = 315
@@ -64,7 +66,7 @@ def on_time_when_sound(job):
             continue
         jitter = job.jitter_window(job.version_of(arrival).era, run.due_at, arrival.at)
         window = jitter if run.origin == "schedule" else 1 + ON_TIME
-        deadline = max(run.due_at + max(window, ON_TIME), last_change(job, arrival.at) + ON_TIME)
+        deadline = max(run.due_at + max(window, ON_TIME), last_change(job, arrival.at, run.due_at) + ON_TIME)
         if arrival.at > deadline and not any(stored.held_by for _, stored in job.stored[run.id]):
             yield f"{arrival.label} arrived {arrival.at - run.due_at:.1f} s after it was due"
 
@@ -85,7 +87,7 @@ def nothing_stalls(job, recovered, backlog):
             window = job.jitter_window(era, due, at)
             # A pause is recorded when it ends.
             paused = any(pause.began < at <= resume.ended for pause, resume in job.pauses)
-            ready = max(due + window, last_change(job, at))
+            ready = max(due + window, last_change(job, at, due))
             usual = max(ready + PROMPT + job.skew, recovered) + held
             if not paused and at > job.stops.deadline(
                 ready, usual, recovered, CAUGHT_UP_WITHIN + held + unread
@@ -108,12 +110,15 @@ def recovery(evidence):
     return lambda ref: evidence.calm + (RECOVERY_BY_AUDIT if frozen or ref in evidence.damaged else RECOVERY)
 
 
-def last_change(job, before):
-    """An edit or a resume files the job's timer again."""
+def last_change(job, before, due):
+    """An edit or a resume files the job's timer again.
+
+    After an undelete, what came due meanwhile starts in order, one with each sweep, and `due` waits its turn.
+    """
     changes = (r for r in job.requests if r.action in ("put", "resume") and r.began < before)
-    # After an undelete, what came due meanwhile starts one by one, as it does after maintenance.
     caught_up = [
-        undelete.ended + CAUGHT_UP_WITHIN
+        undelete.ended
+        + min(CAUGHT_UP_WITHIN, SWEEP * sum(len(era.due(delete.began, due - 1)) for era in job.eras))
         for delete, undelete in job.gaps
         if undelete.began < before and any(era.due(delete.began, undelete.ended) for era in job.eras)
     ]

@@ -38,7 +38,9 @@ def no_neighbour_makes_a_job_late(plan, jobs):
             if job.slowest_rate or job.has_flow:
                 continue
             at, run = stored[0]
-            ready = max(run.fire_at, last_change(job, at) if run.origin == "schedule" else math.inf)
+            ready = max(
+                run.fire_at, last_change(job, at, run.due_at) if run.origin == "schedule" else math.inf
+            )
             if run.state == "running" and at > ready + ON_TIME and not job.stops.may_delay(ready, at):
                 yield f"{job.ref.id}: {id} started {at - ready:.1f} s late"
             for (at, run), (then, _) in pairwise(stored):
@@ -69,7 +71,7 @@ def _waits(job):
         if job.slowest_rate and run.origin == "schedule" and run.state != "skipped" and not run.paced:
             # An occurrence cannot have its turn before the one before it has.
             earlier = [first[0][0] for first in job.stored.values() if first[0][0] < at]
-            yield id, max(run.fire_at, last_change(job, at), *earlier), at
+            yield id, max(run.fire_at, last_change(job, at, run.due_at), *earlier), at
         since = None
         for (at, run), (then, following) in pairwise(stored):
             if run.held_by in ("flow", "rate"):
