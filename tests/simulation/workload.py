@@ -282,15 +282,15 @@ class _Owner:
             request = self._ask("put", lambda jobs: patch(jobs).job, spec=spec, restart=False)
         self.job = request.reply if request.acknowledged else self.job
         if self.job:
-            self._earlier[self.job.uid, self.job.version] = self.job.spec
+            self._earlier[self.job.uid, self.job.version] = self.job
 
     def _revert(self):
         """To the judge, it is a put of the earlier spec. The payload shows that the right one came back."""
         job, users = self.job, self.users
         choices = [
             v
-            for (uid, v), spec in self._earlier.items()
-            if uid == job.uid and spec.payload != job.spec.payload
+            for (uid, v), earlier in self._earlier.items()
+            if uid == job.uid and earlier.spec.payload != job.spec.payload
         ]
         if not choices:
             return self._edit()
@@ -303,7 +303,8 @@ class _Owner:
                 raise Unavailable("the operator described it meanwhile") from None
             return users.jobs(context).get(self.ref)
 
-        asked = {"spec": self._earlier[job.uid, to], "restart": False, "undoing": "revert"}
+        earlier = self._earlier[job.uid, to]
+        asked = {"spec": earlier.spec, "anchor": earlier.anchor, "restart": False, "undoing": "revert"}
         request = users.ask(self.ref, "put", revert, until_answered=True, **asked)
         self.job = request.reply if request.acknowledged else job
         return None

@@ -64,6 +64,8 @@ def anchored_when_set(job):
             continue  # See `restarts_count_from_now`.
         if same_life and counts[0] == counts[1]:
             right = era.anchor == before.anchor
+        elif era.opened.asked.get("undoing") == "revert":
+            right = era.anchor == era.opened.asked["anchor"]
         else:
             right = era.opened.began - job.skew - 0.001 <= era.anchor <= era.opened.ended + job.skew + 1
         if not right:
