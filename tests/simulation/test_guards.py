@@ -515,6 +515,6 @@ def test_a_success_must_open_its_destinations_gate(monkeypatch, fails):
     assert fails("retries_go_soon_after_a_destination_is_back", target_down=1)
 
 
-def test_an_attempt_that_is_no_probe_must_count(monkeypatch, fails):
-    monkeypatch.setattr(wakeup.Leased, "probe", property(lambda _: True, lambda *_: None))
-    assert fails("only_failed_probes_are_free", target_down=1)
+def test_a_probe_that_may_have_done_the_work_must_count(monkeypatch, fails):
+    monkeypatch.setattr(destination, "did_no_work", lambda result: result.outcome != "succeeded")
+    assert fails("only_probes_that_did_no_work_are_free", target_down=1, gateway_fails=0.5)

@@ -52,14 +52,12 @@ def only_retries_wait_and_only_after_several_jobs_fail(plan, evidence, jobs):
                     yield f"{job.ref.id}: {id} was held for a destination at which few jobs had failed"
 
 
-def only_failed_probes_are_free(plan, evidence, jobs):
-    for sharing in _by_namespace(jobs):
-        failures = [(job.ref, a.started_at) for job, _, a in _ended(sharing) if a.outcome != "succeeded"]
-        for job, run, attempt in _ended(sharing):
-            if (run.id, attempt.number) in job.probes:
-                failed = {ref for ref, began in failures if began < attempt.started_at + plan.skew}
-                if attempt.number == 1 or attempt.outcome == "succeeded" or len(failed) < SEVERAL:
-                    yield f"{job.ref.id}: {run.id}/{attempt.number} was no failed probe, and was not counted"
+def only_probes_that_did_no_work_are_free(plan, evidence, jobs):
+    for job, run, attempt in _ended(jobs):
+        if (run.id, attempt.number) in job.probes and (
+            attempt.number == 1 or not (attempt.outcome == "unreachable" or attempt.status == 503)
+        ):
+            yield f"{job.ref.id}: {run.id}/{attempt.number} ended as {attempt.outcome}, and was not counted"
 
 
 def a_destination_that_is_down_gets_only_probes(plan, evidence, jobs):
@@ -105,7 +103,7 @@ def retries_go_soon_after_a_destination_is_back(plan, evidence, jobs):
 
 CHECKS = (
     only_retries_wait_and_only_after_several_jobs_fail,
-    only_failed_probes_are_free,
+    only_probes_that_did_no_work_are_free,
     a_destination_that_is_down_gets_only_probes,
     retries_go_soon_after_a_destination_is_back,
 )

@@ -94,11 +94,16 @@ def test_waiters_take_turns_to_probe_every_15_seconds_and_use_up_no_attempts(wor
     assert {run.state for run in runs(world, 8)} == {"succeeded"}
 
 
-@pytest.mark.parametrize(
-    "result", [Result("timeout"), Result("unreachable"), Result("lost", 502), Result("error", 500)]
-)
-def test_probes_use_up_no_attempts_however_the_destination_fails(world, result):
-    down_for(world, 1000, result)
+@pytest.mark.parametrize("result", [Result("timeout"), Result("lost", 502), Result("error", 500)])
+def test_work_that_may_have_been_done_is_tried_no_more_than_max_attempts(world, result):
+    down_for(world, 2000, result)
+    fill(world, 8, retry=Retry(max_attempts=4))
+    world.advance(1000)
+    assert {(run.reason, run.attempt_count) for run in runs(world, 8)} == {("attempts_exhausted", 4)}
+
+
+def test_probes_that_cannot_be_sent_use_up_no_attempts(world):
+    down_for(world, 1000, Result("unreachable"))
     fill(world, 8, retry=Retry(max_attempts=4))
     world.advance(1060)
     assert {run.state for run in runs(world, 8)} == {"succeeded"}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Final
 
 from duly.core.decisions.gate import Terms
@@ -35,13 +36,15 @@ def let_go(run: Run, terms: Terms) -> Run:
     return replace(run, held_by=None, let_through="probe" if terms.probing else "turn")
 
 
-def is_taken(result: Result) -> bool:
-    return result.outcome in ("succeeded", "accepted") or result.work is not None
+def did_no_work(result: Result) -> bool:
+    """Only such a probe is free. `max_attempts` is also the limit on how often the work may be done."""
+    turned_away = result.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+    return result.outcome == "unreachable" or (result.outcome == "error" and turned_away)
 
 
 def after_reply(seen: Destination, run: Run, result: Result, now: float) -> Destination:
     """Returns `seen` itself when there is nothing to write, as there seldom is."""
-    if is_taken(result):
+    if result.outcome in ("succeeded", "accepted") or result.work:
         changed = _after_success(seen, now)
     elif result.rejected or result.lacking or run.attempts[-1].started_at < seen.opened_at:
         # It was the request that was wrong, or nothing was sent, or a later success has outdated it.

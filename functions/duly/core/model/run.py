@@ -137,7 +137,7 @@ class Run(Record):
     spent_attempts: int = 0
     """Attempts made before the last redrive, which the retry policy no longer counts."""
     untaken: int = stored(0, since=3)
-    """Later attempts that no worker took, and probes that failed. Nor does it count those."""
+    """Later attempts that no worker took, and probes that were turned away. Nor does it count those."""
     let_through: Literal["turn", "probe"] | None = stored(None, since=3)
     """Its next attempt has passed its destination's gate. A probe's pass holds while that is closed."""
     round_started_at: float | None = None

@@ -239,7 +239,7 @@ class Executor:
             # The fence: a watchdog, a callback or a cancel may have closed this attempt.
             if run is None or not run.is_open_attempt(lease_id):
                 return run
-            if leased.probe and not (destination.is_taken(result) or run.is_with_worker(lease_id)):
+            if leased.probe and destination.did_no_work(result) and not run.is_with_worker(lease_id):
                 run = replace(run, untaken=run.untaken + 1)
             if result.work:
                 run = tracking.record_start(draft, run, result, leased.spec.timeout)
