@@ -196,4 +196,5 @@ def test_an_endpoint_where_nothing_answers_gets_a_clear_message(capsys):
 )
 def test_a_runs_line_says_what_happened(fields, facts):
     run = {"namespace": "billing", "job_id": "invoices", "due_at": "2027-01-04T09:00:00Z"} | fields
-    assert describe_run(run) == f"{fields['state']:<9}  billing/invoices  due 2027-01-04T09:00:00Z, {facts}"
+    state = "accepted" if fields.get("outcome") == "accepted" else fields["state"]
+    assert describe_run(run) == f"{state:<9}  billing/invoices  due 2027-01-04T09:00:00Z, {facts}"

@@ -92,11 +92,12 @@ def test_a_job_moved_two_seconds_before_it_is_due_fires_only_at_the_new_time(dev
 
 @scenario
 def test_a_repeated_put_fires_nothing(dev, receiver):
-    client, job = dev.client(), {"schedule": {"delay": "2s"}, "target": receiver.target()}
+    client, job = dev.client(), {"schedule": {"delay": "5s"}, "target": receiver.target()}
     first = client.put_job("repeated", job)
-    client.put_job("repeated", job)
-    settled(client, "repeated")
     assert client.put_job("repeated", job)["version"] == first["version"]
+    settled(client, "repeated")
+    with pytest.raises(Conflict, match="restart=True"):
+        client.put_job("repeated", job)
     sleep_until(time.time() + 8)
     assert len(receiver.arrivals("repeated")) == 1
 
@@ -268,12 +269,12 @@ def test_an_event_bus_receives_a_run(dev, receiver):
 
 
 @scenario
-def test_a_state_machine_receives_a_run(dev, receiver):
+def test_a_state_machine_receives_a_run_and_gives_it_its_result(dev, receiver):
     states, definition = dev.aws("stepfunctions"), {"StartAt": "A", "States": {"A": {"Type": "Succeed"}}}
     arn = states.create_state_machine(name="steps", roleArn=ROLE, definition=json.dumps(definition))[
         "stateMachineArn"
     ]
-    run = fire(dev, "to-steps", {"type": "stepfunctions", "arn": arn})
+    run = fire(dev, "to-steps", {"type": "stepfunctions", "arn": arn}, outcome="succeeded")
     (execution,) = states.list_executions(stateMachineArn=arn)["executions"]
     assert execution["name"] == run["id"]
     assert json.loads(states.describe_execution(executionArn=execution["executionArn"])["input"]) == PAYLOAD

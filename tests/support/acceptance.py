@@ -36,7 +36,10 @@ def settled(client, job_id, occurrences=1, timeout=30):
         ended = not any(run["state"] in UNFINISHED for run in runs)
         return runs if ended and sum(run["count"] for run in runs) >= occurrences else None
 
-    return wait_until(history, timeout, every=0.4)
+    try:
+        return wait_until(history, timeout, every=0.4)
+    except AssertionError as late:
+        raise AssertionError(f"{job_id} has not settled: {list(client.list_runs(job_id))}") from late
 
 
 def most_in_flight(arrivals):
