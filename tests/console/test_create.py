@@ -97,6 +97,11 @@ def test_the_form_creates_an_aws_job_with_policies(site, page, visit):
             {"type": "named", "name": "crm", "path": "/remind"},
         ),
         (
+            {"Calendar": "weekends"} | {"Business day": "-3", "If a month lacks the date": "last"},
+            {"business_day": -3, "short_month": "last"},
+            {"type": "http", "url": URL, "method": "POST"},
+        ),
+        (
             {"Kind": "Once, at a time", "Date and time": "2027-07-01 09:00"}
             | {"Type": "Any AWS call", "Service": "ecs", "Action": "RunTask"}
             | {"Payload": '{"taskDefinition": "export"}'},
@@ -114,7 +119,7 @@ def test_the_form_creates_an_aws_job_with_policies(site, page, visit):
             },
         ),
     ],
-    ids=["rrule", "at", "delay"],
+    ids=["rrule", "business day", "at", "delay"],
 )
 def test_other_kinds_of_schedule_and_target_leave_nothing_of_the_first(
     site, page, visit, typed, schedule, target

@@ -23,7 +23,7 @@ def test_a_run_that_was_only_accepted_is_shown_so(site, page, visit):
 def test_the_form_edits_a_tracked_job(site, page, visit):
     site.put("job", {"cron": "0 9 * * *"}, target=MACHINE)
     visit("default/edit/job")
-    page.locator("form.editor details").evaluate_all("all => all.forEach(each => each.open = true)")
+    page.get_by_text("Retries and policies").click()
     expect(field(page, "The result comes")).to_have_value("track")
     field(page, "If an execution or task fails").select_option("retry")
     press(page, "Save changes")

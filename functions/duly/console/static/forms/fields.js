@@ -42,7 +42,7 @@ export const TEXT = { show: String, read: (text) => text.trim() };
 /** @type {Codec} What is no number is sent as text, for the API to explain. */
 export const NUMBER = {
   show: String,
-  read: (text) => (/^\s*\d{0,15}\.?\d+\s*$/.test(text) ? Number(text) : text.trim()),
+  read: (text) => (/^\s*-?\d{0,15}\.?\d+\s*$/.test(text) ? Number(text) : text.trim()),
 };
 
 /** @type {Codec} */
