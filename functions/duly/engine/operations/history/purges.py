@@ -56,9 +56,8 @@ def deleted_jobs(
             return None
         if not (last.before and last.before.job and keep(last.before.job)) or context.table.row(ref.key):
             return None
-        with suppress(Conflict):  # Its payload was damaged, or is being purged.
-            last = with_payloads(context, last)
-        return last.before.job if last.before else None
+        before = with_payloads(context, last).before
+        return before.job if before else None
 
     return indexed_page(context, _ranges(context, namespace, prefix)[1], load, limit, after)
 
