@@ -23,6 +23,7 @@ _LEAST_ROLE = {
         GET {job}/why
         GET {ns}/runs
         GET {ns}/changes
+        GET {ns}/stats
         GET {ns}/upcoming
         GET {ns}/failing
         GET {ns}/failed-runs

@@ -23,17 +23,22 @@ _CHECKSUM_BYTES: Final = 9
 _POSITION: Final = re.compile(rb"[\w.#-]{1,300}")
 _READ_AT_ONCE: Final = 100
 """Bounds what is read in vain when large items fill the page early."""
-_LIMIT: Final = number(1, limits.PAGE_ITEMS, whole=True)
 
 
-def _limit(text: str) -> Any:
-    if not re.fullmatch(r"-?[0-9]{1,18}", text):
-        raise Invalid(f"is not a whole number; give one from 1 to {limits.PAGE_ITEMS:,}")
-    return _LIMIT.read(int(text))
+def whole_number(low: int, high: int) -> Rule:
+    """In a query, where it comes as text."""
+    rule = number(low, high, whole=True)
+
+    def read(text: str) -> Any:
+        if not re.fullmatch(r"-?[0-9]{1,18}", text):
+            raise Invalid(f"is not a whole number; give one from {low} to {high:,}")
+        return rule.read(int(text))
+
+    return Rule(read, **rule.schema)
 
 
 class Paging(Shape):
-    limit: Annotated[int, Rule(_limit, **_LIMIT.schema)] = limits.DEFAULT_PAGE_ITEMS
+    limit: Annotated[int, whole_number(1, limits.PAGE_ITEMS)] = limits.DEFAULT_PAGE_ITEMS
     cursor: Annotated[str | None, STRING] = None
 
 

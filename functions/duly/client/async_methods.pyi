@@ -145,6 +145,18 @@ class ClientMethods:
         limit: int | None = None,
     ) -> AsyncIterator[t.Run]:
         """Every job's runs, newest first. `since` and `until` are due times, both included."""
+    async def get_stats(
+        self,
+        *,
+        since: t.Time | None = None,
+        until: t.Time | None = None,
+        step: t.Duration | None = None,
+        prefix: str | None = None,
+        owner: str | None = None,
+        tag: str | None = None,
+        limit: int | None = None,
+    ) -> t.Stats:
+        """Counts the runs due in a window, by default the last day: by state, over time and for each job."""
     def list_failing(self, *, limit: int | None = None) -> AsyncIterator[t.FailingJob]:
         """The jobs whose last attempt failed, or that are overdue, by id."""
     async def list_closed_gates(self) -> list[t.ClosedGate]:

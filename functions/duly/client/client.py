@@ -317,6 +317,21 @@ class Client:
         filters = given(since=since, until=until, state=states, prefix=prefix, owner=owner, tag=tag)
         return self._call.items(self._path("runs"), limit, filters)
 
+    def get_stats(
+        self,
+        *,
+        since: t.Time | None = None,
+        until: t.Time | None = None,
+        step: t.Duration | None = None,
+        prefix: str | None = None,
+        owner: str | None = None,
+        tag: str | None = None,
+        limit: int | None = None,
+    ) -> t.Stats:
+        """Counts the runs due in a window, by default the last day: by state, over time and for each job."""
+        query = given(since=since, until=until, step=step, prefix=prefix, owner=owner, tag=tag, limit=limit)
+        return cast(t.Stats, self._call("GET", self._path("stats"), query=query))
+
     def list_failing(self, *, limit: int | None = None) -> Iterator[t.FailingJob]:
         """The jobs whose last attempt failed, or that are overdue, by id."""
         return self._call.items(self._path("failing"), limit, {})

@@ -30,6 +30,7 @@ from duly.wire.replies import (
     Reversion,
     Run,
     ShardHealth,
+    Stats,
     Upcoming,
 )
 from duly.wire.subscriptions import Subscription, SubscriptionSpec, SubscriptionStatus
@@ -75,6 +76,7 @@ __all__ = [
     "Schedule",
     "ScheduleSpec",
     "ShardHealth",
+    "Stats",
     "Subscription",
     "SubscriptionSpec",
     "SubscriptionStatus",

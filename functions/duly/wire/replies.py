@@ -76,6 +76,49 @@ class UpcomingPage(TypedDict):
     """Set if there was too much to read. The list is complete only before this time."""
 
 
+class StateCounts(TypedDict):
+    pending: int
+    running: int
+    retrying: int
+    succeeded: int
+    failed: int
+    skipped: int
+    cancelled: int
+
+
+class Period(TypedDict):
+    start_at: str
+    totals: StateCounts
+
+
+class JobStats(TypedDict):
+    job_id: str
+    runs: int
+    failures: int
+    duration_median: float | None
+    duration_p95: float | None
+    lag_median: float | None
+    lag_p95: float | None
+
+
+class Stats(TypedDict):
+    since: str
+    until: str
+    totals: StateCounts
+    step: int
+    periods: list[Period]
+    """Oldest first. Each is `step` seconds long."""
+    jobs: list[JobStats]
+    """Those with the most failures first."""
+    jobs_left_out: int
+    slowest: list[JobStats]
+    """The five with the longest median duration, of all jobs."""
+    estimated: list[str]
+    """The figures that come from a sample, so that a count may be too low. Never those of failures."""
+    exact_from: str | None
+    """Set with `estimated`. Every run due from this time on is counted."""
+
+
 class Purged(TypedDict):
     job_ids: list[str]
     next_cursor: str | None

@@ -84,7 +84,8 @@ def test_stats_put_the_failing_job_first_and_say_when_they_are_a_sample(busy):
         "lag_p95": 0,
     }
     sample = busy.ok("stats --limit 2")
-    assert sample.out.splitlines()[1].split()[:5] == ["a", "2", "0", "3.5s", "4s"]
+    assert sample.out.splitlines()[1].split()[:3] == ["ab", "1", "1"]
+    assert sample.out.splitlines()[2].split()[:5] == ["a", "2", "0", "3.5s", "4s"]
     assert "sample" in sample.err
 
 

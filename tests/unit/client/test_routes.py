@@ -97,6 +97,7 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     assert (good["state"], bad["state"], bad["attempts"][0]["exit_code"]) == ("succeeded", "failed", 3)
 
     has_shape(next(client.list_all_runs()), types.Run)
+    has_shape(client.get_stats(), types.Stats)
     has_shape(next(client.list_upcoming()), types.Upcoming)
     assert has_shape(client.start_maintenance(), types.Maintenance) == client.get_maintenance()
     has_shape(client.get_backup_contents(), types.BackupContents)

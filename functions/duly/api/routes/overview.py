@@ -1,14 +1,17 @@
 """Across a namespace's jobs: the runs that have been, the occurrences to come, and what is failing."""
 
+import heapq
 import math
 import re
+from collections import Counter
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Final, get_args
+from typing import Annotated, Any, Final, cast, get_args
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duly.api.inputs.fields import PREFIX_PATTERN, STRING, Rule, choice, duration, inside, matching
-from duly.api.paging import Paging, cursor_at, page_of, paged, position_of
+from duly.api.inputs.fields import PREFIX_PATTERN, STRING, Rule, Shape, choice, duration, inside, matching
+from duly.api.paging import Paging, cursor_at, page_of, paged, position_of, whole_number
 from duly.api.routes.jobs import JobFilter
 from duly.api.routing import CALL, NAMESPACE, QUERY_TIME, Namespace, Reply, Routes, reply
 from duly.api.views import Viewer, show
@@ -19,12 +22,19 @@ from duly.core.model.run import Run
 from duly.core.schedule.times import DAY, format_time, parse_instant
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from duly.engine.operations.failing import FailingJob, closed_destinations, failing_jobs
+from duly.engine.operations.stats import JobTally, count_runs, median_and_p95
 from duly.engine.operations.upcoming import upcoming
 from duly.ports import Page
 from duly.wire import replies
 
 routes = Routes("Runs")
 
+_STEPS: Final = (60, 300, 900, 3600, 6 * 3600, DAY)
+_MOST_PERIODS: Final = 1_500
+_MOST_JOBS: Final = 10_000
+"""With the longest ids, these fit in the 6 MB of a Lambda reply."""
+_TIMES: Final = ("duration_median", "duration_p95", "lag_median", "lag_p95")
+_SAMPLED: Final = [*(state for state in get_args(RunState) if state != "failed"), "runs", *_TIMES]
 _STATE: Final = choice(*get_args(RunState), "waiting")
 _STATES: Final = Rule(
     lambda text: tuple(dict.fromkeys(_STATE.read(word.strip()) for word in text.split(","))),
@@ -33,7 +43,7 @@ _STATES: Final = Rule(
 )
 
 
-class OfJobs(Paging):
+class OfJobs(Shape):
     prefix: Annotated[str, matching(PREFIX_PATTERN)] = ""
     owner: Annotated[str | None, STRING] = None
     tag: Annotated[str | None, STRING] = None
@@ -46,26 +56,36 @@ class OfJobs(Paging):
         return JobFilter.model_construct(owner=self.owner, tag=self.tag).keeps(job)
 
 
-class RunFilter(OfJobs):
+class InWindow(OfJobs):
     since: Annotated[str | None, QUERY_TIME] = None
     until: Annotated[str | None, QUERY_TIME] = None
+
+    def selection(self) -> RunSelection:
+        since, until = _second("since", self.since), _second("until", self.until)
+        if since is not None and until is not None and until < since:
+            raise Invalid(f"{format_time(until)} is before since, {format_time(since)}; swap them", "until")
+        keeps_job = self.keeps if self.by_label else None
+        return RunSelection(since=since, until=until, prefix=self.prefix, keeps_job=keeps_job)
+
+
+class StatsFilter(InWindow):
+    step: Annotated[Any, duration(1, 366 * DAY, whole=True)] = None
+    limit: Annotated[int, whole_number(0, 10**9)] = 100_000
+
+
+class RunFilter(InWindow, Paging):
     state: Annotated[Any, _STATES] = ()
 
 
-class UpcomingFilter(OfJobs):
+class UpcomingFilter(OfJobs, Paging):
     within: Annotated[Any, duration(1, 31 * DAY)] = 3600
 
 
 @routes.add("GET", f"{NAMESPACE}/runs", page_of(replies.Run), role="read")
 def list_all_runs(namespace: Namespace, query: Annotated[RunFilter, Query()]) -> Reply:
     """List the runs of all jobs, newest first"""
-    context, since, until = CALL.get().context, _second("since", query.since), _second("until", query.until)
-    if since is not None and until is not None and until < since:
-        raise Invalid(f"{format_time(until)} is before since, {format_time(since)}; swap them", "until")
-    keeps_job, viewer = query.keeps if query.by_label else None, Viewer(context)
-    selection = RunSelection(
-        since=since, until=until, states=query.state, prefix=query.prefix, keeps_job=keeps_job
-    )
+    context, selection = CALL.get().context, replace(query.selection(), states=query.state)
+    viewer = Viewer(context)
 
     def fetch(*, limit: int, after: str | None) -> Page[Run, str]:
         page = runs_across_jobs(context, namespace, selection, limit=limit, after=after)
@@ -73,6 +93,44 @@ def list_all_runs(namespace: Namespace, query: Annotated[RunFilter, Query()]) ->
         return page
 
     return reply(paged(f"all-runs/{namespace}", query, fetch, viewer.run, lambda run: run.position))
+
+
+@routes.add("GET", f"{NAMESPACE}/stats", replies.Stats, role="read")
+def get_stats(namespace: Namespace, query: Annotated[StatsFilter, Query()]) -> Reply:
+    """Count the runs of a window: by state, over time and for each job"""
+    context, window = CALL.get().context, query.selection()
+    until = max(int(context.clock.now()), window.since or 0) if window.until is None else window.until
+    since = max(until - DAY, 0) if window.since is None else window.since
+    seconds = until - since + 1
+    step = query.step or next((each for each in _STEPS if seconds <= 100 * each), math.ceil(seconds / 100))
+    if seconds > _MOST_PERIODS * step:
+        raise Invalid(f"cuts the window into over {_MOST_PERIODS:,} periods; give a longer one", "step")
+    tally = count_runs(context, namespace, replace(window, since=since, until=until), step, query.limit)
+    jobs = sorted(map(_figures, tally.jobs.values()), key=lambda job: (-job["failures"], job["job_id"]))
+    timed = [job for job in jobs if job["duration_median"] is not None]
+    periods = {start: tally.periods[start] for start in range(since, until + 1, step)}
+    stats = replies.Stats(
+        since=format_time(since),
+        until=format_time(until),
+        totals=_by_state(sum(periods.values(), Counter())),
+        step=step,
+        periods=[{"start_at": format_time(at), "totals": _by_state(runs)} for at, runs in periods.items()],
+        jobs=jobs[:_MOST_JOBS],
+        jobs_left_out=len(jobs[_MOST_JOBS:]),
+        slowest=heapq.nlargest(5, timed, key=lambda job: job["duration_median"] or 0),
+        estimated=[] if tally.exact_from is None else _SAMPLED,
+        exact_from=None if tally.exact_from is None else format_time(tally.exact_from),
+    )
+    return reply(stats)
+
+
+def _by_state(runs: Counter[RunState]) -> replies.StateCounts:
+    return cast(replies.StateCounts, {state: runs[state] for state in get_args(RunState)})
+
+
+def _figures(job: JobTally) -> replies.JobStats:
+    times = (*median_and_p95(job.durations), *median_and_p95(job.lags))
+    return show(replies.JobStats, job, **dict(zip(_TIMES, times, strict=True)))
 
 
 @routes.add("GET", f"{NAMESPACE}/upcoming", replies.UpcomingPage, role="read")

@@ -1,19 +1,16 @@
 """What is coming across all jobs, and how each job has been doing."""
 
-import math
-import statistics
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from duly.cli.filters import InWindow, OfJobs, time_or_ago
+from duly.cli.filters import InWindow, OfJobs
 from duly.cli.options import Commands, Common, Limit, at_most, option
 from duly.cli.output import views
-from duly.cli.output.terminal import Failure, counted, progress, say, table
+from duly.cli.output.terminal import Failure, counted, say, table, warn
 from duly.client import Incomplete
-from duly.client.types import ClosedGate, FailingJob, Run, Upcoming
-from duly.core.schedule.times import format_duration, parse_instant
+from duly.client.types import ClosedGate, FailingJob, Upcoming
+from duly.core.schedule.times import format_duration
 
 commands = Commands("Runs")
 
@@ -74,61 +71,30 @@ def _by_destination(jobs: Sequence[FailingJob], gates: Sequence[ClosedGate]) -> 
         table(("JOB", "SINCE", "ATTEMPTS", "DETAIL"), rows)
 
 
-@dataclass
-class _Tally:
-    runs: int = 0
-    failures: int = 0
-    durations: list[float] = field(default_factory=list)
-    lags: list[float] = field(default_factory=list)
-
-    def add(self, run: Run) -> None:
-        self.runs += 1
-        self.failures += run["state"] == "failed"
-        # The last attempt alone, since the waits between retries say nothing of how slow a target is.
-        for last in run["attempts"][-1:]:
-            if last["ended_at"]:
-                self.durations.append(parse_instant(last["ended_at"]) - parse_instant(last["started_at"]))
-        # A backfill or a redrive is late because someone asked for it late.
-        if run["started_at"] and run["origin"] != "backfill" and not run["redrives"]:
-            self.lags.append(parse_instant(run["started_at"]) - parse_instant(run["fire_at"]))
-
-    def figures(self) -> dict[str, Any]:
-        counts = {"runs": self.runs, "failures": self.failures}
-        return counts | _typical("duration", self.durations) | _typical("lag", self.lags)
-
-
-def _typical(name: str, seconds: Sequence[float]) -> dict[str, float | None]:
-    """The p95 is the least value that 95% are at or below."""
-    if not seconds:
-        return {f"{name}_median": None, f"{name}_p95": None}
-    p95 = sorted(seconds)[math.ceil(len(seconds) * 95 / 100) - 1]
-    return {f"{name}_median": round(statistics.median(seconds), 3), f"{name}_p95": round(p95, 3)}
-
-
 @commands.add("stats", "duly stats --since 1d")
 def stats(
     filters: InWindow,
     common: Common,
     limit: Annotated[
         int,
-        option("--limit", min=0, metavar="N", help="Count the newest N runs; 0 counts all. Else 100,000."),
+        option("--limit", min=0, metavar="N", help="Count failures, and N other runs; 0 for no limit."),
     ] = 100_000,
 ) -> None:
     """Show each job's runs, failures, duration and lag, by default over the last day."""
-    client, tallies = common.client, defaultdict[str, _Tally](_Tally)
     if filters.since is None and filters.until is not None:
         raise Failure("--until needs --since, to say where the window begins")
-    filters.since = filters.since or time_or_ago("--since", "1d")
-    with progress("Reading runs") as advance:
-        cut = "These figures are a sample: the newest {:,} runs. --limit 0 counts all."
-        for run in at_most(limit, lambda most: client.list_all_runs(**vars(filters), limit=most), cut):
-            tallies[run["job_id"]].add(run)
-            advance([run])
-    worst_first = sorted(tallies.items(), key=lambda item: (-item[1].failures, item[0]))
-    common.print([{"job_id": id, **tally.figures()} for id, tally in worst_first], _stats_table)
+    found = common.client.get_stats(**vars(filters), limit=limit)
+    common.print(found["jobs"], _stats_table)
+    if found["exact_from"]:
+        warn(
+            "The failures are exact. The other figures are a sample, which lacks runs that were due before "
+            f"{views.when(found['exact_from'])}. Shorten the window to count them all."
+        )
+    if found["jobs_left_out"]:
+        warn(f"Left out: {counted(found['jobs_left_out'], 'more job')}. Use --prefix to look at fewer.")
 
 
-def _stats_table(jobs: Sequence[dict[str, Any]]) -> str | None:
+def _stats_table(jobs: Sequence[Mapping[str, Any]]) -> str | None:
     if not jobs:
         return "No runs were due in that window."
     times = ("duration_median", "duration_p95", "lag_median", "lag_p95")

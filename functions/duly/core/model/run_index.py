@@ -6,6 +6,7 @@ A run that succeeds at its first attempt stays in `main` from its start, which c
 
 import zlib
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Final, Literal, get_args
 
 from duly.core.model.job import JobRef, time_stamp
@@ -37,6 +38,10 @@ def partition_for(namespace: str, name: RunList, run_id: str, partitions: int) -
 def position_of(run_id: str, last_due_at: int | None) -> str:
     """A run's id starts with its due time. A span is listed at its last occurrence."""
     return run_id if last_due_at is None else f"{time_stamp(last_due_at)}#{run_id}"
+
+
+def time_of(position: str) -> int:
+    return int(datetime.fromisoformat(position[: len(time_stamp(0))]).timestamp())
 
 
 def run_id_at(position: str) -> str:

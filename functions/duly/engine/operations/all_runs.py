@@ -1,7 +1,7 @@
 """A namespace's runs across its jobs, newest first. A position is a run's `position`."""
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, Literal
@@ -11,13 +11,14 @@ from duly.core.model.choices import RunState
 from duly.core.model.job import Job, JobRef, time_stamp
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
-from duly.core.model.run_index import RunList, run_id_at
+from duly.core.model.run_index import RunList, run_id_at, time_of
 from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Range
 from duly.engine.operations.index_reader import merged
 from duly.engine.operations.listing import MAX_EXAMINED, live_records
 from duly.engine.operations.overtaken import settled
 from duly.engine.store.context import Context
+from duly.engine.store.table import KEYS_AT_ONCE
 from duly.ports import IndexEntry, Page
 
 Wanted = Literal[RunState, "waiting"]
@@ -37,6 +38,7 @@ PLAIN_ATTEMPTS_WITHIN: Final = 3600
 MAX_ENTRIES: Final = 5_000
 """Bounds the keys that one page looks at. `MAX_EXAMINED` bounds the runs that it reads."""
 MAX_ROUNDS: Final = 10
+ROUND_ENTRIES: Final = 1_000
 _SPANS: Final = ("spans", "waiting-spans")
 
 
@@ -80,6 +82,21 @@ def runs_across_jobs(
         if len(items) == limit or looked_at >= MAX_ENTRIES or number >= MAX_ROUNDS:
             return Page(items, reached)
     return Page(items, None)
+
+
+def every_run(
+    context: Context, namespace: str, selection: RunSelection
+) -> Iterator[tuple[list[Run], int | None]]:
+    """Rounds of runs, each with the due time that the reading has reached, or None for the last."""
+    ranges = _ranges(context, namespace, selection)
+    for entries, reached in merged(context, ranges, ROUND_ENTRIES):
+        # A spread namespace gives that many for each partition, and a round must stay short.
+        for start in range(0, len(entries) or 1, ROUND_ENTRIES):
+            wanted = list(filter(selection.may_want, entries[start : start + ROUND_ENTRIES]))
+            parts = [wanted[first : first + KEYS_AT_ONCE] for first in range(0, len(wanted), KEYS_AT_ONCE)]
+            loaded = context.parallel.map(lambda part: _load(context, part, selection), parts)
+            at = entries[start + ROUND_ENTRIES].sort if start + ROUND_ENTRIES < len(entries) else reached
+            yield [run for runs in loaded for run in runs], None if at is None else time_of(at)
 
 
 def _ranges(context: Context, namespace: str, selection: RunSelection) -> list[Range]:
