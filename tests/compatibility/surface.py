@@ -47,6 +47,8 @@ def describe(*parts):
     for part in parts or PARTS:
         for subject, facts in part():
             found[subject].update(facts)
+    # Only `Scheduler.namespace` can make one: its arguments are parts that the package does not export.
+    found.pop("python duly_cdk.Namespace()", None)
     return {subject: sorted(facts) for subject, facts in sorted(found.items())}
 
 
