@@ -23,6 +23,7 @@ from duly.core.model.job import Job, time_stamp
 from duly.core.model.namespace.origins import Origins
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.run import UNFINISHED, Run
+from duly.core.model.run_index import place_at
 from duly.core.schedule.checks import check_form
 from duly.core.schedule.times import EARLIEST, LATEST, format_time, parse_instant
 from duly.core.storage import codec
@@ -164,7 +165,7 @@ def _runs_page(namespace: str, paging: Paging) -> dict[str, Any]:
         return {"name": run.id, "document": _encoded(carried)} | _in_flight((carried,))
 
     fetch = partial(backups.runs_to_save, context, namespace)
-    return paged(f"backup/runs/{namespace}", paging, fetch, entry, lambda run: run.position)
+    return paged(f"backup/runs/{namespace}", paging, fetch, entry, lambda run: place_at(run.position))
 
 
 def _restore_run(to: Restore, name: str, entry: Entry) -> Restored:

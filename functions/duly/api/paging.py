@@ -20,7 +20,7 @@ from duly.ports import Page
 T = TypeVar("T")
 
 _CHECKSUM_BYTES: Final = 9
-_POSITION: Final = re.compile(rb"[\w.#-]{1,300}")
+_POSITION: Final = re.compile(rb"[\w.#~-]{1,300}")
 _READ_AT_ONCE: Final = 100
 """Bounds what is read in vain when large items fill the page early."""
 

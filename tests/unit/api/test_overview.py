@@ -77,3 +77,24 @@ def test_only_a_traced_job_s_runs_show_a_trace_id(api):
     plain, traced = api.items("runs")
     assert (plain["trace_id"], traced["trace_id"]) == (None, sha256(traced["id"].encode()).hexdigest()[:32])
     assert [arrival.delivery.trace for arrival in api.world.arrivals] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("jobs", "limit", "pause"), [(1, 1, 2), (3, 2, 1), (7, 3, 4), (30, 7, 2), (30, 40, 3)]
+)
+def test_paging_during_a_catch_up_gives_each_occurrence_once(api, jobs, limit, pause):
+    for number in range(jobs):
+        api.put(f"jobs/{number}", job(schedule={"cron": "0 * * * *"}, jitter=0, missed="all"))
+    api.world.outage(9 * 3600 + 1800)
+    while len(api.items("runs", limit=1000)) < 2 * jobs:
+        api.world.advance(1)
+    assert any(run["count"] > 3 for run in api.items("runs"))
+    seen, cursor = [], ""
+    while cursor is not None:
+        page = api.get("runs", limit=limit, cursor=cursor)
+        cursor = page["next_cursor"]
+        for run in page["items"]:
+            first = int(run["due_at"][11:13])
+            seen += [(run["job_id"], hour) for hour in range(first, first + run["count"])]
+        api.world.advance(pause)
+    assert sorted(seen) == sorted((str(number), hour) for number in range(jobs) for hour in range(9, 18))

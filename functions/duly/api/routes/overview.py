@@ -29,6 +29,8 @@ from duly.wire import replies
 
 routes = Routes("Runs")
 
+_LONGEST_COMMIT: Final = 5
+"""Seconds by which a run's start can be stored after the time that it records."""
 _STEPS: Final = (60, 300, 900, 3600, 6 * 3600, DAY)
 _MOST_PERIODS: Final = 1_500
 _MOST_JOBS: Final = 10_000
@@ -84,15 +86,22 @@ class UpcomingFilter(OfJobs, Paging):
 @routes.add("GET", f"{NAMESPACE}/runs", page_of(replies.Run), role="read")
 def list_all_runs(namespace: Namespace, query: Annotated[RunFilter, Query()]) -> Reply:
     """List the runs of all jobs, newest first"""
-    context, selection = CALL.get().context, replace(query.selection(), states=query.state)
-    viewer = Viewer(context)
+    context, scope = CALL.get().context, f"all-runs/{namespace}"
+    began = int(context.clock.now()) - _LONGEST_COMMIT
+    if position := position_of(scope, query.cursor):
+        if not (parts := re.fullmatch(r"(\d{1,12})\.(.+)", position)):
+            raise Invalid("it does not belong to this list; leave it out", "cursor")
+        began = int(parts[1])
+    selection, viewer = replace(query.selection(), states=query.state, paging_since=began), Viewer(context)
 
     def fetch(*, limit: int, after: str | None) -> Page[Run, str]:
-        page = runs_across_jobs(context, namespace, selection, limit=limit, after=after)
+        page = runs_across_jobs(
+            context, namespace, selection, limit=limit, after=after and after.partition(".")[2]
+        )
         viewer.read_jobs_of(page.items)
-        return page
+        return Page(page.items, page.next and f"{began}.{page.next}")
 
-    return reply(paged(f"all-runs/{namespace}", query, fetch, viewer.run, lambda run: run.position))
+    return reply(paged(scope, query, fetch, viewer.run, lambda run: f"{began}.{selection.place_of(run)}"))
 
 
 @routes.add("GET", f"{NAMESPACE}/stats", replies.Stats, role="read")

@@ -40,8 +40,17 @@ def position_of(run_id: str, last_due_at: int | None) -> str:
     return run_id if last_due_at is None else f"{time_stamp(last_due_at)}#{run_id}"
 
 
+def second_at(position: str) -> str:
+    return position[: len("20270102T030405Z")]
+
+
+def place_at(position: str) -> str:
+    """A span's position changes as it splits. Its place, the id of its last occurrence, does not."""
+    return second_at(position) + run_id_at(position).removeprefix(second_at(run_id_at(position)))
+
+
 def time_of(position: str) -> int:
-    return int(datetime.fromisoformat(position[: len(time_stamp(0))]).timestamp())
+    return int(datetime.fromisoformat(second_at(position)).timestamp())
 
 
 def run_id_at(position: str) -> str:

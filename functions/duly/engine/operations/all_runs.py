@@ -1,6 +1,7 @@
-"""A namespace's runs across its jobs, newest first. A position is a run's `position`."""
+"""A namespace's runs across its jobs, newest first. A position is a run's place in the selection."""
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from duly.core.model.choices import RunState
 from duly.core.model.job import Job, JobRef, time_stamp
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
-from duly.core.model.run_index import RunList, run_id_at, time_of
+from duly.core.model.run_index import RunList, place_at, position_of, run_id_at, time_of
 from duly.core.storage.codec import Unreadable
 from duly.core.storage.rows import Range
 from duly.engine.operations.index_reader import merged
@@ -19,6 +20,7 @@ from duly.engine.operations.listing import MAX_EXAMINED, live_records
 from duly.engine.operations.overtaken import settled
 from duly.engine.store.context import Context
 from duly.engine.store.table import KEYS_AT_ONCE
+from duly.engine.store.unreadable import readable
 from duly.ports import IndexEntry, Page
 
 Wanted = Literal[RunState, "waiting"]
@@ -51,10 +53,28 @@ class RunSelection:
     prefix: str = ""
     keeps_job: Callable[[Job], bool] | None = None
     """With this, the runs of a deleted job are left out: nothing says what its labels were."""
+    paging_since: int | None = None
+    """A moment before the first page was read."""
+
+    def is_with_its_span(self, run: Run) -> bool:
+        """It was still waiting in a catch-up when the paging began.
+
+        It is listed right after what is left of that span, wherever it was due. The span stands for it on
+        a page from before it split off, so in its own place it would be given twice.
+        """
+        if self.paging_since is None or self.states or run.paced_until is None or run.origin != "schedule":
+            return False
+        in_window = self.until is None or run.paced_until <= self.until
+        return in_window and (run.started_at or run.ended_at or math.inf) > self.paging_since
+
+    def place_of(self, run: Run) -> str:
+        if self.is_with_its_span(run):
+            return f"{place_at(position_of(run.id, run.paced_until))}#{run.id}"
+        return place_at(run.position)
 
     def may_want(self, entry: IndexEntry) -> bool:
         """What can be told without reading the run."""
-        in_time = self.until is None or run_id_at(entry.sort) <= f"{time_stamp(self.until)}~"
+        in_time = self.until is None or run_id_at(entry.key.sort) <= f"{time_stamp(self.until)}~"
         return in_time and JobRef.of(entry.key).id.startswith(self.prefix)
 
     def wants(self, run: Run, job: Job | None) -> bool:
@@ -68,19 +88,21 @@ def runs_across_jobs(
     context: Context, namespace: str, selection: RunSelection, *, limit: int, after: str | None = None
 ) -> Page[Run, str]:
     items, examined, looked_at = list[Run](), 0, 0
-    rounds = merged(context, _ranges(context, namespace, selection), max(limit + 2, 25), after)
+    rounds = _rounds(context, namespace, selection, max(limit + 2, 25), after)
     for number, (entries, reached) in enumerate(rounds, 1):
         candidates = filter(selection.may_want, entries)
         while part := list(itertools.islice(candidates, max(limit + 1 - len(items), 25))):
             for run in _load(context, part, selection):
+                if after and selection.place_of(run) >= after:
+                    continue
                 if len(items) == limit:
-                    return Page(items, items[-1].position)
+                    return Page(items, selection.place_of(items[-1]))
                 items.append(run)
             if (examined := examined + len(part)) >= MAX_EXAMINED:
                 return Page(items, part[-1].sort)
         looked_at += len(entries)
         if len(items) == limit or looked_at >= MAX_ENTRIES or number >= MAX_ROUNDS:
-            return Page(items, reached)
+            return Page(items, reached and min(reached, after or reached))
     return Page(items, None)
 
 
@@ -88,8 +110,7 @@ def every_run(
     context: Context, namespace: str, selection: RunSelection
 ) -> Iterator[tuple[list[Run], int | None]]:
     """Rounds of runs, each with the due time that the reading has reached, or None for the last."""
-    ranges = _ranges(context, namespace, selection)
-    for entries, reached in merged(context, ranges, ROUND_ENTRIES):
+    for entries, reached in _rounds(context, namespace, selection, ROUND_ENTRIES):
         # A spread namespace gives that many for each partition, and a round must stay short.
         for start in range(0, len(entries) or 1, ROUND_ENTRIES):
             wanted = list(filter(selection.may_want, entries[start : start + ROUND_ENTRIES]))
@@ -99,9 +120,11 @@ def every_run(
             yield [run for runs in loaded for run in runs], None if at is None else time_of(at)
 
 
-def _ranges(context: Context, namespace: str, selection: RunSelection) -> list[Range]:
+def _rounds(
+    context: Context, namespace: str, selection: RunSelection, size: int, after: str | None = None
+) -> Iterator[tuple[list[IndexEntry], str | None]]:
     found, states = context.table.refresh(Namespace(name=namespace)), selection.states
-    ranges = []
+    ranges, spans = list[Range](), list[Range]()
     for name in dict.fromkeys(name for state in states or LISTS_OF for name in LISTS_OF[state]):
         since, until = selection.since, selection.until
         if since is None and name == "main" and {s for s in states if name in LISTS_OF[s]} == {"running"}:
@@ -109,19 +132,26 @@ def _ranges(context: Context, namespace: str, selection: RunSelection) -> list[R
         low = None if since is None else time_stamp(since)
         # A span that ends after the window may begin in it, or before it.
         high = "~" if until is None or name in _SPANS else f"{time_stamp(until)}~"
-        ranges += found.run_ranges(name, low, high)
-    return ranges
+        (spans if name in _SPANS else ranges).extend(found.run_ranges(name, low, high))
+    return merged(context, [*ranges, *spans], size, after, spans)
 
 
 def _load(context: Context, entries: Sequence[IndexEntry], selection: RunSelection) -> list[Run]:
-    keys = [Run.key_of(JobRef.of(entry.key), run_id_at(entry.sort)) for entry in entries]
+    keys = [Run.key_of(JobRef.of(entry.key), run_id_at(entry.key.sort)) for entry in entries]
     found = live_records(context, Run, keys)
-    # The index trails the table.
-    runs = [
-        run
-        for entry, key in zip(entries, keys, strict=True)
-        if (run := found.get(key)) and run.position == entry.sort
-    ]
+
+    def listed_at(entry: IndexEntry, run: Run) -> list[Run]:
+        # The index trails the table.
+        if selection.place_of(run).partition("#")[0] != entry.sort:
+            return []
+        return _catch_up_of(context, run, selection) if selection.is_with_its_span(run) else [run]
+
+    pairs = [(entry, found[key]) for entry, key in zip(entries, keys, strict=True) if key in found]
+    if any(selection.is_with_its_span(run) for _, run in pairs):
+        groups = context.parallel.map(lambda pair: listed_at(*pair), pairs)
+    else:
+        groups = list(itertools.starmap(listed_at, pairs))
+    runs = [run for group in groups for run in group]
     jobs = live_records(context, Job, [run.job.key for run in runs if run.waiting or selection.keeps_job])
 
     def current(run: Run) -> Run:
@@ -133,3 +163,15 @@ def _load(context: Context, entries: Sequence[IndexEntry], selection: RunSelecti
     if any(run.waiting for run in runs):
         runs = context.parallel.map(current, runs)
     return [run for run in runs if selection.wants(run, jobs.get(run.job.key))]
+
+
+def _catch_up_of(context: Context, run: Run, selection: RunSelection) -> list[Run]:
+    """What is left of its span, and the runs that have split off since the paging began. Newest first."""
+    rows = context.table.each_row(Run.due_between(run.job, None, run.paced_until, descending=True), 25)
+    runs = []
+    for each in (each for row in rows for each in readable(context, Run, [row])):
+        if each.paced_until == run.paced_until and selection.is_with_its_span(each):
+            runs.append(each)
+        elif each.origin == "schedule" and not each.redrives and each.id < run.id:
+            break
+    return runs
