@@ -5,6 +5,7 @@ import json
 import pytest
 
 from duly.core.schedule.times import DAY
+from duly.engine.operations import maintenance
 from duly.handlers import api, declared_job, wiring
 from tests.support.api import Service, job
 from tests.support.receiver import Receiver
@@ -70,6 +71,13 @@ def test_a_job_is_created_updated_and_deleted_in_the_stacks_name(service, send):
 def test_a_request_that_comes_twice_succeeds_twice(send, kind):
     send("Create")
     assert [send(kind)["Status"], send(kind)["Status"]] == ["SUCCESS", "SUCCESS"]
+
+
+def test_a_retired_deployment_refuses_a_declaration_and_lets_its_stack_be_destroyed(service, send):
+    send("Create")
+    maintenance.retire(service.world.context, "https://new.example.com", by="ops")
+    assert "https://new.example.com" in send("Update", job(owner="billing"))["Reason"]
+    assert send("Delete")["Status"] == "SUCCESS"
 
 
 FINITE = [{"delay": "10s"}, {"every": "10s", "count": 1}, {"at": "2027-06-01T08:00:10Z"}]

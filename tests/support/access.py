@@ -63,6 +63,7 @@ _LEAST_ROLE = {
     """,
     "admin": """
         GET /v1/admin/namespaces
+        PUT,DELETE /v1/admin/retirement
         GET,PUT {admin}
         GET,PUT {admin}/index
         GET {admin}/changes

@@ -17,19 +17,20 @@ from duly.api.inputs.fields import suggestion
 from duly.api.inputs.validation_errors import refusal_of
 from duly.api.problems import Problem
 from duly.api.routes.groups import GROUPS, ROUTES
-from duly.api.routing import CALL, Call, Reply, reply
+from duly.api.routing import CALL, Call, Reply, Route, reply
 from duly.core.errors import Invalid
 from duly.core.schedule.times import quoted
 from duly.engine.operations.jobs import Jobs
+from duly.engine.operations.maintenance import refuse_if_retired
 from duly.engine.operations.named import NamedThings
 from duly.engine.operations.runs import Runs
 from duly.engine.store.context import Context
 from duly.formats import exact_json
 from duly.ports import Targets
 
-_PATHS: Final = [
-    (route.method, re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(route.path)))) for route in ROUTES
-]
+_PATHS: Final = [(route, re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(route.path)))) for route in ROUTES]
+_WRITES_WHEN_RETIRED: Final = ("retire", "undo_retirement", "revoke_api_key")
+"""A key can still read, so it must be possible to revoke it."""
 _HEADERS_OF: Final = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -54,14 +55,16 @@ class Api:
         outside = CALL.set(Call(self._context, *self._engine, by, _document))
         try:
             request = APIGatewayProxyEventV2(events.as_json_request(event))
-            allowed = [method for method, path in _PATHS if path.fullmatch(request.path)]
-            if request.http_method.upper() in allowed:
+            allowed = {route.method: route for route, path in _PATHS if path.fullmatch(request.path)}
+            if route := allowed.get(request.http_method.upper()):
+                if _is_closed_by_retirement(route):
+                    refuse_if_retired(self._context)
                 # Unescaped, an id with an odd character matches no route, and a final line break is dropped.
                 path = quote(request.raw_path, errors="surrogatepass")
                 return _resolver().resolve(request.raw_event | {"rawPath": path}, lambda_context)
             refused = _answer_no_route(request, ", ".join(allowed))
-        except Invalid as refusal:
-            refused = _answer_error(refusal)
+        except Exception as error:
+            refused = _answer_error(error)
         finally:
             CALL.reset(outside)
         return _result(refused)
@@ -93,6 +96,11 @@ def _resolver() -> APIGatewayHttpResolver:
 @cache
 def _document() -> str:
     return exact_json.compact(openapi.document(_resolver(), ROUTES))
+
+
+def _is_closed_by_retirement(route: Route) -> bool:
+    writes = route.method != "GET" and route.role in ("manage", "admin")
+    return writes and route.handler.__name__ not in _WRITES_WHEN_RETIRED
 
 
 def _stray_check(models: dict[str, Any]) -> Callable[..., Reply]:

@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Final
 
 from duly.api.inputs.validation_errors import Faults
-from duly.core.errors import BadToken, Forbidden, Invalid, NotFound, StaleVersion, TooLarge, WrongState
+from duly.core.errors import (
+    BadToken,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Retired,
+    StaleVersion,
+    TooLarge,
+    WrongState,
+)
 from duly.core.metrics import Metric
 from duly.core.storage.codec import NewerFormat, Unreadable
 from duly.engine.store.clock_guard import ClockOff
@@ -25,6 +34,7 @@ _REFUSALS: Final = {
     Forbidden: 403,
     NotFound: 404,
     WrongState: 409,
+    Retired: 410,
     StaleVersion: 412,
 }
 # Python's own phrases for these differ from one version to the next.

@@ -15,6 +15,7 @@ from duly.cli.commands import (
     backups,
     jobs,
     maintenance,
+    moves,
     named,
     overview,
     preview,
@@ -75,6 +76,7 @@ def root_command() -> Any:
             doctor,
             backups,
             restores,
+            moves,
         )
     )
     for commands in (

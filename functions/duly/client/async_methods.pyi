@@ -279,6 +279,10 @@ class ClientMethods:
 
         `calendar` has a calendar's fields, and stands in for the one in `exclude`.
         """
+    async def retire(self, moved_to: str) -> t.Retirement:
+        """Once this returns, no attempt starts in any namespace, and changes are refused with 410."""
+    async def undo_retirement(self) -> t.Retirement:
+        """The deployment takes changes again, and every namespace is left in maintenance."""
     async def health(self) -> t.Health:
         """A degraded deployment is an answer, not an error."""
     async def openapi(self) -> dict[str, Any]: ...

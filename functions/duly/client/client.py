@@ -569,6 +569,14 @@ class Client:
             ),
         )
 
+    def retire(self, moved_to: str) -> t.Retirement:
+        """Once this returns, no attempt starts in any namespace, and changes are refused with 410."""
+        return cast(t.Retirement, self._call("PUT", _join("admin", "retirement"), {"moved_to": moved_to}))
+
+    def undo_retirement(self) -> t.Retirement:
+        """The deployment takes changes again, and every namespace is left in maintenance."""
+        return cast(t.Retirement, self._call("DELETE", _join("admin", "retirement")))
+
     def health(self) -> t.Health:
         """A degraded deployment is an answer, not an error."""
         response = self.request("GET", _join("health"))

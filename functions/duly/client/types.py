@@ -9,7 +9,7 @@ from duly.wire.api_keys import ApiKey, NewApiKey
 from duly.wire.backups import BackupContents, BackupEntry, RestoredEntry
 from duly.wire.fields import Duration, Time
 from duly.wire.jobs import Job, JobSpec, JobState, Retry, RetrySpec, Schedule, ScheduleSpec
-from duly.wire.maintenance import Maintenance
+from duly.wire.maintenance import Maintenance, Retirement
 from duly.wire.named import Calendar, Flow, JobIndex, Quotas
 from duly.wire.replies import (
     Attempt,
@@ -67,6 +67,7 @@ __all__ = [
     "Quotas",
     "Redrive",
     "RestoredEntry",
+    "Retirement",
     "Retry",
     "RetrySpec",
     "Reversion",

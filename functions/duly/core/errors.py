@@ -30,6 +30,10 @@ class WrongState(Refusal):
     """The request does not apply to the job or run as it stands."""
 
 
+class Retired(Refusal):
+    """A change that was sent to a deployment whose jobs have moved."""
+
+
 class StaleVersion(Refusal):
     """An `If-Match` or `If-None-Match` condition does not hold."""
 

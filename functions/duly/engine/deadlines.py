@@ -38,6 +38,8 @@ def _check(context: Context, draft: Draft, deadline: Deadline) -> list[deadlines
     if job is None or job.version < deadline.job_version or found.next_at is None:
         # The reads may have seen half of the transaction that created or edited the job.
         draft.check(deadline.job.key, job)
+    if found.overdue and reads.maintenance(context, deadline.job.namespace).moved_to:
+        found = found._replace(overdue=[])  # The deployment that the job moved to watches it now.
     if found.overdue:
         _report(context, draft, found.overdue)
     deadline = replace(deadline, checked_until=found.checked_until)

@@ -149,6 +149,8 @@ class _Resource:
         document: dict[str, Any] = json.loads(reply["body"])
         if reply["statusCode"] == 404 and method != "PUT":
             return None
+        if reply["statusCode"] == 410 and method == "DELETE":
+            return None  # A retired deployment fires nothing, and its stack must be able to go.
         if reply["statusCode"] >= 300:
             raise (WrongState if reply["statusCode"] == 409 else Refusal)(document["detail"])
         return document

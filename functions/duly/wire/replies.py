@@ -250,6 +250,8 @@ class Health(TypedDict):
     status: Literal["ok", "degraded"]
     shards: list[ShardHealth]
     lanes: NotRequired[list[LaneHealth]]
+    moved_to: NotRequired[str]
+    """Only from a retired deployment, in which nothing starts."""
     problems: NotRequired[dict[str, str]]
     """Only from a `duly dev` that cannot save: a sentence for `saving`, and for `sweeps` if they fail too."""
 

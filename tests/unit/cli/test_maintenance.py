@@ -13,6 +13,7 @@ def test_it_is_started_shown_and_ended(duly):
     duly.world.advance(100)
     assert duly.ok("maintenance show --json").json() == {
         "namespace_known": True,
+        "moved_to": None,
         "on": True,
         "started_at": format_time(START),
         "started_by": next(duly.client.list_changes("a"))["by"],

@@ -104,6 +104,8 @@ def test_every_route_has_a_method_whose_reply_has_its_declared_shape(duly):
     entries = [has_shape(each, types.BackupEntry) for each in client.list_backup_entries("jobs")]
     has_shape(next(client.restore_entries("jobs", entries)), types.RestoredEntry)
     assert not client.end_maintenance()["on"]
+    has_shape(client.retire("https://new.example.com"), types.Retirement)
+    has_shape(client.undo_retirement(), types.Retirement)
 
     unused = [
         (method, path)

@@ -18,6 +18,7 @@ from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import parse_instant
 from duly.engine.operations.health import health, lanes
 from duly.engine.operations.jobs import MIN_INTERVAL
+from duly.engine.operations.maintenance import retirement
 from duly.engine.store import reads
 from duly.formats.exact_json import Verbatim
 from duly.wire.previews import show_preview
@@ -98,9 +99,10 @@ def get_health() -> Reply:
     found = health(CALL.get().context)
     shards = [show(ShardHealth, shard) for shard in found.shards]
     busy = [show(LaneHealth, lane) for lane in lanes(CALL.get().context)]
-    return reply(
-        Health(status="ok" if found.ok else "degraded", shards=shards, lanes=busy), 200 if found.ok else 503
-    )
+    shown = Health(status="ok" if found.ok else "degraded", shards=shards, lanes=busy)
+    if moved_to := retirement(CALL.get().context).moved_to:
+        shown["moved_to"] = moved_to
+    return reply(shown, 200 if found.ok else 503)
 
 
 @routes.add("GET", "/v1/openapi.json", dict[str, Any], role="any")

@@ -31,13 +31,18 @@ def backup(
     ] = True,
 ) -> None:
     """Save every namespace, or the one in --namespace: jobs, unfinished runs, named things and quotas."""
-    client, counts = common.client, Counter[str]()
     if common.namespace and (unknown := common.unknown_namespace()):
         raise Failure(unknown)
+    counts = save(common.client, file, common.namespace, signing_keys=signing_keys)
+    common.print(dict(counts), lambda _: f"Saved {summary(counts)} to {file}.")
+
+
+def save(client: Client, file: Path, only: str | None = None, *, signing_keys: bool = True) -> Counter[str]:
+    counts = Counter[str]()
 
     def entries() -> Iterator[dict[str, Any]]:
         listed = (each["name"] for each in client.list_namespaces())
-        for namespace in [common.namespace] if common.namespace else listed:
+        for namespace in [only] if only else listed:
             counts["namespaces"] += 1
             for entry in _entries_of(client.with_namespace(namespace), signing_keys):
                 counts[entry["section"]] += 1
@@ -46,7 +51,7 @@ def backup(
 
     with _replacing(file) as opened, progress("Backing up") as advance:
         backup_file.write(opened, format_time(views.clock.now()), entries(), signing_keys=signing_keys)
-    common.print(dict(counts), lambda _: f"Saved {summary(counts)} to {file}.")
+    return counts
 
 
 def _entries_of(client: Client, signing_keys: bool) -> Iterator[dict[str, Any]]:

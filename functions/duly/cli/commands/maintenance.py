@@ -13,7 +13,13 @@ from duly.core.schedule.times import format_time, parse_duration
 commands = Commands("Namespace", "maintenance", "Stop every attempt in a namespace, for a time.")
 
 
+def retired(moved_to: str) -> str:
+    return f"This deployment is retired: nothing starts here, and changes go to {moved_to}"
+
+
 def describe(namespace: str, found: Maintenance) -> str:
+    if moved_to := found["moved_to"]:
+        return retired(moved_to)
     if not found["on"]:
         ended = f" The last ended at {views.when(found['until'])}." if found["started_at"] else ""
         return f"Maintenance is off in {namespace}.{ended}"

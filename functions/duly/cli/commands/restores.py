@@ -114,6 +114,19 @@ def restore(
     """Put a backup, or some of its jobs, into this deployment. If it is interrupted, run it again."""
     if at is not None:
         at = format_time(int(views.clock.now()) if at == "now" else read_flag("--at", parse_time, at))
+    put_back(file, choice, common, at=at, overwrite=overwrite, check=check, dry_run=dry_run)
+
+
+def put_back(
+    file: File,
+    choice: Choice,
+    common: Common,
+    *,
+    overwrite: bool,
+    at: str | None = None,
+    check: bool = False,
+    dry_run: bool = False,
+) -> None:
     if file.exists() and not file.is_file():
         raise Failure(f"{file} is not a regular file; a backup is read twice, so save it to one first")
     with file.open("rb") as opened, reading(file):

@@ -191,6 +191,13 @@ def _canary(client: Client, patience: float) -> Finding:
     return "ok", f"started {lag:.2f} s after it was due"
 
 
+def _stops(health: Callable[[], Health], stopped: str | None) -> list[Check]:
+    with suppress(DulyError):  # The check of the sweeps reports it.
+        if moved_to := health().get("moved_to"):
+            return [Check("retirement", "failed", maintenance.retired(moved_to))]
+    return [Check("maintenance", "warning", stopped)] if stopped else []
+
+
 @commands.add(
     "doctor", "duly doctor --stack Duly", "duly doctor --stack Duly --deep", "duly doctor --no-canary --json"
 )
@@ -218,7 +225,7 @@ def doctor(
             check("sweeps", lambda: _sweeps(health())),
             check("backlog", lambda: _backlog(health())),
             *_saving(health),
-            *([Check("maintenance", "warning", stopped)] if stopped else []),
+            *_stops(health, stopped),
             check("executors", lambda: _executors(health())),
             *_subscriptions(client),
             *_calendars(client),

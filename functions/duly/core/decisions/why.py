@@ -152,6 +152,10 @@ def with_maintenance(
 ) -> Explanation:
     if not (maintenance and maintenance.since and maintenance.is_on(now)):
         return found
+    if maintenance.moved_to:
+        summary = f"This deployment is retired, and starts nothing. Ask {maintenance.moved_to} instead."
+        step = f"duly why {ref.id} --namespace {ref.namespace} --url {maintenance.moved_to}"
+        return replace(found, summary=f"{found.summary} {summary}", next_step=step)
     voice = _Voice(ref, job, now)
     note = f" ({maintenance.note})" if maintenance.note else ""
     until = voice.clock(maintenance.until) if maintenance.until else "someone ends it"

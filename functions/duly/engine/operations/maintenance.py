@@ -1,4 +1,4 @@
-"""Starting, reading and ending a namespace's maintenance."""
+"""Starting, reading and ending a namespace's maintenance, and the retirement that stops them all."""
 
 import hashlib
 from dataclasses import replace
@@ -6,22 +6,31 @@ from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START
-from duly.core.errors import Invalid, StaleVersion
+from duly.core.errors import Invalid, Retired, StaleVersion
 from duly.core.model.namespace.change import DULY, Action
-from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.maintenance import Maintenance, Retirement
 from duly.core.model.namespace.settings import Namespace
 from duly.core.schedule.times import format_time
+from duly.core.storage.rows import Delete
 from duly.engine.gates.entrance import wake_gates
+from duly.engine.operations.named import NamedThings
+from duly.engine.store import reads
 from duly.engine.store.change_log import record_change
 from duly.engine.store.context import CACHE_SECONDS, Context
+from duly.engine.store.table import PAGE
 from duly.engine.store.transactions import transact
+from duly.ports import Conflict
 
 KNOWN_WITHIN: Final = CACHE_SECONDS + QUICK_START
 """Seconds after maintenance is stored from which no attempt starts."""
 
 
 def read(context: Context, namespace: str) -> Maintenance:
-    return context.table.refresh(Namespace(name=namespace)).maintenance
+    return retirement(context).over(context.table.refresh(Namespace(name=namespace)).maintenance)
+
+
+def retirement(context: Context) -> Retirement:
+    return context.table.refresh(Retirement())
 
 
 def etag(found: Maintenance) -> str:
@@ -82,6 +91,52 @@ def end(
     ended = transact(context, namespace, decide, dry_run=dry_run)
     context.cache.forget(Namespace(name=namespace).key)
     return ended
+
+
+def refuse_if_retired(context: Context) -> None:
+    if moved_to := reads.cached(context, Retirement()).moved_to:
+        raise Retired(f"This deployment is retired, and takes no changes. Send them to {moved_to}")
+
+
+def retire(context: Context, moved_to: str, *, by: str) -> Retirement:
+    """Returns only once no attempt can start. Retiring again changes nothing but the address."""
+    found = context.table.refresh_or_reset(Retirement())
+    if found.moved_to is None:
+        found = replace(found, since=round(context.clock_guard.now(), 3), by=by)
+    retired = replace(found, moved_to=moved_to)
+    if not context.table.replace(retired):
+        raise Conflict({})
+    context.cache.forget(retired.key)
+    context.clock.sleep(KNOWN_WITHIN)
+    return retired
+
+
+def undo_retirement(context: Context, *, by: str) -> None:
+    """Leaves every namespace in maintenance, since its jobs may have gone on elsewhere."""
+    retired = retirement(context)
+    if retired.moved_to is None:
+        return
+
+    def keep_stopped(listed: Namespace) -> None:
+        def decide(draft: Draft) -> None:
+            found = context.table.refresh(Namespace(name=listed.name))
+            if (stopped := replace(retired.over(found.maintenance), moved_to=None)) != found.maintenance:
+                _record(context, draft, found, stopped, by, stopped.note)
+                draft.put(replace(found, maintenance=stopped))
+
+        transact(context, listed.name, decide)
+
+    after = None
+    while True:
+        page = NamedThings(context).namespaces(limit=PAGE, after=after)
+        context.parallel.map(keep_stopped, page.items)
+        if (after := page.next) is None:
+            break
+    # No cache may hold a namespace's row from before that, once the retirement is gone.
+    context.clock.sleep(KNOWN_WITHIN)
+    context.table.commit([Delete(retired.key, retired.revision)])
+    # Nor may any process refuse the restore that comes next.
+    context.clock.sleep(KNOWN_WITHIN)
 
 
 def _record(

@@ -10,7 +10,7 @@ from duly.core.decisions.draft import Draft
 from duly.core.errors import NotFound
 from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.namespace.calendar import Calendar
-from duly.core.model.namespace.maintenance import Maintenance
+from duly.core.model.namespace.maintenance import Maintenance, Retirement
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
@@ -50,7 +50,7 @@ def namespace(context: Context, name: str) -> Namespace:
 
 
 def maintenance(context: Context, name: str) -> Maintenance:
-    return namespace(context, name).maintenance
+    return cached(context, Retirement()).over(namespace(context, name).maintenance)
 
 
 def live_job(context: Context, ref: JobRef) -> Job | None:

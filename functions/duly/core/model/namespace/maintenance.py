@@ -1,10 +1,13 @@
-"""A namespace's maintenance: the time in which none of its attempts starts."""
+"""The time in which no attempt starts: a namespace's maintenance, or the deployment's retirement."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.model.flow import Interval
+from duly.core.storage.codec import stored
+from duly.core.storage.record import Record
+from duly.core.storage.rows import Key
 
 WINDOWS_KEPT: Final = 10
 """A job can still be waiting from one window when the next begins."""
@@ -18,6 +21,8 @@ class Maintenance:
     by: str | None = None
     note: str | None = None
     earlier: tuple[Interval, ...] = ()
+    moved_to: str | None = stored(None, since=3)
+    """Set while it is the deployment's retirement that keeps it on. Never in a namespace's row."""
 
     @property
     def windows(self) -> tuple[Interval, ...]:
@@ -37,3 +42,23 @@ class Maintenance:
     def held_up(self, ready: float, deadline: float) -> bool:
         """Whether it was on at some time from `ready` to `deadline`."""
         return any(window.start <= deadline and ready < window.end for window in self.windows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retirement(Record):
+    """One row for the deployment, which exists only while it is retired."""
+
+    moved_to: str | None = None
+    since: float = 0
+    by: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key("deployment", "retirement")
+
+    def over(self, own: Maintenance) -> Maintenance:
+        """A namespace's maintenance as it applies. One that was on already keeps its start."""
+        if self.moved_to is None:
+            return own
+        note = f"The deployment was retired, and its jobs moved to {self.moved_to}"
+        return replace(own.started(self.since, self.by, note, None), moved_to=self.moved_to)
