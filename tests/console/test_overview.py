@@ -6,6 +6,8 @@ from datetime import datetime
 
 from playwright.sync_api import expect
 
+from duly.api.routes import overview
+from duly.engine.operations.stats import count_runs
 from duly.loopback import Response
 from tests.console.browsing import ONCE, follow, jump, names, rows, title
 from tests.console.kit import BUSY, OK, REJECTED, TIMEOUT
@@ -36,7 +38,7 @@ def test_the_overview_comes_first_and_a_namespaces_old_address_still_lists_its_j
 def test_each_coloured_part_of_a_bar_leads_to_its_runs(site, page, visit):
     an_hour_of_runs(site)
     visit()
-    totals = ["Runs 5 in this period", "Succeeded 40%", "Failed 3", "Retrying 0"]
+    totals = ["Runs 5 in this period", "Succeeded or accepted 40%", "Failed 3", "Retrying 0"]
     expect(page.locator(".tile")).to_contain_text(totals)
     expect(page.get_by_text("A sample")).to_have_count(0)
     # A line has no width for Playwright to aim at.
@@ -87,7 +89,7 @@ def test_jobs_in_trouble_are_listed_until_they_recover_and_slow_ones_are_ranked(
         [re.compile("^failed.*No such report.*1 failed attempt"), re.compile("^retrying.*503.*since")]
     )
     expect(card(page, "Slowest jobs").get_by_role("listitem")).to_contain_text(["slow9 s", "retrying2 s"])
-    follow(page, "longest 9 s")
+    card(page, "Slowest jobs").get_by_role("link", name="slow").click()
     expect(title(page)).to_contain_text("slow")
 
 
@@ -118,7 +120,7 @@ def test_bars_keep_their_width_when_the_page_refreshes(site, page, visit):
     visit()
     bar = card(page, "Runs by outcome").locator(".bad .ct-bar")
     width = bar.evaluate("bar => getComputedStyle(bar).strokeWidth")
-    with page.expect_response("**/runs?since*"):
+    with page.expect_response("**/stats?since*"):
         jump(page, 15)
     page.evaluate("untilAtRest()")
     assert bar.evaluate("bar => getComputedStyle(bar).strokeWidth") == width != "1px"
@@ -158,27 +160,16 @@ def test_a_list_of_what_is_coming_that_the_api_cut_off_is_called_a_sample(site, 
     )
 
 
-def test_endless_runs_are_sampled_and_charted_over_the_time_that_they_cover(site, page, visit):
-    an_hour_of_runs(site)
-    runs = site.runs("report")[:2]
-
-    def endless(request):
-        if request.path.endswith("/runs") and "since" in request.query:
-            return Response(200, {}, json.dumps({"items": runs * 500, "next_cursor": "more"}).encode())
-        return None
-
-    site.intercept = endless
-    visit()
+def test_failures_are_all_shown_when_the_other_runs_are_a_sample(site, page, visit, monkeypatch):
+    site.put("tick", {"every": 60})
+    site.put("broken", ONCE, REJECTED)
+    site.advance(55 * 60 + 30)
+    monkeypatch.setattr(overview, "count_runs", lambda *given: count_runs(*given[:-1], 5))
+    visit("default/overview?within=hour")
     outcomes = card(page, "Runs by outcome")
-    expect(outcomes).to_contain_text(
-        "A sample. These are the newest 2,000 runs, which go back to Tue 1 Jun, 10:40"
-    )
-    expect(outcomes.locator(".bars a").first).to_have_accessible_name(
-        re.compile("10:40 to 10:41.*may be more")
-    )
-    expect(outcomes.locator("[data-partial]")).to_have_count(1)
-    expect(page.locator(".tile").first).to_have_text("Runs 2,000 in the sample")
-    assert len([each for each in site.asked("/runs") if "since" in each.query]) == 2
+    expect(outcomes).to_contain_text("Every failure is counted, and every other run from Tue 1 Jun, 10:50")
+    expect(outcomes.locator(".bars a").first).to_have_accessible_name(re.compile("may be more"))
+    expect(page.locator(".tile")).to_contain_text(["Runs 6 in the sample", "Failed 1 in this period"])
 
 
 def test_a_reader_gets_the_whole_overview(site, page, visit):

@@ -16,7 +16,8 @@ import { heading, switcher } from "../widgets.js";
 /** @import {Past} from "../overview/past.js" */
 /** @import {Upcoming} from "../samples.js" */
 
-const SMALL = 500;
+/** The server reads each run that it counts, so a busy period is refreshed less often. */
+const RUNS_A_SECOND = 30;
 
 /** @param {View} view */
 export function overviewPage(view) {
@@ -29,7 +30,7 @@ export function overviewPage(view) {
   });
   const past = live(view, h("div.stack"), {
     reads: ["within"],
-    every: (/** @type {Past | null} */ found) => ((found?.runs.items.length ?? 0) > SMALL ? 60 : 15),
+    every: (/** @type {Past | null} */ found) => Math.max(15, (found?.runs ?? 0) / RUNS_A_SECOND),
     load: (/** @type {AbortSignal} */ signal) =>
       readPast(namespace, PERIODS.get(within())?.length ?? DAY, signal),
     draw: drawPast,
