@@ -172,6 +172,15 @@ def test_a_move_that_stops_is_finished_by_the_same_command(duly, new, move):
     assert (duly.world.delivered("a"), new.world.delivered("a")) == ([], [25])
 
 
+def test_a_move_that_is_repeated_brings_no_deleted_job_back(duly, new, move):
+    duly.client.put_job("a", job(every=60))
+    assert move().code == 0
+    new.client.delete_job("a")
+    outcome = move()
+    assert (outcome.code, "would bring them back" in outcome.err) == (1, True)
+    assert list(new.client.list_jobs()) == []
+
+
 def test_a_move_waits_for_a_workers_callback(duly, new, move):
     duly.world.answer = lambda delivery: Result("accepted", status=202)
     duly.client.put_job("a", job(delay=0, completion="callback", timeout="2m"))

@@ -84,6 +84,8 @@ def move(
     note(f"Retired {old.url}. Waiting for requests and attempts in flight.")
     views.clock.sleep(_LONGEST_REQUEST)
     names = [each["name"] for each in old.list_namespaces()]
+    for client in map(new.with_namespace, names):
+        _refuse_if_deleted_from(client, retired_at)
     for client in map(old.with_namespace, names):
         _outwait_attempts(client, parse_instant(retired_at))
     note(f"Saved {backups.summary(backups.save(old, file))} to {file}.")
@@ -111,6 +113,16 @@ def _check_way(old: Client, new: Client, file: Path) -> None:
         raise Failure(f"{new.url} is retired; to move back, run `duly retire --undo` there first")
     if health["status"] != "ok":
         raise Failure(f"{new.url} is not finding due jobs; run `duly doctor` there")
+
+
+def _refuse_if_deleted_from(new: Client, retired_at: str) -> None:
+    """The same command resumes a move, and must not bring back what was deleted after one had finished."""
+    for change in new.list_all_changes(since=retired_at):
+        if (change["kind"], change["action"]) == ("job", "deleted"):
+            raise Failure(
+                f"jobs have been deleted from {new.namespace} at {new.url} since the move, and repeating it "
+                "would bring them back; to put back what is missing there, use `duly restore`"
+            )
 
 
 def _outwait_attempts(client: Client, retired_at: float) -> None:
