@@ -29,10 +29,11 @@ def test_a_job_waits_for_what_it_names_whichever_was_declared_first():
     assert calendar == {"dates": ["2027-12-25"], "weekdays": ["SUN"]}
 
 
-def test_a_declared_target_is_granted_its_client_secret_and_an_aws_call_nothing():
+def test_a_declared_target_is_granted_its_client_secret_and_an_aws_call_only_what_tracks_it():
     rights = platform().rights("LargeNamespacebilling")
     assert ("secretsmanager:GetSecretValue", "<UserClient>") in rights
-    assert not [action for action, _ in rights if action.startswith("ecs:")]
+    granted = {action for action, _ in rights if action.startswith("ecs:")}
+    assert granted == {"ecs:DescribeTasks", "ecs:DescribeTaskDefinition"}
 
 
 def test_what_is_declared_is_checked_at_synth():

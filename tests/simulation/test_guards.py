@@ -21,6 +21,7 @@ from duly.core.decisions import (
     overlap,
 )
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.gate import Terms
 from duly.core.decisions.history import undoing
 from duly.core.decisions.notices import deadlines, outbox, streaks
 from duly.core.decisions.room import ROOM
@@ -36,7 +37,7 @@ from duly.engine import named_targets
 from duly.engine.audit.auditor import Auditor
 from duly.engine.firing import claiming, executor, room, sweeper, wakeup
 from duly.engine.firing.intake import Intake
-from duly.engine.gates import destinations, entrance, pacing, rates, slots, waiters
+from duly.engine.gates import destinations, entrance, pacing, rates, slots
 from duly.engine.operations import failed_runs, maintenance
 from duly.engine.operations.history.purges import Purge
 from duly.engine.operations.named import NamedThings
@@ -243,8 +244,8 @@ def test_a_dead_host_must_not_take_all_of_the_room(monkeypatch, fails):
 
 
 def test_turns_must_not_be_booked_far_ahead(monkeypatch, fails):
-    for module in (pacing, waiters):
-        monkeypatch.setattr(module, "HORIZON", 800)
+    monkeypatch.setattr(pacing, "HORIZON", 800)
+    monkeypatch.setattr(Terms, "horizon", property(lambda _: 800, lambda *_: None))
     assert fails("runs_wait_only_while_a_limit_is_used_up", tended_flow=1)
 
 
@@ -383,8 +384,8 @@ def test_a_job_must_read_its_calendar_ahead_of_an_earlier_move(monkeypatch, fail
 
 def test_an_edit_must_carry_the_count(wrap, fails):
     @wrap(Timeline, "edited")
-    def counting_afresh(edited, timeline, *arguments):
-        return replace(edited(timeline, *arguments), spent=0)
+    def counting_afresh(edited, timeline, *arguments, **options):
+        return replace(edited(timeline, *arguments, **options), spent=0)
 
     assert fails("counts_carry_across_edits", recurrence=1)
 

@@ -5,6 +5,7 @@ import random
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
+from statistics import mean
 
 import pytest
 
@@ -126,7 +127,8 @@ def test_a_long_job_that_is_behind_takes_a_step_with_every_sweep_on_draining_exe
     scene.run_until(420)
     lags = scene.lags("behind")
     gained = [earlier - later for earlier, later in pairwise(lags[1:]) if later > 10]
-    assert (len(gained) > 20, min(gained) > 2, lags[-1] < 2) == (True, True, True)
+    # A step every 2 s gains 3 s on average. One can start a second late, but a missed sweep would gain 1 s.
+    assert (len(gained) > 20, mean(gained) > 3, min(gained) > 1.5, lags[-1] < 2) == (True,) * 4
 
 
 @pytest.mark.parametrize("begins", [19.5, 19.99, 20.02, 21])

@@ -440,3 +440,19 @@ def test_a_backfill_finds_its_skipped_run_behind_hundreds_of_triggered_ones():
         world.runs.trigger(JOB)
     world.advance(20)
     assert start_backfill(world.context, JOB, START + 30, START + 30).count == 1
+
+
+def test_a_one_off_that_is_moved_back_to_its_old_time_does_not_replace_its_own_run():
+    world = World()
+
+    def moves_away_and_fails(delivery):
+        world.answer = lambda delivery: Result("succeeded")
+        world.put(at=START + 500, overlap="replace")
+        return Result("error", 503)
+
+    world.answer = moves_away_and_fails
+    world.put(at=START + 5, overlap="replace")
+    world.advance(6)
+    world.put(at=START + 5, overlap="replace")
+    world.advance(120)
+    assert [each.delivery.attempt for each in world.arrivals] == [1, 2]

@@ -176,7 +176,11 @@ class TimerStep:
         )
         if run is None:
             return None
-        run, ahead = overlap.join(draft, run, reads.unfinished_runs(context, draft))
+        unfinished = reads.unfinished_runs(context, draft)
+        # A one-off that is moved back to its old time has this run, and `replace` would write over it.
+        if any(each.id == run.id for each in unfinished):
+            return None
+        run, ahead = overlap.join(draft, run, unfinished)
         if not run.unfinished:
             return None
         # A timer names one run, so it cannot pass to the later one that `missed: once` picks.
