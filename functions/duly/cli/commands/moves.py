@@ -85,7 +85,7 @@ def move(
     views.clock.sleep(_LONGEST_REQUEST)
     names = [each["name"] for each in old.list_namespaces()]
     for client in map(new.with_namespace, names):
-        _refuse_if_deleted_from(client, retired_at)
+        _refuse_if_deleted_from(client, str(retired_at))
     for client in map(old.with_namespace, names):
         _outwait_attempts(client, parse_instant(retired_at))
     note(f"Saved {backups.summary(backups.save(old, file))} to {file}.")
