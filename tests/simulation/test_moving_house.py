@@ -1,10 +1,12 @@
 """Restores into the same deployment, and moves there and back."""
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from duly.core.decisions import restoring
+from duly.core.errors import WrongState
 from tests.simulation.moving_house import simulate
 
 
@@ -28,5 +30,10 @@ def test_no_restore_repeats_or_loses_an_occurrence():
 )
 def test_the_judge_notices_a_restore_that_lacks_a_guard(monkeypatch, guard, without, check):
     monkeypatch.setattr(restoring, guard, without)
-    outcomes = (simulate(seed, {"target_error": 0.5}) for seed in range(20))
-    assert any(violation.check == check for outcome in outcomes for violation in outcome.violations)
+
+    def breaks_it(seed):
+        # Without its guard a restore can also be refused outright, which the judge never gets to see.
+        with suppress(WrongState):
+            return any(each.check == check for each in simulate(seed, {"target_error": 0.5}).violations)
+
+    assert any(map(breaks_it, range(20)))
