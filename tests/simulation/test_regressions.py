@@ -12,6 +12,7 @@ from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Tick
 from duly.core.model.namespace.calendar import Calendar
+from duly.core.model.namespace.maintenance import Retirement
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import Retry
 from duly.core.model.timer import Shard, Timer, bucket_of
@@ -107,7 +108,7 @@ def test_a_clock_set_back_does_not_revive_a_spent_lease(checked_for_maintenance)
         after(world.executor, "_maintenance_since", freeze)
     else:
         after(world.store, "commit", freeze, when=lambda writes: len(writes) > 1)
-    after(world.store, "get", wake_up, when=lambda key: world.step)
+    after(world.store, "get", wake_up, when=lambda key: world.step and key != Retirement().key)
     with suppress(ClockOff):
         world.executor.execute(world.sent[0], 900)
     # Before that check, an attempt that is held up is taken back whole.
