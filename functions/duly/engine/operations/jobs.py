@@ -6,34 +6,28 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from duly.core.decisions import change_log, edits, lifecycle, rescheduling
-from duly.core.decisions.attempts import check_heartbeat
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import rate_delay
 from duly.core.decisions.history import undoing
 from duly.core.decisions.periods import warnings_about_period
 from duly.core.decisions.why import command_line
-from duly.core.errors import Invalid, NotFound, WrongState
+from duly.core.errors import NotFound, WrongState
 from duly.core.model import credentials
-from duly.core.model.flow import Flow
 from duly.core.model.gate import limit_of
 from duly.core.model.job import Job, JobRef
-from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.change import Action, Change
-from duly.core.model.namespace.named_target import name_in
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
-from duly.core.schedule.checks import check_form, check_schedule, check_within_history, spent_count
-from duly.core.schedule.preview import schedule_warnings
-from duly.core.schedule.timeline import Schedule
 from duly.core.storage.codec import Damaged, Unreadable
 from duly.core.storage.rows import ABSENT
 from duly.engine import named_targets
 from duly.engine.gates import entrance
 from duly.engine.migration import format_3_marks
+from duly.engine.operations import job_checks
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.operations.named import note_in_use
 from duly.engine.store import reads
@@ -42,7 +36,6 @@ from duly.engine.store.context import Context
 from duly.engine.store.transactions import transact
 from duly.ports import Conflict, IndexEntry, Page, Targets, Unavailable
 
-MIN_INTERVAL: Final = 5
 RUNS_SETTLED_AT_ONCE: Final = 40
 """Of the waiting runs that a change overtakes. Any more are settled when their timers wake."""
 
@@ -172,15 +165,23 @@ class Jobs:
             rescheduled = job is not None and (afresh or spec.schedule != job.spec.schedule)
             if rescheduled if job else spec.schedule.step:
                 excluded = reads.closed_days(context, ref.namespace, spec.schedule)
-            warnings = self._check(ref, spec, None if afresh else current, draft, excluded, dry_run=dry_run)
+            warnings = job_checks.check(
+                context,
+                self._targets,
+                ref,
+                spec,
+                None if afresh else current,
+                draft,
+                excluded,
+                dry_run=dry_run,
+            )
             if deletion:
                 # What it names may have been deleted with it.
                 found = named_targets.check_job(
                     context, self._targets, ref.namespace, spec, may_be_missing=dry_run
                 )
-                warnings = tuple(
-                    dict.fromkeys(warnings + found + self._check_names(ref, spec, None, dry_run=dry_run))
-                )
+                found += job_checks.check_names(context, ref, spec, None, dry_run=dry_run)
+                warnings = tuple(dict.fromkeys(warnings + found))
             if job is None or current is None:
                 edits.create(
                     draft,
@@ -356,63 +357,3 @@ class Jobs:
             return job and replace(job, spec=reads.whole_spec(self._context, job))
 
         return transact(self._context, ref.namespace, decide)
-
-    def _check(
-        self,
-        ref: JobRef,
-        spec: JobSpec,
-        job: Job | None,
-        draft: Draft,
-        excluded: ClosedDays,
-        *,
-        dry_run: bool,
-    ) -> tuple[str, ...]:
-        """Refuses what cannot work, and returns warnings. What has not changed is not judged again."""
-        old = job.spec if job else None
-        if spec == old:
-            return ()
-        if old is None or (old.timeout, old.heartbeat_timeout) != (spec.timeout, spec.heartbeat_timeout):
-            check_heartbeat(spec)
-        context, named_before = self._context, old is not None and name_in(old.target) == name_in(spec.target)
-        warnings = named_targets.check_job(
-            context, self._targets, ref.namespace, spec, may_be_missing=dry_run or named_before
-        )
-        if old is None or spec.schedule != old.schedule:
-            self._check_schedule(ref, spec.schedule, job, draft, excluded)
-            warnings += schedule_warnings(spec.schedule, draft.now)
-        return warnings + self._check_names(ref, spec, old, dry_run=dry_run)
-
-    def _check_names(
-        self, ref: JobRef, spec: JobSpec, old: JobSpec | None, *, dry_run: bool
-    ) -> tuple[str, ...]:
-        context, warnings = self._context, tuple[str, ...]()
-        named: list[tuple[str, Flow | Calendar]] = []
-        if spec.flow and spec.flow != (old and old.flow):
-            named.append(("flow", Flow(namespace=ref.namespace, name=spec.flow)))
-        if spec.schedule.exclude and spec.schedule.exclude != (old and old.schedule.exclude):
-            named.append(("schedule.exclude", Calendar(namespace=ref.namespace, name=spec.schedule.exclude)))
-        for field, blank in named:
-            if context.table.row(blank.key) is None:
-                error = Invalid(
-                    f"there is no {type(blank).__name__.lower()} named {blank.name}; create it first", field
-                )
-                if not dry_run:
-                    raise error
-                warnings += (str(error),)
-        return warnings
-
-    def _check_schedule(
-        self, ref: JobRef, schedule: Schedule, job: Job | None, draft: Draft, excluded: ClosedDays
-    ) -> None:
-        check_form(schedule)
-        now, goes_on, namespace = draft.now, False, reads.namespace(self._context, ref.namespace)
-        if schedule.at != (job and job.spec.schedule.at):
-            check_within_history(schedule, now, min(draft.history, int(now) - namespace.history_begins))
-        edited = job and job.timeline.edited(schedule, now, excluded)
-        if job and edited:
-            goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
-        min_interval = namespace.min_interval or MIN_INTERVAL
-        check_schedule(schedule, now, min_interval, may_be_over=goes_on, closed=excluded)
-        # That counted from now, but an edit carries on with the job's own count.
-        if edited and not goes_on and (spent := spent_count(edited)):
-            raise spent
