@@ -127,8 +127,8 @@ class ClientMethods:
     def list_runs(self, job_id: str, *, limit: int | None = None) -> AsyncIterator[t.Run]:
         """History, newest first."""
     async def get_run(self, job_id: str, run_id: str) -> t.Run: ...
-    async def cancel_run(self, job_id: str, run_id: str, *, only: bool = False) -> t.Run:
-        """Unless `only`, this also cancels what waits after it in its backfill or catch-up."""
+    async def cancel_run(self, job_id: str, run_id: str, *, rest: bool = False) -> t.Run:
+        """With `rest`, this also cancels what waits after it in its backfill or catch-up."""
     async def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
         """Gives a finished run fresh attempts, or makes a retry now. If it may have worked, set `force`."""
     async def why(self, job_id: str, at: t.Time | None = None, *, run_id: str | None = None) -> t.Explanation:

@@ -275,10 +275,10 @@ class Client:
     def get_run(self, job_id: str, run_id: str) -> t.Run:
         return cast(t.Run, self._call("GET", self._job(job_id, "runs", run_id)))
 
-    def cancel_run(self, job_id: str, run_id: str, *, only: bool = False) -> t.Run:
-        """Unless `only`, this also cancels what waits after it in its backfill or catch-up."""
+    def cancel_run(self, job_id: str, run_id: str, *, rest: bool = False) -> t.Run:
+        """With `rest`, this also cancels what waits after it in its backfill or catch-up."""
         path = self._job(job_id, "runs", run_id, "cancel")
-        return cast(t.Run, self._call("POST", path, {}, query=_switches(only=only)))
+        return cast(t.Run, self._call("POST", path, {}, query=_switches(rest=rest)))
 
     def redrive_run(self, job_id: str, run_id: str, *, force: bool = False) -> t.Run:
         """Gives a finished run fresh attempts, or makes a retry now. If it may have worked, set `force`."""

@@ -211,6 +211,19 @@ def test_cancel_takes_the_filters_of_runs_and_asks_first(duly):
     assert now() == ["cancelled", "failed", "retrying", "failed"]
 
 
+@pytest.mark.parametrize(("flags", "cancelled"), [("", 1), ("--rest", 4)])
+def test_cancelling_one_run_leaves_the_rest_of_its_backfill_unless_asked(duly, flags, cancelled):
+    duly.world.answer = lambda delivery: Result("timeout")
+    fields = {"schedule": {"cron": "0 9 * * *"}, "overlap": "allow", "retry": {"backoff": "1h"}}
+    duly.client.put_job("a", job() | fields)
+    duly.ok("backfill a --start 2027-05-26T00:00Z --end 2027-05-31T00:00Z --force")
+    duly.world.advance(1)
+    waiting, _, first = duly.client.list_runs("a")
+    assert (first["state"], waiting["count"]) == ("retrying", 3)
+    duly.ok(f"cancel a {first['id']} {flags}")
+    assert sum(run["count"] for run in duly.client.list_runs("a") if run["state"] == "cancelled") == cancelled
+
+
 def test_cancelling_the_runs_that_retry_leaves_the_rest_of_their_backfill(duly):
     duly.world.answer = lambda delivery: Result("timeout")
     fields = {"schedule": {"cron": "* * * * *"}, "overlap": "allow", "retry": {"backoff": "1h"}}

@@ -64,7 +64,7 @@ class Forcing(Shape):
 
 
 class Cancelling(Shape):
-    only: Annotated[bool, SWITCH] = False
+    rest: Annotated[bool, SWITCH] = False
 
 
 class Question(Shape):
@@ -128,7 +128,7 @@ def backfill_job(namespace: Namespace, id: Id, body: Span) -> Reply:
 def cancel_run(namespace: Namespace, id: Id, run: RunId, query: Annotated[Cancelling, Query()]) -> Reply:
     """Stop a run"""
     call = CALL.get()
-    return reply(_shown(call.runs.cancel(JobRef(namespace, id), run, by=call.by, only=query.only)))
+    return reply(_shown(call.runs.cancel(JobRef(namespace, id), run, by=call.by, only=not query.rest)))
 
 
 @routes.add("POST", f"{_RUN}/redrive", replies.Run, role="manage")

@@ -116,7 +116,7 @@ def _redriven(run: Run, redrive: Callable[[Run], None]) -> Redrive:
 
 def _cancelled(client: Client, run: Run) -> Run:
     try:
-        return client.cancel_run(run["job_id"], run["id"], only=run["count"] == 1)
+        return client.cancel_run(run["job_id"], run["id"], rest=run["count"] != 1)
     except Conflict:
         # It has ended since it was listed.
         return client.get_run(run["job_id"], run["id"])

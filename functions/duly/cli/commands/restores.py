@@ -212,7 +212,7 @@ class _Work:
         if not self.dry_run:
             for run in runs:
                 with suppress(Conflict):  # It has ended with an earlier run of its catch-up.
-                    client.cancel_run(run["job_id"], run["id"])
+                    client.cancel_run(run["job_id"], run["id"], rest=True)
             for id in active:
                 client.pause_job(id, note="It was finished or deleted in the deployment that it moved to.")
         if stopped := sorted({*active, *(run["job_id"] for run in runs)}):

@@ -190,18 +190,22 @@ def cancel(
     run_id: AnyRun = None,
     states: States = None,
     everything: Annotated[bool, option("--all", help="Every unfinished run.")] = False,
+    rest: Annotated[
+        bool, option("--rest", help="With RUN, also the rest of its backfill or catch-up.")
+    ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
     """Stop one run, or many. No further attempt starts."""
     chosen = _chosen(filters, states)
     many = everything or bool(chosen)
-    if many and run_id is None:
+    if many and run_id is None and not rest:
         return bulk_runs.cancel_all(common, job_id, chosen, dry_run=dry_run, yes=yes)
     if many or job_id is None or run_id is None or dry_run:
         raise Failure(f"give JOB and RUN for one run; {_OR_MANY}")
-    run = common.client.cancel_run(job_id, run_id)
-    return _report(common, run, f"Cancelled run {run['id']} of {job_id}.")
+    run = common.client.cancel_run(job_id, run_id, rest=rest)
+    later = ", and any that waited after it" if rest else ""
+    return _report(common, run, f"Cancelled run {run['id']} of {job_id}{later}.")
 
 
 def _chosen(filters: InWindow, states: list[str] | None) -> dict[str, Any]:

@@ -128,7 +128,7 @@ function cancel(view, run) {
     danger: true,
     async act() {
       // The run that was asked about may have ended by now. The reply is the first that was cancelled.
-      const first = await toRun(run, "cancel", { query: { only: !rest.checked } });
+      const first = await toRun(run, "cancel", { query: { rest: rest.checked } });
       const from = `the runs of ${run.job_id} that were waiting, from ${localText(first.due_at)} on`;
       toast(`Cancelled ${rest.checked ? from : named(first)}.`);
       follow(view, first);
