@@ -1,5 +1,6 @@
 """Loads too large for one machine, on the modelled AWS, with the sizes that the construct gives."""
 
+import gc
 import math
 import multiprocessing
 import random
@@ -245,6 +246,7 @@ def report(loads):
 
 
 def _simulated_row(load):
+    gc.set_threshold(100_000)  # Or the collector would search a million rows again and again.
     return row(load, simulate(load))
 
 
