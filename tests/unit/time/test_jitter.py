@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from duly.core.schedule.jitter import fire_time, jitter_window
+from duly.core.schedule.jitter import MARGIN, fire_time, jitter_window, offset_of
 from duly.core.schedule.timeline import Schedule, Timeline
 from duly.core.schedule.times import DAY, parse_time
 
@@ -57,3 +57,12 @@ def test_an_offset_never_reaches_an_occurrence_that_a_clock_change_brought_close
     line, due = timeline(cron="59 1,2 * * *", timezone="America/New_York"), parse_time("2027-03-14T06:59Z")
     assert line.after(due) == due + 60
     assert max(offsets(line, 3600, due)) == 55
+
+
+@pytest.mark.parametrize("timezone", ["UTC", "Europe/Berlin", "Australia/Lord_Howe", "Africa/Casablanca"])
+@pytest.mark.parametrize("cron", ["30 2 * * *", "0 12 * * *", "45 1,2,3 * * *", "0 0 28,1 * *"])
+def test_the_widest_jitter_stops_short_of_the_next_occurrence_all_year(cron, timezone):
+    line, due = timeline(cron=cron, timezone=timezone), DUE
+    latest = max(JOBS, key=lambda job: offset_of(line, DAY, job))
+    while (due := line.after(due)) < DUE + 365 * DAY:
+        assert fire_time(line, due, DAY, latest) <= max(line.after(due) - MARGIN, due)

@@ -40,7 +40,9 @@ def delayed(timeline: Timeline, due: int, offset: int) -> int:
 
 
 def _may_come_closer(timeline: Timeline, due: int) -> bool:
-    """A moved occurrence is costly to find, and its usual period already allows for any calendar."""
+    """The next occurrence is costly to find, and the usual period already allows for any calendar."""
     schedule = timeline.schedule
+    if schedule.rrule is not None and not schedule.step:
+        return True  # A rule's usual period is only that of a sample.
     rules = zone(schedule.timezone)
-    return not schedule.step or utc_offset(rules, due - DAY) != utc_offset(rules, due + 2 * DAY)
+    return utc_offset(rules, due - DAY) != utc_offset(rules, due + 2 * DAY)

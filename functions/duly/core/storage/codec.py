@@ -79,9 +79,12 @@ def _as_json(value: Any, needed: set[int]) -> Any:
     for attribute, name, omitted, since in fields:
         if (each := held[attribute]) is not omitted and each != omitted:
             data[name] = each if isinstance(each, _SCALARS) else _as_json(each, needed)
-            needed.add(since(each) if callable(since) else since)
-    # Under a lower stamp these steps would run on it when it is read.
-    needed.update([format for format, step in steps if _would_change(step, data)])
+            if since != 1:
+                needed.add(since(each) if callable(since) else since)
+    for format, step in steps:
+        # Under a lower stamp the step would run on it when it is read.
+        if format not in needed and _would_change(step, data):
+            needed.add(format)
     return data
 
 
