@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from duly.core.model.placeholders import placeholders_in
 from duly.core.model.spec import JobSpec
-from duly.engine.operations.jobs import Saved
+from duly.engine.operations.revision import Saved
 
 
 def warnings_about(saved: Saved) -> list[str]:

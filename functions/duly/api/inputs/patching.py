@@ -11,7 +11,7 @@ from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.checks import carried_over
-from duly.engine.operations.jobs import Revise
+from duly.engine.operations.revision import Revise
 from duly.engine.store.context import Context
 from duly.engine.store.reads import no_such_job
 from duly.formats.exact_json import Verbatim

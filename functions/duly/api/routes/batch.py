@@ -45,7 +45,8 @@ from duly.core.decisions.edits import Deletion
 from duly.core.errors import Invalid
 from duly.core.model.job import JobRef
 from duly.core.schedule.times import quoted
-from duly.engine.operations.jobs import Jobs, Saved, pausing
+from duly.engine.operations.jobs import Jobs, pausing
+from duly.engine.operations.revision import Saved
 from duly.engine.store import reads
 from duly.engine.store.unreadable import if_possible
 from duly.formats import exact_json

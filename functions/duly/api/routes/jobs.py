@@ -36,8 +36,8 @@ from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import has_tag
 from duly.core.schedule.times import quoted
 from duly.engine.operations.history.purges import Purge, deleted_jobs
-from duly.engine.operations.jobs import Saved
 from duly.engine.operations.namespace import usage
+from duly.engine.operations.revision import Saved
 from duly.engine.store.context import Context
 from duly.wire import jobs as wire
 from duly.wire.replies import DeletionReply

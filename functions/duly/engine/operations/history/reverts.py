@@ -1,7 +1,7 @@
 """Putting back earlier settings. A revert is an edit like any other, and is itself in the change log."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final, cast
 
@@ -15,11 +15,12 @@ from duly.core.model.namespace.named_target import NamedTarget
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.times import LATEST, format_time
 from duly.core.storage.codec import Unreadable
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT, Range
 from duly.engine.operations.history import changes
-from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.namespace.named import NamedThings
 from duly.engine.operations.namespace.subscriptions import Subscriptions
+from duly.engine.operations.revision import Revision
 from duly.engine.store import reads
 from duly.engine.store.change_log import changed_fields, kept_payload, last_deletion, snapshot_of
 from duly.engine.store.context import Context
@@ -187,15 +188,19 @@ class Reverts:
                 raise StaleVersion("The job was changed while it was being reverted. Look at it again.")
             return wanted.spec, wanted.paused
 
-        saved = Jobs(self.context, self.targets).revise(
+        saved = Revision(
+            self.context,
+            self.targets,
             about.subject,
             revise,
             by=self.by,
             dry_run=self.dry_run,
             action="reverted",
-            revives=lambda found, _: found == deletion,
+            deletion_to_undo=lambda _: (
+                deletion if last_deletion(self.context, about.subject) == deletion else None
+            ),
             anchor=wanted.anchor,
-        )
+        ).apply()
         fields = edits.changed_fields(old.spec, wanted.spec) + ("paused",) * (old.paused != wanted.paused)
         change = replace(about, action="reverted", version=wanted.version, fields=fields)
         change = replace(change, before=Snapshot(job=old), after=Snapshot(job=wanted))
