@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 from botocore.exceptions import ClientError
 
 from duly.adapters import aws
+from duly.core.batches import in_batches
 from duly.core.metrics import Metric
 from duly.core.model.choices import Priority
 from duly.core.model.messages import Dispatch, Message, Tick
@@ -61,11 +62,9 @@ class SqsQueues:
 
     def delete(self, lane: Lane, messages: Sequence[Received]) -> None:
         entries = [{"Id": str(n), "ReceiptHandle": message.receipt} for n, message in enumerate(messages)]
-        for start in range(0, len(entries), BATCH_SIZE):
+        for batch in in_batches(entries, BATCH_SIZE):
             with suppress(Unavailable):
-                self._call(
-                    self._client.delete_message_batch, lane, Entries=entries[start : start + BATCH_SIZE]
-                )
+                self._call(self._client.delete_message_batch, lane, Entries=batch)
 
     def _url(self, queue: str) -> str:
         if queue not in self._urls:
@@ -82,9 +81,7 @@ class SqsQueues:
 
     def _send(self, entries: Mapping[str, Sequence["Entry"]]) -> list[int]:
         batches = [
-            (queue, waiting[start : start + BATCH_SIZE])
-            for queue, waiting in entries.items()
-            for start in range(0, len(waiting), BATCH_SIZE)
+            (queue, batch) for queue, waiting in entries.items() for batch in in_batches(waiting, BATCH_SIZE)
         ]
         unsent = self._parallel.map(lambda batch: self._send_batch(*batch), batches)
         return sorted(position for positions in unsent for position in positions)

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from duly.adapters import aws
 from duly.adapters.items import to_row
+from duly.core.batches import in_batches
 from duly.core.decisions.history.archive import line_for
 from duly.engine.store.unreadable import passing_over_damage
 from duly.handlers import wiring
@@ -22,9 +23,10 @@ RECORDS_IN_A_CALL: Final = 8
 def handler(event: Mapping[str, Any], context: object) -> None:
     """If this raises, Lambda sends the whole batch again, until the stream drops it after a day."""
     records = [
-        {"Data": "".join(part).encode()} for part in _parts(list(_lines(event["Records"])), LINES_IN_A_RECORD)
+        {"Data": "".join(part).encode()}
+        for part in in_batches(list(_lines(event["Records"])), LINES_IN_A_RECORD)
     ]
-    for part in _parts(records, RECORDS_IN_A_CALL):
+    for part in in_batches(records, RECORDS_IN_A_CALL):
         reply = aws.client("firehose").put_record_batch(
             DeliveryStreamName=os.environ["DULY_ARCHIVE"], Records=part
         )
@@ -41,7 +43,3 @@ def _lines(records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         with passing_over_damage(wiring.telemetry(), new.key):
             if line := line_for(old, new):
                 yield json.dumps(line, separators=(",", ":")) + "\n"
-
-
-def _parts(items: list[Any], size: int) -> list[list[Any]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -2,7 +2,7 @@ import json
 
 from duly.core.model.delivery import Result
 from duly.core.model.namespace.subscription import Subscription
-from duly.engine.operations import failing
+from duly.engine.operations import closed_gates
 
 
 def test_failing_groups_jobs_by_destination_and_pages_through_them_all(duly):
@@ -80,7 +80,7 @@ def test_a_paused_flow_and_maintenance_count_only_what_still_waits(duly, monkeyp
     duly.world.advance(60)
     client.pause_job("x")
     assert waiting() == [(None, 2, False)]
-    monkeypatch.setattr(failing, "MOST_WAITERS", 2)
+    monkeypatch.setattr(closed_gates, "MOST_WAITERS", 2)
     assert waiting()[0][2]
     client.end_maintenance()
     assert waiting() == []

@@ -22,7 +22,8 @@ from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.times import DAY, format_time, parse_instant
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
-from duly.engine.operations.failing import FailingJob, closed_gates, failing_jobs
+from duly.engine.operations.closed_gates import closed_gates
+from duly.engine.operations.failing import FailingJob, failing_jobs
 from duly.engine.operations.stats import JobTally, count_runs, median_and_p95
 from duly.engine.operations.upcoming import count_upcoming, upcoming
 from duly.ports import Page

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.decisions import lifecycle
@@ -14,6 +14,7 @@ from duly.core.model.run import Run
 from duly.core.schedule.calendars import FURTHEST_MOVE, ClosedDays, is_excluded
 from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, format_time
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT
 
 MAX_OCCURRENCES: Final = 1000

@@ -1,13 +1,14 @@
 """When a write to a job is refused because of the job as it stands."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from duly.core.errors import StaleVersion, WrongState
 from duly.core.model.credentials import hidden
 from duly.core.model.job import Job, JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.times import format_time
+from duly.core.storage.frozen import replace
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ That takes a write about once a minute, so a burst of runs does not fight over t
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.rate import HORIZON, Rates
 from duly.core.model.gate import Gate
+from duly.core.storage.frozen import replace
 
 AWAKE_FOR: Final = 120
 _DROWSY: Final = AWAKE_FOR // 4

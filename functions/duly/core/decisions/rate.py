@@ -3,11 +3,12 @@
 import bisect
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.model.flow import FlowRate, Interval
 from duly.core.model.gate import QUOTA, GateId, Ledger
+from duly.core.storage.frozen import replace
 
 HORIZON: Final = 20
 """No turn is booked more than this many seconds ahead, so that a changed rate soon applies to every run."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.decisions import attempts, edits, lifecycle, occurrence, tracking
@@ -18,6 +18,7 @@ from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays, Moves
 from duly.core.schedule.timeline import Timeline
 from duly.core.storage.codec import stored
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT
 
 RUNS_WITH_THE_JOB: Final = 30

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.decisions.attempts import delivery_timeout
@@ -18,6 +18,7 @@ from duly.core.model.timer import Timer
 from duly.core.schedule.calendars import ALL_OPEN, FURTHEST_MOVE, ClosedDays, is_excluded
 from duly.core.schedule.cron.words import places
 from duly.core.schedule.times import format_duration, format_time, local_time
+from duly.core.storage.frozen import replace
 
 ON_TIME: Final = 5
 """Seconds past the fire time that the first promise allows."""

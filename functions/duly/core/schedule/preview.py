@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays, is_excluded
@@ -29,6 +29,7 @@ from duly.core.schedule.times import (
     zone,
 )
 from duly.core.schedule.zoned import Zoned
+from duly.core.storage.frozen import replace
 
 MOST_TIMES = 1000
 # A calendar could exclude years on end; the search gives up after this many of its dates.

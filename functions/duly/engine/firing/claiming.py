@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Final
 
 from duly.core.decisions.gate import AWAKE_FOR
@@ -13,6 +12,7 @@ from duly.core.model.choices import Priority
 from duly.core.model.gate import is_for_a_gate
 from duly.core.model.spec import PRIORITIES
 from duly.core.model.timer import FIRST_CLAIM, LONGEST_CLAIM, Timer
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import Key, Put, Row
 from duly.engine.firing.wakeup import TimerStep
 from duly.engine.gates import waiters

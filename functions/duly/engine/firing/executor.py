@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Final, TypeVar
 
@@ -18,6 +17,7 @@ from duly.core.model.messages import Dispatch
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run import Run
 from duly.core.model.timer import FIRST_CLAIM
+from duly.core.storage.frozen import replace
 from duly.engine.firing.room import Room
 from duly.engine.firing.tracker import look_at_work
 from duly.engine.firing.wakeup import RECORDING_TIME, Caller, Leased, TimerStep

@@ -5,7 +5,6 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -13,6 +12,7 @@ from duly.core.decisions.room import ROOM, drain_time, longest_timeout, planned_
 from duly.core.model.executor_status import REPORT_EVERY, ExecutorStatus
 from duly.core.model.messages import Dispatch
 from duly.core.model.spec import Lane
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ANY
 from duly.engine.firing.executor import Executor, TooLong
 from duly.engine.firing.room import Room

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Final, TypeVar
 
 from duly.core.decisions import lifecycle
@@ -14,6 +14,7 @@ from duly.core.model.gate import Gate, Waiter
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.model.timer import TICK_SECONDS, Timer, is_low
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ANY, Key, Row
 from duly.engine.gates import slots
 from duly.engine.gates.entrance import read_gate

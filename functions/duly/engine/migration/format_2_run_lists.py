@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Final
 
+from duly.core.batches import in_batches
 from duly.core.model.run import Run
 from duly.core.model.run_index import FailureEntry
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT, Put, Row
 from duly.engine.store.context import Context
 from duly.engine.store.run_spread import run_partitions
@@ -26,8 +27,7 @@ def step(context: Context, rows: Sequence[Row]) -> bool:
                 runs += [] if run.expired(now) else [(row, run)]
     writes = [_listed(context, row, run) for row, run in runs if run.state != "failed"]
     writes += _missing_entries(context, [run for _, run in runs if run.state == "failed"])
-    for start in range(0, len(writes), WRITES_PER_SECOND):
-        part = writes[start : start + WRITES_PER_SECOND]
+    for part in in_batches(writes, WRITES_PER_SECOND):
         context.table.commit_each(part)
         context.clock.sleep(len(part) / WRITES_PER_SECOND)
     return bool(writes)

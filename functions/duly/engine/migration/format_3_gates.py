@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.gate import keep_awake
 from duly.core.model.gate import GateId
+from duly.core.storage.frozen import replace
 from duly.core.storage.migrations.format_3_waits import name_the_gate
 from duly.core.storage.rows import Range, Row
 from duly.engine.gates.entrance import read_gate

@@ -2,12 +2,12 @@
 
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from typing import Final
 
 from duly.core.model.migration import Migration
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import Row
 from duly.engine import migration
 from duly.engine.store.context import Context

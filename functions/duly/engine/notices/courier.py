@@ -1,6 +1,6 @@
 """The step of an outbox. A subscription has one notice in flight at most."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
@@ -16,6 +16,7 @@ from duly.core.decisions.notices.text import (
 from duly.core.errors import Invalid
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.namespace.subscription import NOTICE_TIMEOUT, Outbox, Subscription
+from duly.core.storage.frozen import replace
 from duly.engine import named_targets
 from duly.engine.notices import shared_incident
 from duly.engine.signing import signing_keys

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.decisions import change_log, edits, lifecycle, restoring
@@ -19,6 +19,7 @@ from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
+from duly.core.storage.frozen import replace
 from duly.engine.operations.all_runs import RunSelection, runs_across_jobs
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.listing import live_records

@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
 from duly.core.model.run_index import place_at, second_at
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import Range
 from duly.engine.store.context import Context
 from duly.ports import IndexEntry

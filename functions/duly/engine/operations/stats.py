@@ -7,7 +7,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Final, NamedTuple, get_args
 
@@ -17,6 +17,7 @@ from duly.core.model.job import Job, JobRef
 from duly.core.model.run import Run
 from duly.core.model.run_index import time_of
 from duly.core.storage import formats
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import Key, Row
 from duly.engine.operations.all_runs import RunSelection, rounds_of, run_key, wanted_runs
 from duly.engine.operations.listing import live_records

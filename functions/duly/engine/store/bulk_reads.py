@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
+from duly.core.batches import in_batches
 from duly.core.storage.rows import Key, Range, Row
 from duly.engine.store.table import KEYS_AT_ONCE, Table
 
@@ -21,8 +22,8 @@ def parts_of(keys: Iterable[Key]) -> Iterator[list[Key]]:
         if len(some) < WORTH_A_QUERY:
             rest += some
         else:
-            yield from (some[start : start + QUERY_ROWS] for start in range(0, len(some), QUERY_ROWS))
-    yield from (rest[start : start + KEYS_AT_ONCE] for start in range(0, len(rest), KEYS_AT_ONCE))
+            yield from in_batches(some, QUERY_ROWS)
+    yield from in_batches(rest, KEYS_AT_ONCE)
 
 
 def rows_of(table: Table, part: Sequence[Key]) -> list[Row]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final
 
+from duly.core.batches import in_batches
 from duly.core.decisions.rate import Rates, Turn
 from duly.core.model.messages import Dispatch
 from duly.core.model.timer import Timer
@@ -62,9 +63,7 @@ def send(context: Context, queues: Queues, claimed: Sequence[Ready], per_message
         delay = max(math.floor(each.turn.at - each.lead - now - early), 0)
         alike[delay, each.timer.priority, each.timer.namespace].append(each)
     shares = [
-        (group[start : start + per_message], delay)
-        for (delay, *_), group in alike.items()
-        for start in range(0, len(group), per_message)
+        (share, delay) for (delay, *_), group in alike.items() for share in in_batches(group, per_message)
     ]
     delayed = [
         (replace(first.dispatch(now), others=tuple(each.dispatch(now) for each in others)), delay)

@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Final
 
 from duly.core.model.timer import Timer
+from duly.core.storage.frozen import replace
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.unreadable import if_possible

@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Final, TypeVar
 
+from duly.core.batches import in_batches
 from duly.core.metrics import Metric
 from duly.core.model.namespace.settings import Namespace
+from duly.core.storage.frozen import replace
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, MAX_BATCH, MAX_WRITES, Delete, Key, Put, Range, Row, Write
 from duly.engine.store import former_namespaces
@@ -83,7 +84,7 @@ class Table:
         return former_namespaces.stand_in(self._stored, name)
 
     def _stored(self, wanted: Sequence[Key]) -> dict[Key, Row]:
-        parts = [wanted[start : start + KEYS_AT_ONCE] for start in range(0, len(wanted), KEYS_AT_ONCE)]
+        parts = in_batches(wanted, KEYS_AT_ONCE)
         return {
             row.key: row for part in parts for row in self.with_retries(partial(self.store.get_many, part))
         }
@@ -148,7 +149,7 @@ class Table:
                 return False
             return True
 
-        parts = [writes[start : start + MAX_BATCH] for start in range(0, len(writes), MAX_BATCH)]
+        parts = in_batches(writes, MAX_BATCH)
         done = {key for keys in self._parallel.map(together, parts) for key in keys}
         left = [write for write in writes if write.key not in done]
         done.update(write.key for write, ok in zip(left, self._parallel.map(alone, left), strict=True) if ok)

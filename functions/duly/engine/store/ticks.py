@@ -1,10 +1,10 @@
 """A quiet shard is swept every 10 s. Whoever needs it swept sooner queues the ticks in between."""
 
-from dataclasses import replace
 from typing import Final
 
 from duly.core.model.messages import Tick
 from duly.core.model.timer import SLOW_TICK_SECONDS, TICK_SECONDS, QuickTicks
+from duly.core.storage.frozen import replace
 from duly.engine.store import reads
 from duly.engine.store.context import Context
 from duly.engine.store.unreadable import if_possible

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final, TypeVar
 
 from duly.core.decisions.draft import Draft
 from duly.core.model.messages import Dispatch
 from duly.core.model.timer import FIRST_CLAIM, Timer
 from duly.core.model.timer_owner import TimerOwner
+from duly.core.storage.frozen import replace
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ANY, Key
 from duly.engine.store.context import Context

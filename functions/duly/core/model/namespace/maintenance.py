@@ -1,11 +1,12 @@
 """The time in which no attempt starts: a namespace's maintenance, or the deployment's retirement."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.model.flow import Interval
 from duly.core.storage.codec import stored
+from duly.core.storage.frozen import replace
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key
 

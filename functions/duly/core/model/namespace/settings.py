@@ -1,13 +1,14 @@
 """A namespace's one row: its quotas, its maintenance, and how its lists are spread over the index."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 from duly.core.model.job import jobs_index, time_stamp
 from duly.core.model.namespace.maintenance import Maintenance
 from duly.core.model.run_index import SPREAD_MARGIN, RunList, Spread, list_partition
 from duly.core.storage.codec import stored
+from duly.core.storage.frozen import replace
 from duly.core.storage.record import Record
 from duly.core.storage.rows import Key, Range
 

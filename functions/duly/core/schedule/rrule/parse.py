@@ -3,7 +3,7 @@
 import re
 from calendar import timegm
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, Final, NamedTuple
 from duly.core.errors import Invalid
 from duly.core.schedule.occurrences import LONGEST_RULE, MOST_OCCURRENCES
 from duly.core.schedule.times import DAY, FIRST_YEAR, LAST_YEAR, instant_of, quoted, zone, zone_in_any_case
+from duly.core.storage.frozen import replace
 from duly.core.suggestions import did_you_mean
 
 UNITS: Final = {"SECONDLY": 1, "MINUTELY": 60, "HOURLY": 3600}

@@ -4,7 +4,6 @@ import math
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date
 from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from duly.core.schedule.rrule.days import days_in, middle_of_week
 from duly.core.schedule.rrule.parse import UNITS, Rule, Weekday
 from duly.core.schedule.times import DAY, LAST_YEAR, date_of, day_of
+from duly.core.storage.frozen import replace
 
 # The gaps are measured over this many matching days, or a whole cycle of weekdays and leap years.
 _SAMPLE_DAYS, _SAMPLE_YEARS = 1500, 29

@@ -2,7 +2,6 @@
 
 from calendar import monthrange
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duly.core.schedule.calendars import WEEKDAY_NAMES
 from duly.core.schedule.cron.expression import MONTHS
@@ -11,6 +10,7 @@ from duly.core.schedule.cron.words import MOST_LISTED_TIMES, clock_face, join, n
 from duly.core.schedule.rrule.parse import FREQUENCIES, Rule
 from duly.core.schedule.rrule.wall import RuleWall
 from duly.core.schedule.times import DAY, date_of
+from duly.core.storage.frozen import replace
 
 _PERIODS = dict(zip(FREQUENCIES, ("second", "minute", "hour", "day", "week", "month", "year"), strict=True))
 

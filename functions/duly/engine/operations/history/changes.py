@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -11,6 +10,7 @@ from duly.core.errors import WrongState
 from duly.core.model.job import JobRef, created_at_in
 from duly.core.model.namespace.change import Change, beside, position_at
 from duly.core.model.namespace.settings import Namespace
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import Key, Range
 from duly.engine.operations.listing import indexed_page, page_of
 from duly.engine.store import reads

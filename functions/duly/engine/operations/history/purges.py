@@ -6,7 +6,7 @@ job again, and counts it once.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Final
 
@@ -22,6 +22,7 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.model.namespace.subscription import Streak
 from duly.core.model.run import Run
 from duly.core.model.spec import has_tag
+from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT, ANY, MAX_WRITES, Check, Delete, Key, Range, Row
 from duly.engine.operations.history.changes import with_payloads
 from duly.engine.operations.listing import indexed_page
