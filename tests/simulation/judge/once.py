@@ -59,17 +59,29 @@ def anchored_when_set(job):
     """The reference takes each anchor from the reply, so the reply has to be right."""
     for before, era in pairwise([None, *job.eras]):
         same_life = before is not None and before.life == era.life
-        counts = [(e.schedule.every, e.schedule.delay, e.schedule.rrule) for e in (before, era) if e]
         if era.opened.asked["restart"]:
             continue  # See `restarts_count_from_now`.
-        if same_life and counts[0] == counts[1]:
+        is_revert = era.opened.asked.get("undoing") == "revert"
+        kept = _shape if is_revert else _rhythm
+        if same_life and kept(before.schedule) == kept(era.schedule):
             right = era.anchor == before.anchor
-        elif era.opened.asked.get("undoing") == "revert":
+        elif is_revert:
             right = era.anchor == era.opened.asked["anchor"]
         else:
             right = era.opened.began - job.skew - 0.001 <= era.anchor <= era.opened.ended + job.skew + 1
         if not right:
             yield f"the schedule set at {era.opened.began} counts from {era.anchor}"
+
+
+def _rhythm(schedule):
+    parts = (schedule.rrule or "").split(";")
+    return schedule.every, schedule.delay, [part for part in parts if part.startswith(("FREQ", "INTERVAL"))]
+
+
+def _shape(schedule):
+    """A revert that changes this brings back the anchor too."""
+    rule = schedule.rrule and replace(schedule, end=None, count=None, exclude=None, on_excluded="skip")
+    return _rhythm(schedule), rule
 
 
 def restarts_count_from_now(job):

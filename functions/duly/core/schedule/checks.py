@@ -18,6 +18,7 @@ from duly.core.schedule.times import (
     LAST_YEAR,
     LATEST,
     LONGEST_DURATION,
+    date_of,
     format_duration,
     format_time,
     quoted,
@@ -208,6 +209,18 @@ def _check_whole(schedule: Schedule, name: str, low: int, high: int, wanted: str
     value = getattr(schedule, name)
     if value is not None and (type(value) is not int or not low <= value <= high):
         raise Invalid(f"{quoted(value)} cannot be used; give {wanted}", f"schedule.{name}")
+
+
+def check_edited(timeline: Timeline, now: float) -> None:
+    """For an edit that leaves no occurrence, though the same schedule would have one if it were set now."""
+    if spent := spent_count(timeline):
+        raise spent
+    if timeline.schedule.rule and timeline.pattern().earliest(math.ceil(now), LATEST) is None:
+        raise Invalid(
+            f"it can never fire, because it counts from {date_of(timeline.rule_wall().start // DAY)} as it "
+            "did before, and no later time matches all of its parts; give a start",
+            "schedule.rrule",
+        )
 
 
 def spent_count(timeline: Timeline) -> Invalid | None:

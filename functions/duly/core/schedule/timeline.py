@@ -13,7 +13,7 @@ from duly.core.schedule.cron.expression import Cron
 from duly.core.schedule.cron.parse import or_last_day, parse
 from duly.core.schedule.cron.wall import CronWall
 from duly.core.schedule.occurrences import Evenly, Occurrences, Within
-from duly.core.schedule.times import DAY, EARLIEST, LATEST, utc_offset, zone
+from duly.core.schedule.times import DAY, EARLIEST, LATEST, instant_of, utc_offset, zone
 from duly.core.schedule.zoned import Counted, Zoned
 from duly.core.storage.codec import stored
 from duly.core.storage.frozen import replace
@@ -103,8 +103,9 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Timeline:
-    """A schedule's occurrences. `anchor` is when it was set, rounded up; `delay` and `every` count from it.
+    """A schedule's occurrences. `anchor` is when its rhythm was set, rounded up.
 
+    `delay` and `every` count from the anchor, and a rule with no start from the anchor's local date.
     Excluded dates are still occurrences here unless they move, because each is recorded as a skipped run.
     """
 
@@ -137,7 +138,7 @@ class Timeline:
     ) -> "Timeline":
         """With a new schedule. It keeps past moves, and unless `afresh` the phase and count, where it can.
 
-        A new rhythm counts from `anchor`, or else from now.
+        A new rhythm counts from now. A rhythm or a rule that is put back counts from `anchor`.
         """
         if schedule == self.schedule and not afresh:
             return self
@@ -145,7 +146,12 @@ class Timeline:
             self.schedule,
             Timeline.set_at(schedule, now, closed if schedule.business_day else ALL_OPEN),
         )
-        anchor = self.anchor if _rhythm(old) == _rhythm(schedule) and not afresh else anchor or fresh.anchor
+        if afresh or _rhythm(old) != _rhythm(schedule):
+            anchor = anchor or fresh.anchor
+        elif schedule.rule and _series(old) != _series(schedule):
+            anchor = anchor or self._anchor_left_to(schedule, now)
+        else:
+            anchor = self.anchor
         new = replace(fresh, anchor=anchor)
         new = replace(new, moves=self._moves_left_to(new, now))
         if afresh or not (old.total and schedule.total) or _has_new_start(old, schedule):
@@ -168,6 +174,14 @@ class Timeline:
             moves = _moved(self).revised(closed, step, _floor(settled), is_new=self.moves is None)
             return replace(self, moves=moves)
         return self
+
+    def _anchor_left_to(self, new: Schedule, now: float) -> int:
+        """A time on the date that this rule counts from, in the new zone, unless that is still to come."""
+        if new.begins is not None:
+            return self.anchor
+        midnight, rules = self.rule_wall().start // DAY * DAY, zone(new.timezone)
+        earliest = min(instant_of(midnight, rules), math.ceil(now))
+        return min(max(self.anchor, earliest), instant_of(midnight + DAY, rules) - 1)
 
     def _moves_left_to(self, new: "Timeline", now: float) -> Moves | None:
         if not self.schedule.recurring or self.schedule.business_day != new.schedule.business_day:
@@ -327,15 +341,16 @@ class Timeline:
 
 
 def _rhythm(schedule: Schedule) -> object:
-    """What counts from the anchor. A rule's spelling, COUNT, UNTIL and EXDATE are no part of it."""
+    """What counts from the anchor."""
     rule = schedule.rule
-    return schedule.every, schedule.delay, rule and replace(rule, count=None, until=None, exceptions=())
+    return schedule.every, schedule.delay, rule and (rule.frequency, rule.interval)
 
 
 def _series(schedule: Schedule) -> object:
-    """What decides the times that a count goes through."""
+    """What decides the times that a count goes through. A rule's spelling and bounds are no part of it."""
+    rule = schedule.rule and replace(schedule.rule, count=None, until=None, exceptions=())
     days = schedule.business_day, schedule.short_month
-    return _rhythm(schedule), schedule.cron, schedule.timezone, schedule.start, schedule.dst_gap, days
+    return _rhythm(schedule), rule, schedule.cron, schedule.timezone, schedule.start, schedule.dst_gap, days
 
 
 def _has_new_start(old: Schedule, new: Schedule) -> bool:

@@ -12,7 +12,7 @@ from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.namespace.named_target import name_in
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays
-from duly.core.schedule.checks import check_form, check_schedule, check_within_history, spent_count
+from duly.core.schedule.checks import check_edited, check_form, check_schedule, check_within_history
 from duly.core.schedule.preview import schedule_warnings
 from duly.core.schedule.timeline import Schedule
 from duly.engine import named_targets
@@ -83,6 +83,6 @@ def _check_schedule(
         goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
     min_interval = namespace.min_interval or MIN_INTERVAL
     check_schedule(schedule, now, min_interval, may_be_over=goes_on, closed=excluded)
-    # That counted from now, but an edit carries on with the job's own count.
-    if edited and not goes_on and (spent := spent_count(edited)):
-        raise spent
+    # That counted from now, but an edit carries on with the job's own count and rhythm.
+    if edited and not goes_on:
+        check_edited(edited, now)
