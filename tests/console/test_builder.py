@@ -166,6 +166,7 @@ def test_a_control_changes_nothing_else_of_a_stored_schedule(site, page, visit):
     rule = site.put("rule", {"rrule": "FREQ=WEEKLY;INTERVAL=2;BYDAY=MO;BYHOUR=10;BYMINUTE=0"})
     assert rule["next_due_at"] == "2027-06-14T10:00:00Z"
     every = site.put("every", {"every": "1d", "exclude": "days", "business_day": 3})
+    site.advance(60)
     for id, controls in {"rule": {"At": "11:00"}, "every": {"How many": "24", "Unit": "Hours"}}.items():
         visit(f"default/edit/{id}")
         expect(title(page)).to_have_text(f"Edit {id}")

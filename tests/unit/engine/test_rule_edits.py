@@ -79,3 +79,14 @@ def test_an_edit_that_matches_none_of_the_days_that_the_rule_keeps_is_refused(wo
     world.clock.sleep(at("06-09 08:00") - world.now)
     with pytest.raises(Invalid, match=r"can never fire.*2027-06-01.*give a start"):
         world.put(rrule="FREQ=DAILY;INTERVAL=7;BYDAY=WE")
+
+
+def test_an_edit_is_warned_about_as_it_will_run(world):
+    world.put("fortnightly", rrule=FORTNIGHTLY + "10")
+    world.put("monthly", rrule="FREQ=MONTHLY;BYHOUR=10")
+    world.clock.sleep(at("07-31 12:00") - world.now)
+    assert world.put("fortnightly", rrule=FORTNIGHTLY + "11").warnings == ()
+    assert (
+        "no start" in world.put("fortnightly", rrule="FREQ=WEEKLY;INTERVAL=3;BYDAY=TU;BYHOUR=9").warnings[0]
+    )
+    assert not any("31" in each for each in world.put("monthly", rrule="FREQ=MONTHLY;BYHOUR=11").warnings)

@@ -63,7 +63,7 @@ def preview(
         raise Invalid(f"{quoted(count)} cannot be used; ask for 1 to {MOST_TIMES} times", "count")
     if not EARLIEST <= after <= LATEST:
         raise Invalid(f"it is out of range; use a time in the years {FIRST_YEAR} to {LAST_YEAR}", "after")
-    warnings = schedule_warnings(schedule, after)
+    warnings = schedule_warnings(schedule, after, existing)
     timeline = existing or Timeline.set_at(schedule, after, closed)
 
     times: list[int] = []
@@ -161,13 +161,16 @@ def _moment(t: int, schedule: Schedule) -> str:
     return format_time(t) if schedule.timezone == "UTC" else format_local(t, schedule.timezone)
 
 
-def schedule_warnings(schedule: Schedule, now: float) -> tuple[str, ...]:
+def schedule_warnings(schedule: Schedule, now: float, existing: Timeline | None = None) -> tuple[str, ...]:
     """Ways in which a valid schedule may surprise its author, looking a year ahead for clock changes."""
     check_form(schedule)
     rules = zone(schedule.timezone)
     first = max(math.ceil(now), schedule.begins or EARLIEST)
     last = min(first + _LOOKAHEAD, LATEST if schedule.ends is None else schedule.ends)
     timeline = Timeline.set_at(replace(schedule, on_excluded="skip"), now)
+    is_new = existing is None or existing.anchor >= timeline.anchor
+    if existing:
+        timeline = replace(timeline, anchor=existing.anchor)
     if schedule.total:
         last = min(last, timeline.last() or last)
     if isinstance(zoned := timeline.stated_pattern(), Zoned):
@@ -175,7 +178,7 @@ def schedule_warnings(schedule: Schedule, now: float) -> tuple[str, ...]:
             cron = schedule.expression
             traps, all_day = list(expression_traps(cron)), len(cron.hours) == 24
         else:
-            traps, all_day = _rule_traps(timeline), (zoned.wall.usual_gaps[1] <= 3600)
+            traps, all_day = _rule_traps(timeline, is_new), (zoned.wall.usual_gaps[1] <= 3600)
         traps += _lost_months(schedule)
         if schedule.business_day:
             return tuple(traps)
@@ -202,12 +205,12 @@ def schedule_warnings(schedule: Schedule, now: float) -> tuple[str, ...]:
     return ()
 
 
-def _rule_traps(timeline: Timeline) -> list[str]:
+def _rule_traps(timeline: Timeline, is_new: bool) -> list[str]:
     from duly.core.schedule.rrule.words import rule_traps
 
     schedule, rule = timeline.schedule, timeline.schedule.rule
     assert rule is not None
-    traps = list(rule_traps(rule, timeline.rule_wall(), has_start=schedule.begins is not None))
+    traps = list(rule_traps(rule, timeline.rule_wall(), has_start=schedule.begins is not None, is_new=is_new))
     for first, last in (each.instants(schedule.timezone) for each in rule.exceptions):
         if not timeline.stated_pattern().count(first, last):
             return [*traps, f"The EXDATE {_moment(first, schedule)} is no occurrence, so it removes nothing."]

@@ -45,8 +45,7 @@ def check(
         context, targets, ref.namespace, spec, may_be_missing=dry_run or named_before
     )
     if old is None or spec.schedule != old.schedule:
-        _check_schedule(context, ref, spec.schedule, job, draft, excluded)
-        warnings += schedule_warnings(spec.schedule, draft.now)
+        warnings += _check_schedule(context, ref, spec.schedule, job, draft, excluded)
     return warnings + check_names(context, ref, spec, old, dry_run=dry_run)
 
 
@@ -73,12 +72,12 @@ def check_names(
 
 def _check_schedule(
     context: Context, ref: JobRef, schedule: Schedule, job: Job | None, draft: Draft, excluded: ClosedDays
-) -> None:
+) -> tuple[str, ...]:
     check_form(schedule)
     now, goes_on, namespace = draft.now, False, reads.namespace(context, ref.namespace)
     if schedule.at != (job and job.spec.schedule.at):
         check_within_history(schedule, now, min(draft.history, int(now) - namespace.history_begins))
-    edited = job and job.timeline.edited(schedule, now, excluded)
+    edited = job.timeline.edited(schedule, now, excluded) if job else None
     if job and edited:
         goes_on = edits.leaves_an_occurrence(job, edited, now) or edits.stays_finished(job, edited, now)
     min_interval = namespace.min_interval or MIN_INTERVAL
@@ -86,3 +85,4 @@ def _check_schedule(
     # That counted from now, but an edit carries on with the job's own count and rhythm.
     if edited and not goes_on:
         check_edited(edited, now)
+    return schedule_warnings(schedule, now, edited)

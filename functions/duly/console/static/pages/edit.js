@@ -100,7 +100,7 @@ class Editor {
     };
     // The preview comes straight after the schedule, which is where a narrow screen shows it.
     const [about, schedule, ...rest] = form.sections;
-    schedule.querySelector(".fields").before(new Builder(form, schedule, job).element);
+    schedule.querySelector(".fields").before(new Builder(form, schedule).element);
     this.element = h(
       "form.editor",
       { novalidate: true, oninput, onsubmit },

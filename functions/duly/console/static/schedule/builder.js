@@ -8,13 +8,12 @@ import { isKnownZone, wallTime } from "../zones.js";
 import { withBoundsInFields } from "./bounds.js";
 import { planControls } from "./controls.js";
 import { zoneOf } from "./fields.js";
-import { firstDay, periodStart } from "./first-day.js";
+import { firstDay } from "./first-day.js";
 import { BLANK, faultsOf } from "./plan.js";
 import { read } from "./reader.js";
 import { write } from "./writer.js";
 
 /** @import {Values} from "../forms/fields.js" */
-/** @import {Document} from "../types.js" */
 /** @import {Plan} from "./plan.js" */
 
 const [START, BUSINESS_DAY] = ["schedule.start", "schedule.business_day"];
@@ -30,18 +29,13 @@ export class Builder {
   #setAside = {};
   /** The start that was filled in for the reader, which moves with the plan until they change it. */
   #start = "";
-  /** The stored job's next run, which says which weeks are its own. NaN if none does. */
-  #nextDue;
 
   /**
    * @param {Form} form
    * @param {HTMLElement} section The form's, which holds the schedule.
-   * @param {Document} [job] The one that is being edited.
    */
-  constructor(form, section, job) {
+  constructor(form, section) {
     this.#form = form;
-    const mayBeMoved = ["previous", "next"].includes(job?.schedule.on_excluded);
-    this.#nextDue = mayBeMoved ? NaN : Date.parse(job?.next_due_at);
     this.#controls = new Form([{ title: "", fields: planControls(() => zoneOf(form.values)) }], BLANK);
     this.#controls.fill(BLANK);
     const oninput = (/** @type {Event} */ event) => {
@@ -132,10 +126,9 @@ export class Builder {
     if (kind !== "rrule") return "";
     if (plan.repeat === kind || !now) return this.#start;
     const stored = this.#read(this.#form.initial).plan;
-    if (stored?.repeat !== plan.repeat || stored.interval !== plan.interval) return `${firstDay(plan, now)} 00:00`;
-    // The nearest day could move a stored job to the weeks in between. With no start, the API warns of that.
-    const next = this.#wall(this.#nextDue);
-    return next && `${periodStart(plan, next)} 00:00`;
+    // A stored rule keeps its own weeks, and the nearest day could be in a week in between.
+    const keepsRhythm = stored?.repeat === plan.repeat && stored.interval === plan.interval;
+    return keepsRhythm ? "" : `${firstDay(plan, now)} 00:00`;
   }
 }
 

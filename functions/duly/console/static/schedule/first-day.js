@@ -22,19 +22,6 @@ export function firstDay(plan, now) {
 }
 
 /**
- * The first day of the day, week, month or year that a time is in.
- * @param {Plan} plan
- * @param {string} time On the schedule's clock.
- */
-export function periodStart({ repeat }, time) {
-  const day = new Date(time.slice(0, 10));
-  if (repeat === "weeks") day.setUTCDate(day.getUTCDate() - ((day.getUTCDay() + 6) % 7));
-  if (repeat === "months") day.setUTCDate(1);
-  if (repeat === "years") day.setUTCMonth(0, 1);
-  return day.toISOString().slice(0, 10);
-}
-
-/**
  * @param {Plan} plan
  * @param {Date} day
  */

@@ -48,7 +48,8 @@ def _weekdays(rule: Rule) -> str:
     return join([runs(plain, name), *placed] if plain else placed)
 
 
-def rule_traps(written: Rule, wall: RuleWall, *, has_start: bool) -> Iterator[str]:
+def rule_traps(written: Rule, wall: RuleWall, *, has_start: bool, is_new: bool) -> Iterator[str]:
+    """`is_new` is false if it goes on in a rhythm that the job already has."""
     rule = wall.rule
     if rule.month_days and not rule.positions and not rule.or_last_day:
         day = min(map(abs, rule.month_days))
@@ -64,8 +65,8 @@ def rule_traps(written: Rule, wall: RuleWall, *, has_start: bool) -> Iterator[st
         yield "DTSTART is in UTC, so the rule ignores local clock changes. To keep a local time, give a TZID."
     # That a minute or a second which is left out is 0 surprises nobody.
     implied = replace(rule, minutes=written.minutes, seconds=written.seconds) != written
-    if not has_start and (implied or rule.interval > 1):
+    if not has_start and (implied or (is_new and rule.interval > 1)):
         yield (
-            "It has no start, so it counts from 00:00 on the day that it is set, and takes from then any day "
-            "or time that it leaves out. To choose them, give a start."
+            "It has no start, so it counts from 00:00 on the day that its FREQ and INTERVAL are set, and "
+            "takes from then any day or time that it leaves out. To choose them, give a start."
         )
