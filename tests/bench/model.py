@@ -2,9 +2,10 @@
 
 import math
 import zlib
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from duly.core.model.delivery import Result
@@ -16,8 +17,7 @@ from duly.engine.firing.ticker import Ticker
 from duly.engine.operations.jobs import Jobs
 from duly.engine.store.context import Context
 from duly.ports import Unavailable
-from duly.targets.http.connections import _MOST_IDLE as MOST_IDLE
-from duly.targets.http.connections import IDLE_SECONDS
+from duly.targets.http.pool import Pool
 from duly_cdk.sizing import NEW_TABLE_WRITE_UNITS
 from tests.bench import units
 from tests.simulation.mapping import Mapping
@@ -126,8 +126,7 @@ class Instance(Process):
     def __init__(self, scheduler, weather, memory):
         super().__init__(scheduler, weather)
         self._share, self._busy_until = min(memory / MB_PER_VCPU, 1), 0.0
-        self._trusts, self.kept = False, deque(maxlen=MOST_IDLE)
-        """When each idle connection to the target was last used."""
+        self._trusts, self.connections = False, Pool(self, lambda _: True, self.signal)
         self.slept = 0.0
 
     def sleep(self, seconds):
@@ -135,11 +134,10 @@ class Instance(Process):
         super().sleep(seconds)
 
     def connect(self):
-        """Takes a kept connection to the target, or else opens one: a round trip for TCP and one for TLS."""
-        if self.kept and self.scheduler.now - self.kept.pop() < IDLE_SECONDS:
-            return
+        """A round trip for TCP and one for TLS."""
         cpu, self._trusts = CPU_PER_HANDSHAKE + (0 if self._trusts else CPU_TO_TRUST), True
         self.compute(cpu, 2 * self.weather.latency("deliver"))
+        return SimpleNamespace(close=lambda: None)
 
     def spend(self, seconds):
         """The thread waits for this at its next call."""
@@ -225,15 +223,16 @@ class Target:
         pass
 
     def deliver(self, delivery):
-        self._process.connect()
-        self._process.compute(CPU_PER_DELIVERY, self._process.weather.latency("deliver"))
-        self._arrivals.append((delivery.job_id, delivery.due_at, self._process.scheduler.now))
-        if delivery.target == HANGING:
-            self._process.sleep(delivery.timeout)
-            return Result("timeout")
-        self._process.sleep(self._seconds)
-        self._process.kept.append(self._process.scheduler.now)
-        return Result("succeeded", status=200)
+        process, hangs = self._process, delivery.target == HANGING
+
+        def request(_):
+            process.compute(CPU_PER_DELIVERY, process.weather.latency("deliver"))
+            self._arrivals.append((delivery.job_id, delivery.due_at, process.scheduler.now))
+            process.sleep(delivery.timeout if hangs else self._seconds)
+            return SimpleNamespace(reusable=not hangs)
+
+        process.connections.ask((delivery.namespace, hangs), delivery.timeout, process.connect, request)
+        return Result("timeout") if hangs else Result("succeeded", status=200)
 
 
 @dataclass(frozen=True)

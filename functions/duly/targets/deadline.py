@@ -25,11 +25,11 @@ class NotBegun(TimeoutError):
 class Deadline:
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
-        self._seconds = seconds
+        self.seconds = seconds
         self._end = clock.monotonic() + seconds
 
     def __str__(self) -> str:
-        return format_duration(self._seconds)
+        return format_duration(self.seconds)
 
     def left(self) -> float:
         """Seconds, always more than none: raises `TimeoutError` once the time is up."""

@@ -10,7 +10,7 @@ from functools import cache
 import pytest
 
 from duly.core.model.spec import Payload
-from duly.targets.http.connections import IDLE_SECONDS
+from duly.targets.http.pool import IDLE_SECONDS
 from tests.support.certificates import self_signed, server_context
 from tests.unit.targets.kit import PATIENCE, delivery, reply, targets_with
 

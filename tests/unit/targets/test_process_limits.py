@@ -20,6 +20,7 @@ from duly.targets import build_targets, deadline
 from duly.targets.aws import pool
 from duly.targets.aws.calls import Aws
 from duly.targets.http import connections
+from duly.targets.http.pool import MOST_IDLE
 from tests.unit.targets.kit import DECLARED, OPEN, PATIENCE, Clock, arn, delivery, reply, targets_with
 from tests.unit.targets.small_process import LIMIT
 
@@ -66,14 +67,14 @@ def test_every_burst_is_delivered_within_lambdas_limits(serve, monkeypatch, load
     assert child.stdout, child.stderr[-2000:]
     seen = json.loads(child.stdout)
     assert (seen["results"], together.broken) == (results, False), child.stderr[-2000:]
-    kept = connections._MOST_IDLE
+    kept = MOST_IDLE
     assert seen["descriptors"] < {"queues": 100, "hosts": kept + 10, "secrets": kept + 36}[load]
 
 
 def test_the_bounds_of_a_full_executor_add_up_to_less_than_lambdas():
     callers = intake.MOST_IN_HAND + wiring._THREADS
     idle = DYNAMODB.most_idle + SQS.most_idle + own.client("sns").meta.config.max_pool_connections
-    idle += pool.MOST_HOSTS * pool.MOST_IDLE_PER_HOST + connections._MOST_IDLE
+    idle += pool.MOST_HOSTS * pool.MOST_IDLE_PER_HOST + MOST_IDLE
     assert max(callers + idle, callers + deadline.MOST_THREADS) <= LIMIT - 16
     assert deadline.MOST_THREADS > ROOM
 
@@ -156,4 +157,4 @@ def test_attempts_that_gave_up_waiting_for_a_role_do_not_each_ask_for_it_later(s
 
 
 def test_the_connections_of_one_wave_of_a_burst_are_all_kept_for_the_next():
-    assert connections._MOST_IDLE >= intake.MOST_BUSY + BATCH_SIZE
+    assert MOST_IDLE >= intake.MOST_BUSY + BATCH_SIZE

@@ -1,11 +1,10 @@
-"""Opens connections to HTTP targets past the address guard, and keeps them for the next request."""
+"""Opens connections to HTTP targets past the address guard."""
 
 import select
 import socket
 import ssl
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Final
 from weakref import WeakValueDictionary
@@ -15,13 +14,10 @@ from duly.ports import Clock
 from duly.targets.deadline import Deadline
 from duly.targets.http.addresses import AddressGuard
 from duly.targets.http.exchange import Reply, Request, exchange
+from duly.targets.http.pool import Pool
 from duly.targets.http.urls import Url
 from duly.targets.outcomes import not_sent
 
-# A request that crosses the server's close has an unknown outcome and cannot be sent again. So a connection
-# is given up before common servers would close it: gunicorn waits 2 s; Apache, Node and uvicorn 5 s.
-IDLE_SECONDS: Final = 1.5
-_MOST_IDLE: Final = 128  # Above a burst's wave of starts, or each wave would repeat TLS handshakes.
 # How long an address may stay silent while there are others to try.
 _TURN_SECONDS: Final = 3
 # One that hangs outlasts its attempt, so without a limit one host could take every helper thread.
@@ -29,7 +25,6 @@ _LOOKUPS_PER_HOST: Final = 50
 
 Resolver = Callable[[str, int], Sequence[str]]
 Connector = Callable[[tuple[str, int], float], socket.socket]
-_Origin = tuple[str, bool, str, int, bool]
 
 
 def _resolve(host: str, port: int) -> list[str]:
@@ -39,13 +34,6 @@ def _resolve(host: str, port: int) -> list[str]:
 @cache
 def _system_tls() -> ssl.SSLContext:
     return ssl.create_default_context()
-
-
-@dataclass(frozen=True, eq=False)
-class _Idle:
-    origin: _Origin
-    sock: socket.socket
-    since: float
 
 
 class Connections:
@@ -58,12 +46,11 @@ class Connections:
         tls: Callable[[], ssl.SSLContext] = _system_tls,
     ) -> None:
         self._guard = guard
-        self._clock = clock
         self._resolve = resolve
         self._connect = connect
         self._tls = tls
         self._lock, self._loading_tls = threading.Lock(), threading.Lock()
-        self._idle: list[_Idle] = []
+        self._pool = Pool(clock, _is_quiet)
         self._lookups = WeakValueDictionary[str, threading.Semaphore]()
 
     def send(self, namespace: str, request: Request, deadline: Deadline) -> Reply:
@@ -72,38 +59,12 @@ class Connections:
         bare_secret = request.has_secret and not url.secure
         # Namespaces share no connection, so none can read a reply that was meant for another.
         origin = (namespace, url.secure, url.host, url.port, bare_secret)
-        sock = self._take(origin) or self._open(url, self._addresses(url, bare_secret, deadline), deadline)
-        try:
-            reply = exchange(sock, request, deadline)
-        except BaseException:
-            sock.close()
-            raise
-        if reply.reusable:
-            self._keep(origin, sock)
-        else:
-            sock.close()
-        return reply
-
-    def _take(self, origin: _Origin) -> socket.socket | None:
-        with self._lock:
-            # Wall time, which also passes while the process is frozen between invocations.
-            now = self._clock.now()
-            for idle in self._idle[::-1]:
-                if not 0 <= now - idle.since < IDLE_SECONDS:
-                    self._idle.remove(idle)
-                    idle.sock.close()
-                elif idle.origin == origin:
-                    self._idle.remove(idle)
-                    if _is_quiet(idle.sock):
-                        return idle.sock
-                    idle.sock.close()
-        return None
-
-    def _keep(self, origin: _Origin, sock: socket.socket) -> None:
-        with self._lock:
-            self._idle.append(_Idle(origin, sock, self._clock.now()))
-            if len(self._idle) > _MOST_IDLE:
-                self._idle.pop(0).sock.close()
+        return self._pool.ask(
+            origin,
+            deadline.seconds,
+            lambda: self._open(url, self._addresses(url, bare_secret, deadline), deadline),
+            lambda sock: exchange(sock, request, deadline),
+        )
 
     def _open(self, url: Url, addresses: list[str], deadline: Deadline) -> socket.socket:
         problem = ""

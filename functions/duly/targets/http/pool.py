@@ -1,0 +1,119 @@
+"""Keeps connections for the next request, and keeps a burst from opening one for each of its attempts."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Final, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+from duly.ports import Clock, Signal
+
+# A request that crosses the server's close has an unknown outcome and cannot be sent again. So a connection
+# is given up before common servers would close it: gunicorn waits 2 s; Apache, Node and uvicorn 5 s.
+IDLE_SECONDS: Final = 1.5
+MOST_IDLE: Final = 128  # Above a burst's wave of starts, or each wave would repeat TLS handshakes.
+
+# A handshake costs both ends more CPU than a run does. That slows the replies, which calls for more
+# handshakes. So while `PLENTY` requests to one origin may end soon, the next waits for one of them.
+PLENTY: Final = 32
+SLOW: Final = 0.4
+"""A request that has taken this long is not waited for. So even a host that hangs gets about 80 a second."""
+_SHORTEST_WAIT: Final = 0.05  # Or all who wait would wake as each request turns slow.
+
+
+class Connection(Protocol):
+    def close(self) -> None: ...
+
+
+class Answer(Protocol):
+    @property
+    def reusable(self) -> bool: ...
+
+
+C = TypeVar("C", bound=Connection)
+A = TypeVar("A", bound=Answer)
+
+
+@dataclass(frozen=True, eq=False)
+class _Idle(Generic[C]):
+    origin: Hashable
+    connection: C
+    since: float
+
+
+@dataclass
+class _Demand:
+    """For one origin."""
+
+    began: list[float] = field(default_factory=list)
+    """When each request that is under way began, in order."""
+    waiting: deque[Signal] = field(default_factory=deque)
+
+    def plenty_until(self) -> float:
+        return self.began[-PLENTY] + SLOW if len(self.began) >= PLENTY else -math.inf
+
+
+class Pool(Generic[C]):
+    """`is_sound` says whether an idle connection can take a request."""
+
+    def __init__(
+        self, clock: Clock, is_sound: Callable[[C], bool], signal: Callable[[], Signal] = threading.Event
+    ) -> None:
+        self._clock, self._is_sound, self._signal = clock, is_sound, signal
+        self._lock = threading.Lock()
+        self._idle: list[_Idle[C]] = []
+        self._demands = WeakValueDictionary[Hashable, _Demand]()
+
+    def ask(self, origin: Hashable, timeout: float, connect: Callable[[], C], request: Callable[[C], A]) -> A:
+        """Makes the request on a kept or a new connection. It waits for at most a tenth of the timeout."""
+        with self._lock:
+            demand = self._demands.setdefault(origin, _Demand())
+        (began, connection), answer = self._take_turn(origin, demand, timeout / 10), None
+        try:
+            connection = connection or connect()
+            answer = request(connection)
+            return answer
+        finally:
+            with self._lock:
+                if connection and answer and answer.reusable:
+                    self._keep(origin, connection)
+                elif connection:
+                    connection.close()
+                demand.began.remove(began)
+                if demand.waiting:
+                    demand.waiting.popleft().set()
+
+    def _take_turn(self, origin: Hashable, demand: _Demand, patience: float) -> tuple[float, C | None]:
+        """When the request begins, and a kept connection if there is one."""
+        latest = self._clock.monotonic() + patience
+        while True:
+            with self._lock:
+                kept, now = self._take(origin), self._clock.monotonic()
+                left = min(latest, demand.plenty_until()) - now
+                if kept or left <= 0:
+                    demand.began.append(now)
+                    return now, kept
+                demand.waiting.append(turn := self._signal())
+            if not turn.wait(max(left, _SHORTEST_WAIT)):
+                with self._lock, suppress(ValueError):  # It may have been woken just too late.
+                    demand.waiting.remove(turn)
+
+    def _take(self, origin: Hashable) -> C | None:
+        # Wall time, which also passes while the process is frozen between invocations.
+        now = self._clock.now()
+        for idle in self._idle[::-1]:
+            is_fresh = 0 <= now - idle.since < IDLE_SECONDS
+            if idle.origin == origin or not is_fresh:
+                self._idle.remove(idle)
+                if is_fresh and self._is_sound(idle.connection):
+                    return idle.connection
+                idle.connection.close()
+        return None
+
+    def _keep(self, origin: Hashable, connection: C) -> None:
+        self._idle.append(_Idle(origin, connection, self._clock.now()))
+        if len(self._idle) > MOST_IDLE:
+            self._idle.pop(0).connection.close()

@@ -1,0 +1,78 @@
+"""The pool of connections to targets, on a virtual clock."""
+
+import random
+from contextlib import closing, suppress
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from duly.targets.http.pool import PLENTY, SLOW, Pool
+from tests.simulation.process import Process
+from tests.simulation.scheduler import Scheduler
+from tests.simulation.weather import Weather
+
+
+def burst(origins, *, reply=0.01, handshake=0.05, timeout=30, fails=None, reusable=True):
+    """One request for each of `origins`, all at once. Returns when each got a connection, and which."""
+    opened, closed, got = [], [], {}
+    with closing(Scheduler(0)) as scheduler:
+        process = Process(scheduler, Weather(random.Random(0)))
+        pool = Pool(process, lambda _: True, process.signal)
+
+        def ask(number):
+            def connect():
+                got[number] = scheduler.now
+                scheduler.sleep(handshake)
+                if fails == "connect":
+                    raise OSError
+                opened.append(SimpleNamespace(busy=False, close=partial(closed.append, number)))
+                return opened[-1]
+
+            def request(connection):
+                assert not connection.busy
+                got.setdefault(number, scheduler.now)
+                connection.busy = True
+                scheduler.sleep(reply)
+                connection.busy = False
+                if fails == "request":
+                    raise OSError
+                return SimpleNamespace(reusable=reusable)
+
+            with suppress(OSError):
+                pool.ask(origins[number], timeout, connect, request)
+
+        for number in range(len(origins)):
+            scheduler.spawn(partial(ask, number))
+        scheduler.run(1000)
+    return SimpleNamespace(
+        waits=[got[n] for n in range(len(origins))], opened=len(opened), closed=len(closed)
+    )
+
+
+def test_a_burst_to_a_quick_target_shares_a_few_connections():
+    outcome = burst(["a"] * 500)
+    assert outcome.opened == PLENTY
+    assert max(outcome.waits) < 0.25
+
+
+@pytest.mark.parametrize("slowness", [{"reply": 900}, {"handshake": 900}, {"reply": 1}])
+def test_a_slow_or_silent_target_gets_80_requests_a_second(slowness):
+    waits = sorted(burst(["a"] * 400, timeout=840, **slowness).waits)
+    assert all(wait <= position / 80 + SLOW / 2 for position, wait in enumerate(waits))
+
+
+def test_no_request_waits_for_more_than_a_tenth_of_its_timeout():
+    assert max(burst(["a"] * 400, reply=900, timeout=1).waits) == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_few_requests_or_those_to_another_origin_never_wait():
+    waits = burst(["busy"] * 400 + ["other"] * PLENTY, reply=900).waits
+    assert set(waits[:PLENTY] + waits[400:]) == {0}
+
+
+@pytest.mark.parametrize("ending", [{"fails": "connect"}, {"fails": "request"}, {"reusable": False}])
+def test_a_request_that_leaves_no_connection_closes_its_own_and_makes_way_at_once(ending):
+    outcome = burst(["a"] * 3 * PLENTY, **ending)
+    assert outcome.closed == outcome.opened
+    assert max(outcome.waits) < 0.13
