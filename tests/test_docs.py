@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
-TEMPLATES = {"tests/bench/cost/page.md"}
+TEMPLATES = {"tests/bench/cost/page.md", "tests/bench/cost/method.md"}
 """Their links are relative to the page that they become, which is checked."""
 
 

@@ -12,7 +12,10 @@ PAGE = (ROOT / "docs/cost.md").read_text()
 def test_the_cost_page_is_what_the_script_prints():
     # In a process of its own: the script counts what the logger writes, and a process has only one logger.
     printed = subprocess.check_output([sys.executable, "-m", "tests.bench.cost"], cwd=ROOT, text=True)
-    assert printed == PAGE, "run scripts/cost --write"
+    method = re.search(
+        r"<!-- cost -->\n(.*)<!-- /cost -->", (ROOT / "docs/performance.md").read_text(), re.S
+    )[1]
+    assert printed == PAGE + method, "run scripts/cost --write"
 
 
 @pytest.mark.parametrize(("column", "most"), [(0, 9.80), (1, 28), (2, 100)], ids=["idle", "1m", "10m"])

@@ -1,9 +1,11 @@
-"""Prints docs/cost.md, from counted operations, the default stack's template and list prices."""
+"""Prints docs/cost.md and its method, from counted operations, the stack's template and list prices."""
 
 import argparse
+import gc
 import importlib
 import itertools
 import math
+from functools import partial
 from pathlib import Path
 
 from duly_cdk.props import MAX_PEAK
@@ -11,13 +13,14 @@ from duly_cdk.sizing import RUNS_PER_SHARD, size_for
 from tests.bench.cost import bill, executors, usage
 from tests.bench.cost.bill import MILLION
 from tests.bench.cost.template import stack_with
-from tests.bench.figures import table
+from tests.bench.figures import table, with_block
 
-PAGE = Path("docs/cost.md")
+PAGE, METHODS = Path("docs/cost.md"), Path("docs/performance.md")
 VOLUMES = {"Idle": 0, "1 million runs": MILLION, "10 million": 10 * MILLION, "100 million": 100 * MILLION}
 
 
-def page():
+def filler():
+    """A function that puts the figures into a template."""
     stack = stack_with()
     idle = usage.idle(stack.shards)
     recurring, one_off = (usage.per_run(stack.shards, one_off=kind) for kind in (False, True))
@@ -40,7 +43,8 @@ def page():
     added = [(total(kind, n) - base) / n * MILLION for kind in (recurring, one_off) for n in volumes if n]
     waiting = usage.scaled(usage.future_job(), MILLION)
     unprovisioned = next(peak for peak in itertools.count(1) if size_for(peak + 1).lanes["normal"].pollers)
-    return (Path(__file__).with_name("page.md").read_text()).format(
+    return partial(
+        str.format,
         idle=_dollars(base),
         cheapest=f"${min(added):.0f}",
         dearest=f"${max(added):.0f}",
@@ -120,13 +124,17 @@ def _price(amount):
 
 def main():
     parser = argparse.ArgumentParser("scripts/cost", description=__doc__)
-    parser.add_argument("--write", action="store_true", help=f"update {PAGE} instead of printing it")
+    parser.add_argument("--write", action="store_true", help=f"update {PAGE} and {METHODS} instead")
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # The simulations make a great many short-lived objects, and few cycles.
     importlib.import_module("tests.conftest")  # Fake credentials, so that nothing can reach an account.
+    fill = filler()
+    page, method = (fill(Path(__file__).with_name(name).read_text()) for name in ("page.md", "method.md"))
     if options.write:
-        PAGE.write_text(page())
+        PAGE.write_text(page)
+        METHODS.write_text(with_block(METHODS.read_text(), "cost", method.rstrip()))
     else:
-        print(page(), end="")
+        print(page + method, end="")
 
 
 if __name__ == "__main__":
