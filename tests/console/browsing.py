@@ -31,6 +31,11 @@ def jump(page, seconds):
     page.clock.fast_forward(seconds * 1000)
 
 
+def leave(page, origin):
+    """Closes the console. Going to about:blank would also end the process that holds its compiled code."""
+    page.goto(f"{origin}/icon.svg")
+
+
 def rows(page, table):
     return page.get_by_role("table", name=table).locator("tbody tr")
 

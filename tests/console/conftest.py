@@ -1,17 +1,22 @@
 import os
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.browsing import WATCH_REQUESTS
+from duly.loopback import listen, url_of
+from tests.console.browsing import WATCH_REQUESTS, leave
 from tests.console.kit import QUIET_FLAGS, Site, find_chromium, serving
 
 expect.set_options(timeout=15_000)
 
+# Without RenderDocument a tab keeps its frame from page to page. This list replaces Playwright's own.
+QUICK = "--disable-features=RenderDocument,PaintHolding,HttpsUpgrades,MediaRouter,OptimizationHints"
+
 
 # Not for the session: Playwright keeps an event loop running in this thread, which other tests would find.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if not (chromium := find_chromium()):
         stop = pytest.fail if os.environ.get("REQUIRE_BROWSER") == "1" else pytest.skip
@@ -19,24 +24,45 @@ def browser():
     with sync_playwright() as playwright:
         # Set for the process: an emulated zone can be lost when a page moves to another site.
         env = {**os.environ, "TZ": "Europe/Berlin"}
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS, env=env)
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET_FLAGS, QUICK], env=env)
         yield browser
         browser.close()
 
 
 @pytest.fixture(scope="module")
-def page(browser):
-    """One tab, since a new one costs more than most tests. Each test's site is an origin of its own."""
-    page = browser.new_page(locale="en-GB", permissions=["clipboard-read", "clipboard-write"])
-    page.add_init_script(WATCH_REQUESTS)
-    return page
+def tab(browser):
+    """One for a file, since a new one costs more than most tests."""
+    with browser.new_page(locale="en-GB", permissions=["clipboard-read", "clipboard-write"]) as tab:
+        tab.add_init_script(WATCH_REQUESTS)
+        yield tab
+
+
+@pytest.fixture(scope="module")
+def listener():
+    """A file's sites take turns on one origin, so its tab fetches and compiles the console only once."""
+    with listen(0) as listener:
+        yield listener
 
 
 @pytest.fixture
-def site():
+def site(listener):
     site = Site()
-    with serving(site.app) as site.url:
+
+    def with_files_kept(request):
+        reply = site.app(request)
+        if request.path.endswith((".js", ".css", ".svg")):
+            return replace(reply, headers=reply.headers | {"Cache-Control": "max-age=3600"})
+        return reply
+
+    with serving(with_files_kept, listener.dup()) as site.url:
         yield site
+
+
+@pytest.fixture
+def page(tab, listener, site):
+    yield tab
+    leave(tab, url_of(listener))
+    tab.evaluate("localStorage.clear(), sessionStorage.clear()")
 
 
 @pytest.fixture
@@ -58,5 +84,4 @@ def visit(site, page):
     yield visit
     for event, watcher in watchers.items():
         page.remove_listener(event, watcher)
-    page.goto("about:blank")
     assert faults == []

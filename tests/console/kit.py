@@ -44,9 +44,9 @@ def find_chromium():
 
 
 @contextmanager
-def serving(app):
-    """The URL of `app` on a free port."""
-    with LoopbackServer(listen(0), app) as server:
+def serving(app, listener=None):
+    """The URL of `app`, by default on a free port."""
+    with LoopbackServer(listener or listen(0), app) as server:
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         try:

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from duly.core.model.delivery import Result
-from tests.console.browsing import field, rows
+from tests.console.browsing import field, leave, rows
 from tests.console.kit import REJECTED
 
 LONG = "send-the-monthly-invoices-to-every-customer-in-the-european-region"
@@ -56,7 +56,7 @@ def test_no_page_scrolls_sideways(site, page, visit):
         "changes",
         "health",
     ]:
-        page.goto("about:blank")
+        leave(page, site.url)
         visit(f"default/{place}")
         expect(page.get_by_role("region", name="Maintenance")).to_be_visible()
         expect(page.locator(".loading")).to_have_count(0)
@@ -73,7 +73,7 @@ def test_the_longest_id_leaves_every_action_in_view(site, page, visit, width):
     site.advance(10)
     page.set_viewport_size({"width": width, "height": 1400})
     for place, action in {"failed": "Redrive w", "runs": "Redrive w", "flows": "Delete w"}.items():
-        page.goto("about:blank")
+        leave(page, site.url)
         visit(f"default/{place}")
         expect(page.get_by_role("button", name=action)).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Delete w").click()
@@ -88,7 +88,7 @@ def test_the_failing_host_healths_column_names_and_the_first_attempt_are_whole(s
     site.put("down", {"delay": 5}, down, retry={"max_attempts": 8, "backoff": 1, "max_backoff": 1})
     site.advance(60)
     for place in ("overview", "failed"):
-        page.goto("about:blank")
+        leave(page, site.url)
         visit(f"default/{place}")
         assert is_whole(page.get_by_text("invoices.eu-west-1.example.com"))
     visit("default/jobs/down")
