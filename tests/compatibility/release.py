@@ -42,7 +42,8 @@ def run(script, request=None, commit=COMMIT):
         [sys.executable, "-c", launch, HERE / script],
         input=json.dumps(request),
         cwd=tree,
-        env=os.environ | {"PYTHONPATH": paths},
+        # The CDK's linter takes 5 s to start, and what it might find in a release cannot be changed.
+        env=os.environ | {"PYTHONPATH": paths, "CDK_VALIDATION": "false"},
         capture_output=True,
         text=True,
         timeout=600,

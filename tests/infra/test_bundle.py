@@ -65,23 +65,23 @@ def test_the_pins_are_those_of_the_lock_file():
     assert pinned == wanted
 
 
-def test_the_bundle_alone_loads_every_module_service_and_time_zone(tmp_path):
-    zipfile.ZipFile(bundle.build(tmp_path, HOST)).extractall(tmp_path / "task")
+def test_the_bundle_alone_loads_every_module_service_and_time_zone(tmp_path, built):
+    zipfile.ZipFile(built(HOST)).extractall(tmp_path / "task")
     # -I -S hides this environment's packages, which the emulator's functions would fall back on.
     command = [sys.executable, "-I", "-S", "-c", LOAD_EVERYTHING, tmp_path / "task"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 
-def test_the_bundle_alone_checks_an_ecs_call_and_makes_its_client(tmp_path):
-    zipfile.ZipFile(bundle.build(tmp_path, HOST)).extractall(tmp_path / "task")
+def test_the_bundle_alone_checks_an_ecs_call_and_makes_its_client(tmp_path, built):
+    zipfile.ZipFile(built(HOST)).extractall(tmp_path / "task")
     command = [sys.executable, "-I", "-S", "-c", CHECK_A_CALL, tmp_path / "task"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert 'Missing required parameter in input: "taskDefinition"' in result.stdout, result.stderr
 
 
-def test_the_bundle_is_for_lambda_and_holds_nothing_of_the_command_line(tmp_path):
-    names = zipfile.ZipFile(bundle.build(tmp_path, bundle.LAMBDA)).namelist()
+def test_the_bundle_is_for_lambda_and_holds_nothing_of_the_command_line(built):
+    names = zipfile.ZipFile(built(bundle.LAMBDA)).namelist()
     native = [name for name in names if name.endswith((".so", ".pyd", ".dylib"))]
     assert native == [
         "pydantic_core/_pydantic_core.cpython-313-aarch64-linux-gnu.so",
@@ -92,10 +92,10 @@ def test_the_bundle_is_for_lambda_and_holds_nothing_of_the_command_line(tmp_path
     assert not [name for name in names if name.startswith(unwanted)]
 
 
-def test_every_module_has_bytecode_for_lambda_whichever_python_builds_it(tmp_path):
+def test_every_module_has_bytecode_for_lambda_whichever_python_builds_it(built):
     if not bundle.compiler(bundle.LAMBDA):
         pytest.skip("no Python 3.13 is installed")
-    zipped = zipfile.ZipFile(bundle.build(tmp_path, bundle.LAMBDA))
+    zipped = zipfile.ZipFile(built(bundle.LAMBDA))
     for source in (Path(name) for name in zipped.namelist() if name.endswith(".py")):
         header = zipped.read(f"{source.parent}/__pycache__/{source.stem}.cpython-313.pyc".removeprefix("./"))[
             :8
@@ -104,10 +104,10 @@ def test_every_module_has_bytecode_for_lambda_whichever_python_builds_it(tmp_pat
         assert header == b"\xf3\r\r\n\x01\0\0\0"
 
 
-def test_a_second_build_installs_nothing_and_gives_the_same_bytes(tmp_path, monkeypatch):
-    first = bundle.build(tmp_path / "first", HOST).read_bytes()
+def test_a_second_build_installs_nothing_and_gives_the_same_bytes(tmp_path, monkeypatch, built):
+    first = built(HOST).read_bytes()
     monkeypatch.setattr(bundle, "_install", lambda *_: pytest.fail("it ran uv again"))
-    assert bundle.build(tmp_path / "second", HOST).read_bytes() == first
+    assert bundle.build(tmp_path, HOST).read_bytes() == first
 
 
 def test_a_failed_download_says_what_to_do_and_caches_nothing(tmp_path, monkeypatch):

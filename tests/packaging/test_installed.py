@@ -6,6 +6,7 @@ import queue
 import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -48,6 +49,14 @@ def sources(repository, tmp_path_factory):
     return {"wheel": next(dist.glob("*.whl")).as_uri(), "git": f"git+{repository.as_uri()}"}
 
 
+def lend_bytecode(site):
+    """Spares compiling the libraries again. Python uses bytecode only if it was made from the same source."""
+    ours = Path(sysconfig.get_path("purelib"))
+    for cached in ours.rglob("__pycache__"):
+        if (place := site / cached.relative_to(ours)).parent.is_dir():
+            shutil.copytree(cached, place, ignore=shutil.ignore_patterns("*.pyc.*"), dirs_exist_ok=True)
+
+
 @pytest.fixture
 def install(tmp_path):
     def install(requirement):
@@ -68,6 +77,7 @@ def install(tmp_path):
             requirement,
             cwd=tmp_path,
         )
+        lend_bytecode(next(venv.glob("lib/python*/site-packages")))
         return venv / "bin"
 
     return install
@@ -114,7 +124,9 @@ def test_the_local_extra_fires_a_job(source, sources, install, empty_folder, tar
             watchdog.cancel()
 
 
-def test_the_cdk_extra_synthesizes_from_an_empty_folder(sources, install, empty_folder):
+def test_the_cdk_extra_synthesizes_from_an_empty_folder(sources, install, empty_folder, monkeypatch):
+    # The CDK's linter takes 5 s to start and only warns. The tests of the template read its report.
+    monkeypatch.setenv("CDK_VALIDATION", "false")
     run(install(f"duly[cdk] @ {sources['wheel']}") / "python", "-m", "duly_cdk", cwd=empty_folder)
     template = json.loads((empty_folder / "cdk.out" / "Duly.template.json").read_text())
     handlers = [

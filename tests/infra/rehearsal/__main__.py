@@ -1,6 +1,7 @@
 """The rehearsal that scripts/rehearse runs. Each step prints what it has shown."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,9 @@ def shown(fact):
 
 def synthesize(folder):
     command = [sys.executable, "-m", "tests.infra.rehearsal.app", folder]
-    synth = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    # The CDK's linter takes 5 s to start and only warns. The tests of the template read its report.
+    unlinted = os.environ | {"CDK_VALIDATION": "false"}
+    synth = subprocess.run(command, env=unlinted, capture_output=True, text=True, timeout=600)
     assert synth.returncode == 0, f"synth failed:\n{synth.stderr}"
 
 

@@ -4,6 +4,7 @@ It writes three assemblies under the folder that it is given: `upgrade`, which h
 release's; `broken`, the same with a last resource that is refused; and `failing`, a new stack with one.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -109,6 +110,8 @@ def bend(stack):
 if __name__ == "__main__":
     # ministack runs functions on its own interpreter.
     bundle.LAMBDA = bundle.Platform(f"{sys.version_info.major}.{sys.version_info.minor}", None)
+    code = bundle.build(Path(sys.argv[1], "code"), bundle.LAMBDA)
+    bundle.build = lambda folder, platform: shutil.copy(code, folder)  # The same bytes for all three.
     synthesize(Path(sys.argv[1], "broken"), shards=4, declared=["kept", "added"], broken=True)
     synthesize(Path(sys.argv[1], "upgrade"), shards=4, declared=["kept", "added"])
     synthesize_failing(Path(sys.argv[1], "failing"))
