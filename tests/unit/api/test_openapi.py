@@ -1,4 +1,6 @@
 import re
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from duly.core.model.delivery import Result
+from duly.core.storage.rows import ANY, Put
 from tests.support.api import Service, event, job
 
 DOCUMENT = Service().get("/v1/openapi.json").json
@@ -20,8 +23,9 @@ EXAMPLES = 12
 GOOD_PARTS = job() | {"start": "2027-06-01T00:00Z", "end": "2027-06-01T07:00Z"}
 
 
+@cache
 def furnished():
-    """A deployment in which the name `x` means something everywhere, and the parameters that reach it."""
+    """A world in which the name `x` means something everywhere, and the parameters that reach it."""
     api = Service()
     api.world.answer = lambda delivery: Result("error", status=400, rejected=True)
     api.put("flows/x", {})
@@ -36,10 +40,20 @@ def furnished():
     api.world.advance(2)
     token = api.world.arrivals[-1].delivery.callback_token
     return (
-        api,
+        api.world,
         {"namespace": "default", "id": "x", "name": "x", "run": run, "section": "jobs"},
         f"Bearer {token}",
     )
+
+
+def copy_of(world):
+    """A deployment with the same rows, time and ids to come, which is far quicker than furnishing one."""
+    copy = Service().world
+    copy.clock.time, copy.ids = world.now, deepcopy(world.ids)
+    for row in world.store.rows.values():
+        copy.store.apply(Put(row, ANY))
+    copy.deploy()
+    return Service(copy)
 
 
 def send(api, case, headers):
@@ -78,7 +92,8 @@ def test_no_generated_request_gets_a_5xx_and_every_reply_fits_the_document(opera
     )
     @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]))
     def check(case):
-        api, names, bearer = furnished()
+        world, names, bearer = furnished()
+        api = copy_of(world)
         send(api, case, {})
         case.path_parameters = {name: names[name] for name in case.path_parameters or ()}
         send(api, case, {"Authorization": bearer})
