@@ -1,4 +1,5 @@
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, dataclass
+from functools import cached_property
 
 import pytest
 
@@ -30,3 +31,16 @@ def test_records_that_are_read_share_no_dictionary():
     text, format = codec.encode(NamedTarget(namespace="default", name="a"))
     codec.decode(NamedTarget, text, format).target["type"] = "noop"
     assert codec.decode(NamedTarget, text, format).target == {}
+
+
+def test_a_copy_works_out_a_cached_property_afresh():
+    @dataclass(frozen=True)
+    class Square:
+        side: int
+
+        @cached_property
+        def area(self):
+            return self.side**2
+
+    small = Square(2)
+    assert (small.area, replace(small, side=3).area) == (4, 9)

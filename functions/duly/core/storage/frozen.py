@@ -28,5 +28,7 @@ if TYPE_CHECKING:
 else:
 
     def replace(instance, /, **changes):
-        """As `dataclasses.replace`, for a class with no slots and no cached property."""
+        """As `dataclasses.replace`, for a class with no slots."""
+        if len(vars(instance)) > len(_field_names(type(instance))):  # A cached property has its value there.
+            return dataclasses.replace(instance, **changes)
         return build(type(instance), vars(instance) | changes)
