@@ -231,7 +231,7 @@ class Target:
             process.sleep(delivery.timeout if hangs else self._seconds)
             return SimpleNamespace(reusable=not hangs)
 
-        process.connections.ask((delivery.namespace, hangs), delivery.timeout, process.connect, request)
+        process.connections.ask((delivery.namespace, hangs), process.connect, request)
         return Result("timeout") if hangs else Result("succeeded", status=200)
 
 

@@ -121,7 +121,7 @@ def test_a_modelled_delivery_is_late_by_a_handshake_unless_a_connection_was_kept
         for pause in (0, 0, 60):
             scheduler.sleep(pause)
             began = scheduler.now
-            target.deliver(SimpleNamespace(namespace="a", job_id="job", due_at=0, target=None, timeout=30))
+            target.deliver(SimpleNamespace(namespace="a", job_id="job", due_at=0, target=None))
             lags.append(arrivals[-1][-1] - began)
 
     scheduler.spawn(deliver)

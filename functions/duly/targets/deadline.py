@@ -25,11 +25,11 @@ class NotBegun(TimeoutError):
 class Deadline:
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
-        self.seconds = seconds
+        self._seconds = seconds
         self._end = clock.monotonic() + seconds
 
     def __str__(self) -> str:
-        return format_duration(self.seconds)
+        return format_duration(self._seconds)
 
     def left(self) -> float:
         """Seconds, always more than none: raises `TimeoutError` once the time is up."""
@@ -37,6 +37,10 @@ class Deadline:
         if seconds <= 0:
             raise TimeoutError("timed out")
         return seconds
+
+    def extend(self, seconds: float) -> None:
+        """By a delay that is Duly's own, which must not count against the target."""
+        self._end += seconds
 
     def within(self, seconds: float) -> "Deadline":
         """The earlier of this deadline and `seconds` from now."""

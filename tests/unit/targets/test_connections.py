@@ -212,3 +212,28 @@ def test_a_cold_burst_reads_the_trusted_certificates_once(serve, certificate):
     with ThreadPoolExecutor(8) as pool:
         results = pool.map(targets.deliver, [delivery(f"https://target.test:{server.port}")] * 8)
     assert ({result.outcome for result in results}, len(loads)) == ({"succeeded"}, 1)
+
+
+def test_waiting_for_a_connection_takes_nothing_from_the_targets_time(targets, serve, monkeypatch):
+    monkeypatch.setattr("duly.targets.http.pool.PLENTY", 1)
+    monkeypatch.setattr("duly.targets.http.pool.SLOW", PATIENCE)
+    clock, arrived = targets.types["http"]._clock, threading.Event()
+    real, skipped = clock.monotonic, [0.0]
+    monkeypatch.setattr(clock, "monotonic", lambda: real() + skipped[0])
+
+    def answer(request):
+        if request.headers["Duly-Run-Id"] == "first":
+            arrived.set()
+            return server.stall(request)
+        skipped[0] += 4.6
+        request.sock.sendall(b"HTTP/1.1 ")
+        time.sleep(0.02)  # So that the rest needs a read of its own.
+        return reply().removeprefix(b"HTTP/1.1 ")
+
+    server = serve(answer)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(targets.deliver, delivery(server.url, run_id="first"))
+        assert arrived.wait(PATIENCE)
+        outcome = targets.deliver(delivery(server.url, timeout=5)).outcome
+        server.stopped.set()
+    assert outcome == "succeeded"

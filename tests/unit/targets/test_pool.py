@@ -13,7 +13,7 @@ from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
 
 
-def burst(origins, *, reply=0.01, handshake=0.05, timeout=30, fails=None, reusable=True):
+def burst(origins, *, reply=0.01, handshake=0.05, fails=None, reusable=True):
     """One request for each of `origins`, all at once. Returns when each got a connection, and which."""
     opened, closed, got = [], [], {}
     with closing(Scheduler(0)) as scheduler:
@@ -40,7 +40,7 @@ def burst(origins, *, reply=0.01, handshake=0.05, timeout=30, fails=None, reusab
                 return SimpleNamespace(reusable=reusable)
 
             with suppress(OSError):
-                pool.ask(origins[number], timeout, connect, request)
+                pool.ask(origins[number], connect, request)
 
         for number in range(len(origins)):
             scheduler.spawn(partial(ask, number))
@@ -57,13 +57,9 @@ def test_a_burst_to_a_quick_target_shares_a_few_connections():
 
 
 @pytest.mark.parametrize("slowness", [{"reply": 900}, {"handshake": 900}, {"reply": 1}])
-def test_a_slow_or_silent_target_gets_80_requests_a_second(slowness):
-    waits = sorted(burst(["a"] * 400, timeout=840, **slowness).waits)
-    assert all(wait <= position / 80 + SLOW / 2 for position, wait in enumerate(waits))
-
-
-def test_no_request_waits_for_more_than_a_tenth_of_its_timeout():
-    assert max(burst(["a"] * 400, reply=900, timeout=1).waits) == pytest.approx(0.1, abs=0.005)
+def test_a_slow_or_silent_target_gets_80_requests_a_second_and_all_the_rest_after_one(slowness):
+    waits = sorted(burst(["a"] * 400, **slowness).waits)
+    assert all(wait <= min(position / 80 + SLOW / 2, 1.05) for position, wait in enumerate(waits))
 
 
 def test_a_few_requests_or_those_to_another_origin_never_wait():

@@ -61,9 +61,9 @@ class Connections:
         origin = (namespace, url.secure, url.host, url.port, bare_secret)
         return self._pool.ask(
             origin,
-            deadline.seconds,
             lambda: self._open(url, self._addresses(url, bare_secret, deadline), deadline),
             lambda sock: exchange(sock, request, deadline),
+            deadline.extend,
         )
 
     def _open(self, url: Url, addresses: list[str], deadline: Deadline) -> socket.socket:

@@ -20,7 +20,8 @@ MOST_IDLE: Final = 128  # Above a burst's wave of starts, or each wave would rep
 # handshakes. So while `PLENTY` requests to one origin may end soon, the next waits for one of them.
 PLENTY: Final = 32
 SLOW: Final = 0.4
-"""A request that has taken this long is not waited for. So even a host that hangs gets about 80 a second."""
+"""A request that has taken this long is not waited for."""
+_LONGEST_WAIT: Final = 1  # A wait makes a run late, and lets the runs of a flow arrive closer together.
 _SHORTEST_WAIT: Final = 0.05  # Or all who wait would wake as each request turns slow.
 
 
@@ -67,12 +68,20 @@ class Pool(Generic[C]):
         self._idle: list[_Idle[C]] = []
         self._demands = WeakValueDictionary[Hashable, _Demand]()
 
-    def ask(self, origin: Hashable, timeout: float, connect: Callable[[], C], request: Callable[[C], A]) -> A:
-        """Makes the request on a kept or a new connection. It waits for at most a tenth of the timeout."""
+    def ask(
+        self,
+        origin: Hashable,
+        connect: Callable[[], C],
+        request: Callable[[C], A],
+        waited: Callable[[float], None] = lambda _: None,
+    ) -> A:
+        """Makes the request on a kept or a new connection. `waited` is first told how long its turn took."""
+        asked = self._clock.monotonic()
         with self._lock:
             demand = self._demands.setdefault(origin, _Demand())
-        (began, connection), answer = self._take_turn(origin, demand, timeout / 10), None
+        (began, connection), answer = self._take_turn(origin, demand, asked + _LONGEST_WAIT), None
         try:
+            waited(min(began - asked, _LONGEST_WAIT + _SHORTEST_WAIT))  # No more, even after a freeze.
             connection = connection or connect()
             answer = request(connection)
             return answer
@@ -86,9 +95,8 @@ class Pool(Generic[C]):
                 if demand.waiting:
                     demand.waiting.popleft().set()
 
-    def _take_turn(self, origin: Hashable, demand: _Demand, patience: float) -> tuple[float, C | None]:
+    def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, C | None]:
         """When the request begins, and a kept connection if there is one."""
-        latest = self._clock.monotonic() + patience
         while True:
             with self._lock:
                 kept, now = self._take(origin), self._clock.monotonic()
