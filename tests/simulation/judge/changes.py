@@ -38,8 +38,15 @@ def runs_come_from_the_present_schedule(job):
             yield f"{arrival.label} started under a schedule that it was never due in"
         for pause, resume in job.pauses:
             overtaken = era.schedule.recurring and due < resume.began - job.skew
+            overtaken = overtaken and not _is_a_resumed_one_off(job, resume, due)
             if started > pause.ended and (started < resume.began or overtaken):
                 yield f"{arrival.label} started at {started}, in spite of the pause at {pause.ended}"
+
+
+def _is_a_resumed_one_off(job, resume, due):
+    """It keeps its occurrence through a pause, and so does a later schedule that has the same time."""
+    eras = (era for era in job.eras if era.opened.ended <= resume.began and resume.ended <= era.closed.began)
+    return any(not era.schedule.recurring and due in era.times for era in eras)
 
 
 def cancels_hold(job):

@@ -123,6 +123,20 @@ def test_a_one_off_that_came_due_while_paused_follows_missed(world, missed, endi
     assert story(world) == [(10, ending, 1)]
 
 
+@pytest.mark.parametrize(("edit_comes", "delivered"), [("before", [30]), ("after", [10, 30])])
+def test_a_paused_one_off_that_is_made_recurring_keeps_its_time_only_if_resumed_first(
+    world, edit_comes, delivered
+):
+    world.put(at=START + 10, paused=True)
+    world.advance(20)
+    if edit_comes == "after":
+        world.jobs.set_paused(JOB, False, by="tester")
+    world.put(every=20, start=START + 10)
+    world.jobs.set_paused(JOB, False, by="tester")
+    world.advance(15)
+    assert world.delivered() == delivered
+
+
 def test_a_one_off_moved_back_to_a_time_that_has_run_does_not_run_again(world):
     for at in (START + 10, START + 30, START + 10):
         world.put(at=at)
