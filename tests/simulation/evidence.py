@@ -128,12 +128,14 @@ class Evidence:
 
         def rewind(cut_off):
             del self.commits[commits:], self.notices[notices:], self.heard[heard_notices:]
-            self.versions, self.timers = defaultdict(list, versions), timers
+            lost, self.versions, self.timers = self.versions, defaultdict(list, versions), timers
             arrivals, self.arrivals = self.arrivals, []
             self.restore = Restore(self._scheduler.now, cut_off, [])
             for arrival in arrivals:
-                stored = versions.get((arrival.job, arrival.delivery.run_id))
-                known = stored and stored[-1][1].attempt_count >= arrival.delivery.attempt
+                name, number = (arrival.job, arrival.delivery.run_id), arrival.delivery.attempt
+                known = versions.get(name) and versions[name][-1][1].attempt_count >= number
+                # The backup's attempt may have been taken back since, and its number used again.
+                known = known and all(run.attempt_count >= number for at, run in lost[name] if at > then)
                 (self.arrivals if known else self.restore.forgotten).append(arrival)
                 arrival.heard = heard.get(arrival.label, [])
                 arrival.work = [[begin, min(end, then)] for begin, end in arrival.work if begin <= then]

@@ -13,6 +13,7 @@ from duly.core.storage.formats import FORMAT
 from duly.engine.store.context import Settings
 from tests.simulation.cluster import Cluster
 from tests.simulation.evidence import Evidence
+from tests.simulation.judge.timing import has_frozen
 from tests.simulation.judge.verdict import judge
 from tests.simulation.plan import Plan
 from tests.simulation.ports import Database
@@ -109,7 +110,7 @@ class Simulation:
             return True
         # What has lost its timer waits for the auditor.
         rows = self.database.memory.rows.values()
-        return bool(evidence.damaged) and any('"timer":[' in row.data for row in rows)
+        return (evidence.damaged or has_frozen(evidence)) and any('"timer":[' in row.data for row in rows)
 
     def _is_idle(self, tick):
         """Most of a long simulation is sweeps that find nothing. One in ten of those is enough."""

@@ -104,9 +104,13 @@ def nothing_stalls(job, recovered, backlog):
                 yield f"{id} was {run.state} and ready at {ready:.0f}, and was left until {then:.0f}"
 
 
+def has_frozen(evidence):
+    return any(commit.paused_for > LONG_PAUSE for commit in evidence.commits)
+
+
 def recovery(evidence):
     """A function from a job to the time by which it has recovered from every fault."""
-    frozen = any(commit.paused_for > LONG_PAUSE for commit in evidence.commits)
+    frozen = has_frozen(evidence)
     return lambda ref: evidence.calm + (RECOVERY_BY_AUDIT if frozen or ref in evidence.damaged else RECOVERY)
 
 
