@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 from tests.compatibility import release
@@ -231,6 +232,18 @@ def lacks_no_grant(duly):
     shown("The auditor found nothing to repair, and no function was denied anything.")
 
 
+def remove(folder):
+    """Several at a time: each bundle is 5,000 files, and some disks take 4 ms to free each."""
+    folders = [Path(name) for name, _, _ in os.walk(folder)]
+    with ThreadPoolExecutor(16) as pool:
+        for _, level in groupby(sorted(folders, key=depth, reverse=True), depth):
+            list(pool.map(shutil.rmtree, level))
+
+
+def depth(path):
+    return len(path.parts)
+
+
 def main():
     folder = Path(tempfile.mkdtemp(prefix="duly-rehearsal-"))
     try:
@@ -240,7 +253,7 @@ def main():
             f"The rehearsal failed. The logs of the CLI, emulator and functions are in {folder}", flush=True
         )
         raise
-    shutil.rmtree(folder)
+    remove(folder)
     print("The rehearsal passed, on an emulator.")
 
 
