@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -11,7 +12,10 @@ PAGE = (ROOT / "docs/cost.md").read_text()
 
 def test_the_cost_page_is_what_the_script_prints():
     # In a process of its own: the script counts what the logger writes, and a process has only one logger.
-    printed = subprocess.check_output([sys.executable, "-m", "tests.bench.cost"], cwd=ROOT, text=True)
+    unlinted = os.environ | {"CDK_VALIDATION": "false"}
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "tests.bench.cost"], cwd=ROOT, env=unlinted, text=True
+    )
     method = re.search(
         r"<!-- cost -->\n(.*)<!-- /cost -->", (ROOT / "docs/performance.md").read_text(), re.S
     )[1]
