@@ -19,6 +19,7 @@ from duly.core.model.timer import Shard, Timer, bucket_of
 from duly.core.storage.rows import ABSENT, ANY, Put
 from duly.engine.operations import failed_runs
 from duly.engine.operations.backfills import start_backfill
+from duly.engine.operations.namespace import maintenance
 from duly.engine.store.clock_guard import ClockOff
 from duly.ports import Conflict
 from tests.support.world import START, Crash, World
@@ -458,3 +459,28 @@ def test_a_one_off_that_is_moved_back_to_its_old_time_does_not_replace_its_own_r
     world.put(at=START + 5, overlap="replace")
     world.advance(120)
     assert [each.delivery.attempt for each in world.arrivals] == [1, 2]
+
+
+def test_a_job_that_joins_a_gate_long_after_it_has_opened_and_gone_is_woken():
+    world = World()
+    maintenance.start(world.context, "default", by="tester")
+    world.put("early", delay=5)
+    world.put(delay=100)
+    world.lose = lambda message: isinstance(message, Dispatch) and message.job == JOB
+    world.advance(100)
+    dispatch = next(each for each in world.sent if isinstance(each, Dispatch) and each.job == JOB)
+    commit = world.store.commit
+
+    def frozen_commit(writes):
+        if any(write.key.partition.startswith("waiters#") for write in writes):
+            world.store.commit = commit
+            maintenance.end(world.context, "default", by="tester")
+            world.advance(200)
+        commit(writes)
+
+    world.store.commit = frozen_commit
+    world.executor.execute(dispatch, 900)
+    assert [arrival.delivery.job_id for arrival in world.arrivals] == ["early"]
+    world.lose = lambda message: False
+    world.advance(10)
+    assert [arrival.delivery.job_id for arrival in world.arrivals] == ["early", "job"]

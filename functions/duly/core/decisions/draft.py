@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, Final, TypeVar
 
+from duly.core.model.gate import Waiter
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.model.run_index import FailureEntry
@@ -166,6 +167,9 @@ class Draft:
     def claim(self, timer: Timer) -> Timer:
         """Files it already claimed, for a writer that will see to its dispatch."""
         return self.put(replace(timer, claims=1, claimed_until=round(timer.wake + FIRST_CLAIM, 3)))
+
+    def waiters(self) -> list[Waiter]:
+        return [record for record in self._records.values() if isinstance(record, Waiter)]
 
     def timer_to_write_first(self) -> Key | None:
         """A new job's timer, or the next one as a run starts. It costs half outside the transaction."""

@@ -1,12 +1,14 @@
 """The loop that turns a decision into a commit."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Final, TypeVar
 
 from duly.core.decisions.draft import Draft
+from duly.core.decisions.gate import keep_awake
 from duly.core.decisions.rate import Turn
 from duly.core.errors import Refusal
-from duly.core.model.gate import is_for_a_gate
+from duly.core.model.gate import Gate, Waiter, is_for_a_gate
 from duly.core.model.timer import SHARDS, TICK_SECONDS, Timer, bucket_and_shard
 from duly.core.storage.rows import ABSENT, Key, Put, Range
 from duly.engine.store import dispatching, reads, ticks
@@ -16,6 +18,7 @@ from duly.engine.store.event_rows import record_events
 from duly.engine.store.log_lines import report_run
 from duly.engine.store.run_spread import run_partitions
 from duly.engine.store.shards import writable_shards
+from duly.engine.store.unreadable import if_possible
 from duly.ports import Conflict, Stuck, Unavailable
 
 T = TypeVar("T")
@@ -23,6 +26,8 @@ T = TypeVar("T")
 MAX_DRAFT_AGE: Final = 10
 """An older decision is made again, so that its timers and its lease rest on a fresh reading of the clock."""
 CONFLICT_TRIES: Final = 10
+SLOW_COMMIT: Final = 20
+"""With a draft's age, this is the least time for which a gate stays awake for one who joins it."""
 
 
 def transact(context: Context, namespace: str, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
@@ -74,12 +79,14 @@ def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
     record_events(context, draft, contended=contended)
     near = [draft.claim(timer) for timer in draft.timers() if _can_dispatch(context, timer, draft.now)]
     writes = draft.writes()
-    first = draft.timer_to_write_first()
+    first, sent = draft.timer_to_write_first(), context.clock.monotonic()
     # If the second part fails, the first is a stray timer, which is cleared away after it wakes.
     for part in filter(None, ([w for w in writes if w.key == first], [w for w in writes if w.key != first])):
         if abs(context.clock_guard.now() - draft.now) > MAX_DRAFT_AGE:
             raise Conflict({})
         context.table.commit(part)
+    if context.clock.monotonic() - sent > SLOW_COMMIT:
+        context.parallel.map(partial(_wake_gate_of, context), draft.waiters())
 
     unsent = [timer for timer in draft.timers() if not (timer.claims or is_for_a_gate(timer))]
     if near and context.queues:
@@ -92,6 +99,17 @@ def commit(context: Context, draft: Draft, *, contended: bool = False) -> None:
     for run in draft.moved.values():
         report_run(context.telemetry, run)
     context.parallel.map(context.table.discard, draft.released())
+
+
+def _wake_gate_of(context: Context, waiter: Waiter) -> None:
+    """It may have opened, emptied and gone before the commit that joined it landed."""
+    blank = Gate(namespace=waiter.job.namespace, id=waiter.gate)
+
+    def decide(draft: Draft) -> None:
+        draft.hurry(keep_awake(draft, context.table.refresh_or_reset(blank)).timer)
+
+    with if_possible(context):
+        transact(context, blank.namespace, decide)
 
 
 def _can_dispatch(context: Context, timer: Timer, now: float) -> bool:
