@@ -65,8 +65,8 @@ def _report(context: Context, draft: Draft, overdue: list[deadlines.Occurrence])
     from duly.engine.operations.explaining import explain
 
     job, (due, run) = draft.job, overdue[-1]
-    if run:
-        draft.check(run.key, run)  # It may be about to succeed.
+    # It may be about to succeed, even if it has not begun.
+    draft.check(run.key if run else Run.key_of(job.ref, job.run_id(due)), run)
     why = explain(context, job.ref, due)
     summary = f"No success within {format_duration(job.spec.succeed_within or 0)}. {why.summary}"
     report = events.new_report(draft, job.ref, "overdue", summary, why.next_step)

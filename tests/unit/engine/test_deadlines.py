@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 
+from duly.core.decisions.notices import deadlines
 from duly.core.metrics import Metric
 from duly.core.model.delivery import Result
 from duly.core.model.flow import Flow
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import Retry
+from duly.core.schedule.calendars import ALL_OPEN
 from duly.core.schedule.times import format_time
 from duly.core.storage.rows import ANY, Delete, Put, Row
 from duly.engine.operations.failing import failing_jobs
@@ -345,3 +347,35 @@ def test_a_later_runs_success_ends_the_streak_of_a_job_that_nothing_watches(worl
     world.advance(60)
     assert listed(world) == [("job", 1)]
     assert heard(world) == []
+
+
+def test_a_run_that_starts_and_succeeds_while_its_deadline_is_checked_is_not_left_overdue(world):
+    world.put(**WATCHED)
+    world.lose = lambda message: getattr(message, "job", None) == JOB
+    commit = world.store.commit
+
+    def overtaken(writes):
+        if any('"overdue"' in write.row.data for write in writes if isinstance(write, Put)):
+            world.store.commit = commit
+            world.executor.execute(next(each for each in world.sent if each.job == JOB), 900)
+        commit(writes)
+
+    world.store.commit = overtaken
+    world.advance(370)
+    assert (world.delivered(), listed(world)) == ([300], [])
+
+
+def test_a_deadline_notices_a_run_that_is_missing_between_those_that_it_reads(world):
+    world.put(**WATCHED)
+    world.advance(1000)
+    runs = world.history()
+
+    def has_gap(seen):
+        return deadlines.look(world.job(), seen, ALL_OPEN, START, world.now).has_gap
+
+    assert [has_gap(runs), has_gap(runs[1:]), has_gap(runs[::2]), has_gap(runs[:2])] == [
+        False,
+        True,
+        True,
+        True,
+    ]

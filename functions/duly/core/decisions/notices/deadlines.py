@@ -59,12 +59,12 @@ def look(job: Job, runs: Iterable[Run], closed: ClosedDays, checked_until: int, 
     if len(seen) == AT_ONCE:
         until = seen[-1].due
         following.append(until)
-    last_seen = seen[-1].due if seen else checked_until
+    first = max(checked_until, math.floor(job.scheduled_since)) + 1
     return Look(
         overdue=[each for each in seen if not _is_excused(each, job, closed)],
         checked_until=until,
         next_at=min((due + within for due in following if due is not None), default=None),
-        has_gap=(timeline.latest(until) or 0) > max(last_seen, job.scheduled_since),
+        has_gap=first <= until and timeline.count(first, until) > sum(each.due >= first for each in seen),
     )
 
 
