@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, TypeVar
 
-from duly.core.decisions import attempts, destination, tracking
+from duly.core.decisions import attempts, destination, rescheduling, tracking
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.maintenance import QUICK_START, without_last_attempt
 from duly.core.decisions.room import ROOM
@@ -150,11 +150,16 @@ class Executor:
         context = self._context
 
         def decide(draft: Draft) -> Run | None:
-            draft.found_job = context.table.get(Job, leased.job.key)
+            job = draft.found_job = context.table.get(Job, leased.job.key)
             run = context.table.get(Run, leased.run.key)
             if run is None or not run.is_open_attempt(leased.run.attempts[-1].lease_id):
                 return run
-            return entrance.run_joins_maintenance(context, draft, maintenance, without_last_attempt(run))
+            run = without_last_attempt(run)
+            if job and job.epoch == run.epoch + 1:
+                # An edit that found it in flight has not kept it as it would a waiting run.
+                closed = reads.closed_days(context, job.namespace, job.spec.schedule)
+                run = rescheduling.carry_over(draft, replace(job, epoch=run.epoch), run, closed)
+            return entrance.run_joins_maintenance(context, draft, maintenance, run)
 
         return transact(context, leased.job.namespace, decide)
 
