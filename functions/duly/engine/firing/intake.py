@@ -114,7 +114,7 @@ class Intake:
             finally:
                 receivers.pop()
 
-        receivers, in_a_row = list[None](), 0
+        receivers, in_a_row, messages = list[None](), 0, list[Received]()
         try:
             self._tend_seat()
             start(batch)
@@ -130,7 +130,7 @@ class Intake:
                 self._delete(DELETE_BATCH)
                 self._tend_seat()
                 asked = clock.monotonic()
-                start(messages := self._receive())
+                start(messages := self._receive(more_may_wait=bool(messages)))
                 in_a_row = in_a_row + 1 if messages and clock.monotonic() - asked < 0.1 else 0
                 # SQS may give one message a call however many wait, and one caller then cannot keep up.
                 if in_a_row >= BACKLOG_AFTER and len(receivers) < EXTRA_RECEIVERS:
@@ -189,7 +189,7 @@ class Intake:
                 # SQS is out of reach. It is better to keep this executor than never to run the job.
                 execute(math.inf)
 
-    def _receive(self) -> list[Received]:
+    def _receive(self, *, more_may_wait: bool) -> list[Received]:
         clock = self._context.clock
         try:
             if not self._has_room():
@@ -197,7 +197,9 @@ class Intake:
             elif self._stands_back():
                 self._still_busy_after(0.25)
             # While it drains, it takes only what no executor is free for, which is then held on record.
-            elif not self._draining() or (self._still_busy_after(LEFTOVERS_EVERY) and self._has_leftovers()):
+            elif not self._draining() or (
+                (more_may_wait or self._still_busy_after(LEFTOVERS_EVERY)) and self._has_leftovers()
+            ):
                 return self._queues.receive(self._lane, RECEIVE_WAIT)
         except Unavailable:
             self._still_busy_after(RECEIVE_WAIT)
