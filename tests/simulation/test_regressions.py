@@ -486,16 +486,25 @@ def test_a_job_that_joins_a_gate_long_after_it_has_opened_and_gone_is_woken():
     assert [arrival.delivery.job_id for arrival in world.arrivals] == ["early", "job"]
 
 
+@pytest.mark.parametrize("as_it_is_taken_back", [False, True])
 @pytest.mark.parametrize(("every", "delivered"), [(30, [60]), (7, [])])
-def test_an_attempt_that_is_taken_back_after_an_edit_runs_if_the_new_schedule_has_its_time(every, delivered):
+def test_an_attempt_that_is_taken_back_after_an_edit_runs_if_the_new_schedule_has_its_time(
+    every, delivered, as_it_is_taken_back
+):
     world = World()
     world.put(every=60, start=START + 60, end=START + 60)
     world.lose = lambda message: isinstance(message, Dispatch)
     world.advance(60)
 
-    def meanwhile():
+    def edit():
         world.put(every=every, start=START + 30, end=START + 600)
+
+    def meanwhile():
         maintenance.start(world.context, "default", by="tester")
+        if as_it_is_taken_back:
+            after(world.store, "get", edit, when=lambda key: key.sort.startswith("run#"))
+        else:
+            edit()
 
     after(world.store, "commit", meanwhile, when=lambda writes: len(writes) > 1)
     world.executor.execute(world.sent[0], 900)

@@ -155,6 +155,7 @@ class Executor:
             if run is None or not run.is_open_attempt(leased.run.attempts[-1].lease_id):
                 return run
             run = without_last_attempt(run)
+            draft.check(leased.job.key, job)  # An edit may land first.
             if job and job.epoch == run.epoch + 1:
                 # An edit that found it in flight has not kept it as it would a waiting run.
                 closed = reads.closed_days(context, job.namespace, job.spec.schedule)
