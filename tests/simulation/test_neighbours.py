@@ -170,6 +170,15 @@ def test_a_long_job_that_finds_all_executors_draining_is_held_and_starts_when_on
     assert scene.world.history("long")[0].state == "succeeded"
 
 
+def test_a_stream_of_leftovers_does_not_keep_a_draining_executor_from_being_replaced(scene):
+    for n, at in enumerate((10, 70, 131)):
+        scene.put(f"hangs-{n}", "other", dead(n // 2), 300, at=START + at)
+    for n in range(180):
+        scene.put(f"long-{n}", timeout=840, at=START + 305 + n // 3)
+    scene.run_until(365)
+    assert len(scene.lags("long")) > 150
+
+
 def test_a_job_due_every_second_does_not_fall_behind_on_draining_executors(scene):
     scene.world.named.put(Namespace(name="default", min_interval=1))
     scene.keep_every_long_executor()

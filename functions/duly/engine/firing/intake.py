@@ -217,7 +217,9 @@ class Intake:
         return self._lane == "long" and self._time_left() > RECORDING_TIME + LEFTOVERS_EVERY + 1
 
     def _has_leftovers(self) -> bool:
-        return self._takes_leftovers() and self._seating is not None and self._seating.all_are_draining()
+        # Only while a slow attempt keeps it anyway, or a stream of them would put off its replacement.
+        is_kept = self._takes_leftovers() and bool(self._room.kept_by(LEFTOVERS_EVERY))
+        return is_kept and self._seating is not None and self._seating.all_are_draining()
 
     def _still_busy_after(self, seconds: float) -> bool:
         clock = self._context.clock

@@ -1,5 +1,6 @@
 """What one executor has in flight, and whether it can start another attempt."""
 
+import math
 import threading
 import zlib
 from collections import Counter
@@ -33,6 +34,8 @@ class Room:
         self._starting: list[None] = []
         self.barred: dict[int, float] = {}
         """For each destination that may not start here, the seconds until another executor is free."""
+        self.another_free_at = math.inf
+        """When the first of the other executors will be, if all are draining."""
 
     @property
     def in_use(self) -> int:

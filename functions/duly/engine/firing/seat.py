@@ -54,11 +54,15 @@ class Seating:
         )
 
     def all_are_draining(self) -> bool:
-        """And so nobody else is about to receive what waits in the queue."""
+        """And so nobody else is about to receive what waits in the queue. Tells the room for how long."""
         with if_possible(self._context):
             self._look()
             latest = max(seat.drains_at for seat in (self._own, *self._others))
-            return self._is_full() and latest + HANDOVER < self._context.clock.now()
+            clock = self._context.clock
+            if self._is_full() and latest + HANDOVER < clock.now():
+                first = min((seat.free_at for seat in self._others), default=math.inf)
+                self._room.another_free_at = first - clock.now() + clock.monotonic()
+                return True
         return False
 
     def _sit(self) -> None:

@@ -277,7 +277,7 @@ class TimerStep:
         at_most = math.inf
         if room.has_share(namespace, spec):
             # Short only of an executor, it must be back while the next to start is still new.
-            free_in = room.busy_until - now if barred_for is None else barred_for
+            free_in = min(room.busy_until, room.another_free_at) - now if barred_for is None else barred_for
             at_most = max(free_in, 0) + RETURN_WITHIN * draft.spread(0.1)
         if spec.overlap != "allow":
             # Its job's next runs wait for it or are skipped. Nor can such runs pile up.
