@@ -136,6 +136,14 @@ def test_one_slow_attempt_does_not_delay_its_own_hosts_next_long_job(scene):
     assert (len(scene.lags("hangs")), max(scene.lags("hangs")) < 1) == (2, True)
 
 
+def test_two_hosts_that_keep_one_executor_each_leave_the_spare_to_a_third(scene):
+    for n, at in enumerate((10, 80, 200, 201)):
+        scene.put(f"hangs-{n}", "other", dead(n % 2), 840, at=START + at)
+    scene.put("long", timeout=840, at=START + 300)
+    scene.run_until(310)
+    assert (len(scene.lags("hangs")), [lag < 2 for lag in scene.lags("long")]) == (2, [True])
+
+
 def test_a_burst_of_long_jobs_for_a_healthy_host_is_not_held_by_the_spare(scene):
     for n in range(100):
         scene.put(f"long-{n}", timeout=840, at=START + 20)

@@ -16,10 +16,11 @@ SURE_SHARE = 3
 def no_neighbour_makes_a_job_late(plan, jobs):
     """With AWS sound, each step of a job that no limit applies to is taken on time, and finds room."""
     # One slow namespace cannot keep every executor of the long lane, but it can with a second.
+    # The weather can make that second one the patient itself, whose own hangs are no neighbour's doing.
     also_slow = [
         (begin, end)
         for job in jobs
-        if job.ref.namespace not in (NOISY, PATIENT)
+        if job.ref.namespace != NOISY
         and any(spec.timeout > SHORT_TIMEOUT for spec in job.specs(-math.inf, math.inf))
         for begin, end, _ in _attempts(job)
         if end - begin > 2
