@@ -166,6 +166,17 @@ def test_the_seats_of_executors_that_crashed_lose_no_long_job(scene, damaged):
     assert (during < 16, after < 1) == (True, True)
 
 
+def test_executors_that_came_to_share_a_seat_part_again_and_see_that_all_are_draining(scene):
+    scene.keep_every_long_executor()
+    scene.put("long", timeout=840, at=START + 220)
+    scene.run_until(68)
+    # As when the table was out of reach for so long that the first seat expired.
+    scene.world.context.table.discard(Seat(number=1, drains_at=0).key)
+    scene.run_until(230)
+    assert len([key for key in scene.world.store.rows if key.partition == "seats"]) == 3
+    assert [run.held_by for run in scene.world.history("long")] == ["room"]
+
+
 def test_a_long_job_that_finds_all_executors_draining_is_held_and_starts_when_one_is_replaced(scene):
     scene.keep_every_long_executor()
     scene.put("fits", timeout=300, at=START + 200)

@@ -43,6 +43,7 @@ class Seat(Record):
 
     number: int
     """Higher than that of every executor which was there before it."""
+    holder: str = ""
     drains_at: float
     kept_by: tuple[int, ...] = ()
     """A hash of each namespace and destination that has a slow attempt there."""

@@ -69,7 +69,7 @@ class Intake:
             room=ROOM,
             revision=ANY,
         )
-        self._seating = Seating(context, self._room, self._status.ends_at) if lane == "long" else None
+        self._seating = Seating(context, self._room, self._deadline) if lane == "long" else None
         self._tasks: set[object] = set()
         self._done: deque[Received] = deque()
         self._reported = False

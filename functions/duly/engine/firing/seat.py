@@ -25,9 +25,10 @@ class Seating:
     earlier executor could, and nothing for a destination that is keeping one.
     """
 
-    def __init__(self, context: Context, room: Room, ends_at: float) -> None:
-        self._context, self._room = context, room
-        self._own = Seat(number=0, drains_at=round(ends_at - drain_time("long"), 3))
+    def __init__(self, context: Context, room: Room, deadline: float) -> None:
+        """`deadline` is on the monotonic clock."""
+        self._context, self._room, self._drains = context, room, deadline - drain_time("long")
+        self._own = Seat(number=0, holder=context.ids.new(), drains_at=self._dated(self._drains))
         self._others: list[Seat] = []
         self._seated = self._spare = False
         self._tend_at = self._renew_at = -math.inf
@@ -70,21 +71,29 @@ class Seating:
             revisions = self._look()
             # Executors that start together choose the same number, so only one of them gets it.
             number = max((seat.number for seat in self._others), default=0) + 1
-            if self._write(replace(self._own, number=number, revision=revisions.get(number, ABSENT))):
+            if self._write(number, revisions.get(number, ABSENT)):
                 self._seated, self._spare = True, self._is_full()
                 return
 
     def _renew(self) -> None:
-        clock, room = self._context.clock, self._room
-        if self._spare:
+        changed = self._room.kept_by(SLOW) != self._own.kept_by
+        is_due = changed or self._context.clock.monotonic() >= self._renew_at
+        if is_due or self._spare:
             self._look()
-        kept_by = room.kept_by(SLOW)
-        if kept_by != self._own.kept_by or clock.monotonic() >= self._renew_at:
-            free_at = round(clock.now() + room.busy_until - clock.monotonic())
-            self._write(replace(self._own, kept_by=kept_by, free_at=free_at, revision=ANY))
+        if is_due and self._seated:
+            self._write(self._own.number, ANY)
 
-    def _write(self, seat: Seat) -> bool:
+    def _write(self, number: int, revision: str) -> bool:
         clock = self._context.clock
+        seat = replace(
+            self._own,
+            number=number,
+            revision=revision,
+            # Dated afresh, so that a clock which was wrong for a moment misleads nobody for long.
+            drains_at=self._dated(self._drains),
+            kept_by=self._room.kept_by(SLOW),
+            free_at=round(self._dated(self._room.busy_until)),
+        )
         written = self._context.table.replace(replace(seat, expires_at=int(clock.now()) + 3 * REPORT_EVERY))
         if written:
             self._own, self._renew_at = seat, clock.monotonic() + REPORT_EVERY
@@ -99,10 +108,17 @@ class Seating:
             for row in table.each_row(SEATS)
         ]
         now = self._context.clock.now()
-        self._others = [seat for seat in seats if seat.number != self._own.number and not seat.expired(now)]
+        self._others = [seat for seat in seats if seat.holder != self._own.holder and not seat.expired(now)]
+        if any(seat.number == self._own.number for seat in self._others):
+            # It expired and was taken. Two in one seat would count as one, and hide that the lane is full.
+            self._seated = self._spare = False
         if not self._is_full() or any(seat.number > self._own.number for seat in self._others):
             self._spare = False
         return {seat.number: seat.revision for seat in seats}
+
+    def _dated(self, monotonic: float) -> float:
+        clock = self._context.clock
+        return round(monotonic - clock.monotonic() + clock.now(), 3)
 
     def _is_full(self) -> bool:
         return len(self._others) + 1 >= self._context.settings.long_executors
