@@ -107,6 +107,20 @@ def test_a_day_that_the_calendar_excludes_is_not_overdue(world, paused):
     assert told(world) == []
 
 
+@pytest.mark.parametrize(
+    ("was", "becomes", "overdue"), [("UTC", "Pacific/Honolulu", 0), ("Pacific/Honolulu", "UTC", 1)]
+)
+def test_an_occurrence_keeps_its_date_when_the_job_moves_to_another_zone(world, was, becomes, overdue):
+    subscribe(world)
+    world.named.put(Calendar(namespace="default", name="off", dates=(format_time(START)[:10],)))
+    hourly = {"cron": "1 * * * *", "exclude": "off", "succeed_within": 60, "paused": True}
+    world.put(timezone=was, **hourly)
+    world.advance(70)
+    world.put(timezone=becomes, **hourly)
+    world.advance(120)
+    assert len(told(world)) == overdue
+
+
 def test_an_edit_of_the_schedule_does_not_hide_an_occurrence_that_is_stuck(world):
     subscribe(world, on=("overdue",))
     long_retry_after(world)

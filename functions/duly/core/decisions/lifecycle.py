@@ -36,6 +36,8 @@ def open_run(
     if due is None or due > last:
         return None
     fields = {"epoch": job.epoch, "opened_at": draft.now} | fields
+    if job.spec.succeed_within and timeline.schedule.exclude:
+        fields["timezone"] = timeline.schedule.timezone
     run = Run(
         job=job.ref, id=job.run_id(due), job_uid=job.uid, due_at=due, fire_at=job.fire_at(due), **fields
     )

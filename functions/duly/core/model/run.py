@@ -118,6 +118,8 @@ class Run(Record):
     last_due_at: int | None = None
     timeline: Timeline | None = None
     """A span's schedule, which outlives edits to the job."""
+    timezone: str | None = stored(None, since=3)
+    """The zone that it was due in, if a deadline will have to ask whether its date is excluded."""
     opened_at: float
     """When the run was created, or last reopened."""
     dispatched_at: float | None = None

@@ -86,4 +86,4 @@ def _is_excused(occurrence: Occurrence, job: Job, closed: ClosedDays) -> bool:
     if run and (run.state == "succeeded" or run.reason == "excluded"):
         return True
     # A pause or an outage records excluded days along with the rest.
-    return is_excluded(due, job.spec.schedule.timezone, closed)
+    return is_excluded(due, (run and run.timezone) or job.spec.schedule.timezone, closed)
