@@ -16,11 +16,10 @@ SURE_SHARE = 3
 def no_neighbour_makes_a_job_late(plan, jobs):
     """With AWS sound, each step of a job that no limit applies to is taken on time, and finds room."""
     # One slow namespace cannot keep every executor of the long lane, but it can with a second.
-    # The weather can make that second one the patient itself, whose own hangs are no neighbour's doing.
     also_slow = [
         (begin, end)
         for job in jobs
-        if job.ref.namespace != NOISY
+        if job.ref.namespace not in (NOISY, PATIENT)
         and any(spec.timeout > SHORT_TIMEOUT for spec in job.specs(-math.inf, math.inf))
         for begin, end, _ in _attempts(job)
         if end - begin > 2
@@ -45,6 +44,7 @@ def no_neighbour_makes_a_job_late(plan, jobs):
             for at, run in stored:
                 if (
                     run.held_by == "room"
+                    and not (job.ref.namespace == PATIENT and _is_slow_at(own, at))
                     and sum(begin - 1 <= at <= end + 1 for begin, end, _ in own) < SURE_SHARE
                 ):
                     yield f"{job.ref.id}: {id} had no room at {at:.1f}, though its namespace used little"
@@ -59,6 +59,11 @@ def no_neighbour_makes_a_job_late(plan, jobs):
             for (at, run), (then, _) in pairwise(stored):
                 if run.waiting and then > max(at, run.wake_at) + ON_TIME:
                     yield f"{job.ref.id}: {id} was ready at {run.wake_at:.1f}, and was left until {then:.1f}"
+
+
+def _is_slow_at(attempts, at):
+    """The spare is kept for hosts with no slow attempt in flight, and the weather can hang any target."""
+    return any(end - begin > 2 and begin <= at <= end + 2 for begin, end, _ in attempts)
 
 
 def runs_wait_only_while_a_limit_is_used_up(jobs, recovered):
