@@ -1,6 +1,6 @@
 """Lists the jobs whose history outlasts them without a delete having said so, for a purge to find.
 
-Those are jobs that expire before their change log does, and jobs that an earlier release deleted.
+Those are jobs that expire before their change log does, and deleted jobs that have no `Remains` row.
 """
 
 from collections.abc import Sequence

@@ -124,7 +124,7 @@ class _Sweep:
         pages = self._context.parallel.map(self._context.table.page, [self._whole(b) for b in buckets])
         crowded = [bucket for bucket, page in zip(buckets, pages, strict=True) if page.next is not None]
         timers = claiming.claimable([row for page in pages if page.next is None for row in page.items])
-        # A gate's timer is in the high lane, and so near the start even of a crowded bucket.
+        # A gate's timer has high priority, and so is near the start even of a crowded bucket.
         claiming.find_gates([row for page in pages if page.next for row in page.items if is_high(row.key)])
 
         claiming.serve([timer for timer in timers if timer.wake <= now + URGENT], self.deadline)

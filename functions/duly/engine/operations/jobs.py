@@ -67,7 +67,7 @@ class Jobs:
             return spec, paused
 
         def pruning(draft: Draft) -> Change | None:
-            # This spares a new job a query: every delete but an earlier release's leaves remains.
+            # A new job has no remains, which spares it a query.
             if not (declared and not expected.absent and self._context.table.row(Remains(job=ref).key)):
                 return None
             deletion = last_deletion(self._context, ref)
