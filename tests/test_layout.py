@@ -9,7 +9,8 @@ SOURCE = [path for folder in ("functions", "infra") for path in (ROOT / folder).
 
 
 def test_no_folder_has_more_than_20_modules():
-    sizes = Counter(path.parent for path in SOURCE if path.name != "__init__.py")
+    scripts = (ROOT / "functions/duly/console").rglob("*.js")
+    sizes = Counter(path.parent for path in (*SOURCE, *scripts) if path.name != "__init__.py")
     assert [folder for folder, size in sizes.items() if size > 20] == []
 
 

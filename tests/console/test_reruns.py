@@ -59,6 +59,33 @@ def test_a_backfill_offers_the_whole_of_a_long_pause_in_one_named_zone(site, pag
     expect(page.get_by_role("dialog")).to_have_text(re.compile(said))
 
 
+@pytest.mark.parametrize(("every", "hours_since", "skipped"), [(600, 18, 420), (60, 2, 4200)])
+def test_a_backfill_runs_all_of_a_long_pause_that_is_behind_many_runs(
+    site, page, visit, every, hours_since, skipped
+):
+    site.put("job", {"every": every}, jitter=0)
+    pause_for(site, 70 * 3600, resume=True)
+    site.advance(hours_since * 3600)
+    visit("default/jobs/job")
+    press(page, "Backfill")
+    confirm(page, "Count the runs")
+    expect(page.get_by_role("dialog")).to_have_text(re.compile(f"^Backfill {skipped:,} runs"))
+    confirm(page, "Backfill")
+    expect(page.get_by_text(f"Backfilling {skipped:,} runs.")).to_be_visible()
+    runs = site.world.history("job")
+    assert sum(run.count for run in runs if run.origin == "backfill") == skipped
+
+
+def test_a_backfill_that_needs_too_many_requests_is_refused_and_runs_nothing(site, page, visit):
+    site.put("job", {"every": 5}, paused=True)
+    site.world.outage(20 * 86400)
+    visit("default/jobs/job")
+    press(page, "Backfill")
+    confirm(page, "Count the runs")
+    expect(page.get_by_role("dialog")).to_contain_text("too long for the console", timeout=30_000)
+    assert site.runs("job") == []
+
+
 def start_backfill(site):
     site.put("job", overlap="allow", retry={"backoff": "1h"})
     pause_for(site, 6000)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.console.browsing import confirm, field, fill, press, rows, title
 
 READ = """async ([texts, zone]) => {
-  const { readTime, writeTime } = await import("/time-text.js");
+  const { readTime, writeTime } = await import("/times/time-text.js");
   const times = texts.map((text) => readTime(text, zone));
   return times.map((time) => [new Date(time).toISOString().replace(".000", ""), writeTime(time, zone)]);
 }"""

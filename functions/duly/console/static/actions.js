@@ -1,12 +1,12 @@
 // What changes a job or a run in one step.
 
 import { call, path } from "./api.js";
-import { offerBackfill } from "./backfill.js";
-import { offerDelete } from "./deletion.js";
+import { offerBackfill } from "./reruns/backfill.js";
+import { offerDelete } from "./jobs/deletion.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { stringify } from "./json.js";
-import { watchRedriven } from "./redriven.js";
+import { watchRedriven } from "./reruns/redriven.js";
 import { stateOf, unfinished } from "./runs.js";
 import { link, runLink } from "./routes.js";
 import { count, localText } from "./time.js";

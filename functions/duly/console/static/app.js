@@ -6,7 +6,7 @@ import { h, paint } from "./dom.js";
 import { KINDS } from "./forms/named-kinds.js";
 import { View } from "./live.js";
 import { showMaintenance } from "./maintenance.js";
-import { keepNextRunsCurrent } from "./next-run.js";
+import { keepNextRunsCurrent } from "./times/next-run.js";
 import { runsPage } from "./pages/all-runs.js";
 import { changesPage, jobChangesPage } from "./pages/changes.js";
 import { editPage } from "./pages/edit.js";

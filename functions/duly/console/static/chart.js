@@ -2,11 +2,11 @@
 // A bar chart over time. Chartist draws it; links over the bars and a table make it work by keyboard and as text.
 
 import { h } from "./dom.js";
-import { DAY, HOUR, MINUTE } from "./periods.js";
+import { DAY, HOUR, MINUTE } from "./times/periods.js";
 import { barChart } from "./vendor/chartist.js";
 import { table } from "./widgets.js";
 
-/** @import {Span} from "./periods.js" */
+/** @import {Span} from "./times/periods.js" */
 /** @typedef {{name: string, tone: string}} Series */
 /** @typedef {Span & {href: string, parts: {value: number, href: string}[], note?: string, partial?: boolean}} Bar One part to a series. */
 

@@ -6,11 +6,11 @@ import { call, ifStill, path } from "./api.js";
 import { ask, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { View, live } from "./live.js";
-import { HOUR } from "./periods.js";
-import { TimeField } from "./time-field.js";
+import { HOUR } from "./times/periods.js";
+import { TimeField } from "./times/time-field.js";
 import { local, relative } from "./time.js";
 import { button, icon, notice } from "./widgets.js";
-import { iso } from "./zones.js";
+import { iso } from "./times/zones.js";
 
 /** @typedef {{on: boolean, started_at?: string, started_by?: string, until?: string, note?: string}} Maintenance */
 

@@ -3,7 +3,7 @@
 
 import { call, path } from "../api.js";
 import { h, paint } from "../dom.js";
-import { DAY } from "../periods.js";
+import { DAY } from "../times/periods.js";
 import { count } from "../time.js";
 import { button, capitalized, notice } from "../widgets.js";
 import { holidaysOf } from "./places.js";

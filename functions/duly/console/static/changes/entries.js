@@ -62,7 +62,7 @@ export function entries(view, changes) {
  */
 function wayBack(view, { at, kind, name, action, version, old }, later) {
   const since = (/** @type {string[]} */ actions) => later.some((each) => actions.includes(each.action));
-  // An earlier release kept no values, and a thing that was made anew has no earlier versions.
+  // An entry may hold no old values, and a thing that was made anew has no earlier versions.
   if (!name || !old || since(action === "deleted" ? BEGINNINGS : ["created"])) return null;
   if (kind === "job") {
     if (action === "deleted") return undeleteButton(view, name);

@@ -2,7 +2,7 @@
 // A form's controls: it shows those that apply, and puts each complaint at its field.
 
 import { h, paint } from "../dom.js";
-import { TimeInput } from "../time-input.js";
+import { TimeInput } from "../times/time-input.js";
 import { capitalized, notice } from "../widgets.js";
 import { applies, edited, valuesOf } from "./fields.js";
 

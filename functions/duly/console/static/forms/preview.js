@@ -3,10 +3,10 @@
 
 import { call, path } from "../api.js";
 import { h, paint } from "../dom.js";
-import { writeTime } from "../time-text.js";
+import { writeTime } from "../times/time-text.js";
 import { ZONE, localText, relative } from "../time.js";
 import { button, capitalized, notice } from "../widgets.js";
-import { isKnownZone } from "../zones.js";
+import { isKnownZone } from "../times/zones.js";
 
 /** @import {View} from "../live.js" */
 /** @import {Form} from "./form.js" */

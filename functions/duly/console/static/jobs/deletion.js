@@ -1,13 +1,13 @@
 // @ts-check
 // Deleting a job.
 
-import { call, orMissing, path } from "./api.js";
-import { ask, toast } from "./dialogs.js";
-import { h } from "./dom.js";
-import { notice } from "./widgets.js";
+import { call, orMissing, path } from "../api.js";
+import { ask, toast } from "../dialogs.js";
+import { h } from "../dom.js";
+import { notice } from "../widgets.js";
 
-/** @import {View} from "./live.js" */
-/** @import {Job} from "./types.js" */
+/** @import {View} from "../live.js" */
+/** @import {Job} from "../types.js" */
 
 /** @param {Job[]} jobs */
 export function managedNotice(jobs) {

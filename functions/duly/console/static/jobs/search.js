@@ -1,11 +1,11 @@
 // @ts-check
 // Finds the jobs that match every term of a search, in upper or lower case.
 
-import { NAME, PAGE_SIZE, path, readPage } from "./api.js";
-import { address } from "./specs.js";
+import { NAME, PAGE_SIZE, path, readPage } from "../api.js";
+import { address } from "../specs.js";
 
-/** @import {View} from "./live.js" */
-/** @import {Job} from "./types.js" */
+/** @import {View} from "../live.js" */
+/** @import {Job} from "../types.js" */
 /** @typedef {{filter: string, value: string}} Term */
 
 /** Only the API can match these, as it looks through named targets. */

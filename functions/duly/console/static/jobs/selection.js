@@ -1,15 +1,15 @@
 // @ts-check
 // Ticking jobs in the list, and pausing, resuming or deleting those that are ticked.
 
-import { call, path } from "./api.js";
+import { call, path } from "../api.js";
 import { deleteJob, managedNotice } from "./deletion.js";
-import { ask, toast } from "./dialogs.js";
-import { h } from "./dom.js";
-import { count } from "./time.js";
-import { button } from "./widgets.js";
+import { ask, toast } from "../dialogs.js";
+import { h } from "../dom.js";
+import { count } from "../time.js";
+import { button } from "../widgets.js";
 
-/** @import {View} from "./live.js" */
-/** @import {Job} from "./types.js" */
+/** @import {View} from "../live.js" */
+/** @import {Job} from "../types.js" */
 /** @typedef {Pick<Job, "namespace" | "id">} JobRef */
 
 const EFFECTS = {

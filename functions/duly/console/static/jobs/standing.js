@@ -1,12 +1,12 @@
 // @ts-check
 // Whether a job has missed its deadline or has paused itself, which its own reply does not say.
 
-import { call, path } from "./api.js";
-import { h } from "./dom.js";
-import { duration, local } from "./time.js";
-import { badge, notice } from "./widgets.js";
+import { call, path } from "../api.js";
+import { h } from "../dom.js";
+import { duration, local } from "../time.js";
+import { badge, notice } from "../widgets.js";
 
-/** @import {Change, Job} from "./types.js" */
+/** @import {Change, Job} from "../types.js" */
 /** @typedef {{isOverdue?: boolean, ownPause?: Change, failure?: string}} Standing */
 
 /**

@@ -4,7 +4,7 @@
 import { call, path } from "../api.js";
 import { clockText, timeChart } from "../chart.js";
 import { h } from "../dom.js";
-import { DAY, MINUTE, divide, spanQuery } from "../periods.js";
+import { DAY, MINUTE, divide, spanQuery } from "../times/periods.js";
 import { link } from "../routes.js";
 import { count, localText } from "../time.js";
 import { card, empty, sampleNote } from "../widgets.js";

@@ -2,9 +2,9 @@
 // Keeps a period's counts current. The server reads each run that it counts, and AWS bills for that.
 
 import { call, path } from "../api.js";
-import { MINUTE, divide, spanQuery } from "../periods.js";
+import { MINUTE, divide, spanQuery } from "../times/periods.js";
 
-/** @import {Span} from "../periods.js" */
+/** @import {Span} from "../times/periods.js" */
 
 /**
  * @typedef {Record<string, number>} Totals By state.

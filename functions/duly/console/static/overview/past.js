@@ -3,7 +3,7 @@
 
 import { clockText, timeChart } from "../chart.js";
 import { h } from "../dom.js";
-import { spanQuery } from "../periods.js";
+import { spanQuery } from "../times/periods.js";
 import { jobLink, link } from "../routes.js";
 import { count, duration, localText } from "../time.js";
 import { button, card, empty, sampleNote } from "../widgets.js";

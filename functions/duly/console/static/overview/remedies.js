@@ -3,12 +3,12 @@
 
 import { once, toggle, trigger } from "../actions.js";
 import { call, path } from "../api.js";
-import { offerRedriveAll } from "../bulk-redrive.js";
+import { offerRedriveAll } from "../reruns/bulk-redrive.js";
 import { ask, toast } from "../dialogs.js";
 import { h } from "../dom.js";
 import { edit } from "../forms/named-dialog.js";
 import { heldUp } from "../maintenance.js";
-import { offerForEach } from "../selection.js";
+import { offerForEach } from "../jobs/selection.js";
 import { count, localText } from "../time.js";
 import { button } from "../widgets.js";
 

@@ -5,11 +5,11 @@ import { runButton } from "../actions.js";
 import { path, readPage } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { pastOrUpcoming, periodFilter, startOf } from "../periods.js";
-import { redrivenCard } from "../redriven.js";
+import { pastOrUpcoming, periodFilter, startOf } from "../times/periods.js";
+import { redrivenCard } from "../reruns/redriven.js";
 import { link, runLink } from "../routes.js";
 import { remarks, stateOf, tookText, unfinished } from "../runs.js";
-import { spanButton } from "../span-filter.js";
+import { spanButton } from "../times/span-filter.js";
 import { local, localText, relative } from "../time.js";
 import { badge, bound, capitalized, empty, heading, pager, searchBox, table } from "../widgets.js";
 

@@ -8,12 +8,12 @@ import { offerRevert } from "../changes/reverts.js";
 import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { HOUR, periodFilter, startOf } from "../periods.js";
+import { HOUR, periodFilter, startOf } from "../times/periods.js";
 import { jobLink, link } from "../routes.js";
-import { spanButton } from "../span-filter.js";
-import { TimeField } from "../time-field.js";
+import { spanButton } from "../times/span-filter.js";
+import { TimeField } from "../times/time-field.js";
 import { bound, button, empty, heading, notice, pager, searchBox } from "../widgets.js";
-import { iso } from "../zones.js";
+import { iso } from "../times/zones.js";
 
 /** @import {View} from "../live.js" */
 /** @import {Change} from "../types.js" */

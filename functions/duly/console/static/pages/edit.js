@@ -2,7 +2,7 @@
 // The form that creates a job or edits one.
 
 import { NAME, call, orMissing, path } from "../api.js";
-import { managedNotice } from "../deletion.js";
+import { managedNotice } from "../jobs/deletion.js";
 import { ask, toast } from "../dialogs.js";
 import { h, paint } from "../dom.js";
 import { dropDraft, keepDraft, readDraft } from "../forms/drafts.js";

@@ -2,10 +2,10 @@
 
 import { once, runButton } from "../actions.js";
 import { path, readPage } from "../api.js";
-import { offerRedriveAll } from "../bulk-redrive.js";
+import { offerRedriveAll } from "../reruns/bulk-redrive.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { redrivenCard } from "../redriven.js";
+import { redrivenCard } from "../reruns/redriven.js";
 import { runLink } from "../routes.js";
 import { answer, remarks } from "../runs.js";
 import { local, localText, relative } from "../time.js";

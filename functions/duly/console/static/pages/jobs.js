@@ -4,13 +4,13 @@ import { NAME, call, path } from "../api.js";
 import { undeleteButton } from "../changes/reverts.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { nextRun, untilOutdated } from "../next-run.js";
+import { nextRun, untilOutdated } from "../times/next-run.js";
 import { jobLink, link, rememberJobsLink, runLink } from "../routes.js";
 import { marks, stateOf, unfinished } from "../runs.js";
-import { search } from "../search.js";
-import { Selection } from "../selection.js";
+import { search } from "../jobs/search.js";
+import { Selection } from "../jobs/selection.js";
 import { address, owner, scheduleText, tags } from "../specs.js";
-import { readStanding, standingBadges } from "../standing.js";
+import { readStanding, standingBadges } from "../jobs/standing.js";
 import { relative } from "../time.js";
 import { badge, bound, empty, heading, icon, pager, searchBox, table } from "../widgets.js";
 

@@ -8,8 +8,8 @@ import { drawComing, readComing } from "../overview/coming.js";
 import { readCounts, secondsToNextCount } from "../overview/counts.js";
 import { failingCard } from "../overview/failing.js";
 import { drawPast } from "../overview/past.js";
-import { DAY, PERIODS } from "../periods.js";
-import { redrivenCard } from "../redriven.js";
+import { DAY, PERIODS } from "../times/periods.js";
+import { redrivenCard } from "../reruns/redriven.js";
 import { here } from "../routes.js";
 import { heading, switcher } from "../widgets.js";
 

@@ -5,9 +5,9 @@ import { PAGE_SIZE, call, path } from "../api.js";
 import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { cutOffNote } from "../overview/coming.js";
-import { HOUR, pastOrUpcoming, spanChip } from "../periods.js";
+import { HOUR, pastOrUpcoming, spanChip } from "../times/periods.js";
 import { jobLink } from "../routes.js";
-import { spanButton } from "../span-filter.js";
+import { spanButton } from "../times/span-filter.js";
 import { local, relative } from "../time.js";
 import { empty, heading, pager, table } from "../widgets.js";
 

@@ -7,11 +7,11 @@ import { h, paint } from "../dom.js";
 import { live } from "../live.js";
 import { here } from "../routes.js";
 import { attempts, stateOf, unfinished } from "../runs.js";
-import { TimeField } from "../time-field.js";
+import { TimeField } from "../times/time-field.js";
 import { ZONE, local, localText, relative } from "../time.js";
 import { trackedWork } from "../tracked-work.js";
 import { badge, button, icon, look, output } from "../widgets.js";
-import { iso } from "../zones.js";
+import { iso } from "../times/zones.js";
 
 const TOGGLES = ["created", "paused", "resumed", "deleted"];
 

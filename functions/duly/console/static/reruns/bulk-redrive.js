@@ -1,13 +1,13 @@
 // @ts-check
 // Redriving many failed runs: those that were counted when the reader was asked, and no others.
 
-import { call, path } from "./api.js";
-import { ask, toast } from "./dialogs.js";
-import { h } from "./dom.js";
+import { call, path } from "../api.js";
+import { ask, toast } from "../dialogs.js";
+import { h } from "../dom.js";
 import { watchRedriven } from "./redriven.js";
-import { count } from "./time.js";
+import { count } from "../time.js";
 
-/** @import {View} from "./live.js" */
+/** @import {View} from "../live.js" */
 /** @typedef {{prefix?: string, since?: string}} Chosen */
 
 const MOST_PAGES_REDRIVEN = 10;

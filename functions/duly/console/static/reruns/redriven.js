@@ -1,15 +1,15 @@
 // @ts-check
 // How the runs that were redriven from a list are getting on, since each leaves that list at once.
 
-import { call, orMissing, path } from "./api.js";
-import { h } from "./dom.js";
-import { live } from "./live.js";
-import { link } from "./routes.js";
-import { runItem, unfinished } from "./runs.js";
-import { card } from "./widgets.js";
+import { call, orMissing, path } from "../api.js";
+import { h } from "../dom.js";
+import { live } from "../live.js";
+import { link } from "../routes.js";
+import { runItem, unfinished } from "../runs.js";
+import { card } from "../widgets.js";
 
-/** @import {View} from "./live.js" */
-/** @import {Run} from "./types.js" */
+/** @import {View} from "../live.js" */
+/** @import {Run} from "../types.js" */
 /** @typedef {{job_id: string, run_id: string}} Redriven */
 
 /** Each costs a request at every refresh. */

@@ -3,8 +3,8 @@
 
 import { h, paint } from "../dom.js";
 import { Form } from "../forms/form.js";
-import { readTime } from "../time-text.js";
-import { isKnownZone, wallTime } from "../zones.js";
+import { readTime } from "../times/time-text.js";
+import { isKnownZone, wallTime } from "../times/zones.js";
 import { withBoundsInFields } from "./bounds.js";
 import { planControls } from "./controls.js";
 import { zoneOf } from "./fields.js";

@@ -3,8 +3,8 @@
 
 import { DURATION, NUMBER } from "../forms/fields.js";
 import { namesOf } from "../forms/target-fields.js";
-import { TIME_FORM, completed, readTime, writeTime } from "../time-text.js";
-import { isKnownZone, iso } from "../zones.js";
+import { TIME_FORM, completed, readTime, writeTime } from "../times/time-text.js";
+import { isKnownZone, iso } from "../times/zones.js";
 import { withBoundsInFields, zoneInRule } from "./bounds.js";
 
 /** @import {Field, Values} from "../forms/fields.js" */

@@ -1,13 +1,13 @@
 // @ts-check
 // A job's next run, which stays in the future between one refresh and the next.
 
-import { h, paint } from "./dom.js";
-import { heldUp } from "./maintenance.js";
-import { local, relative } from "./time.js";
-import { badge } from "./widgets.js";
+import { h, paint } from "../dom.js";
+import { heldUp } from "../maintenance.js";
+import { local, relative } from "../time.js";
+import { badge } from "../widgets.js";
 import { iso } from "./zones.js";
 
-/** @import {Job} from "./types.js" */
+/** @import {Job} from "../types.js" */
 
 const OVERDUE_AFTER = 30_000;
 

@@ -1,10 +1,10 @@
 // @ts-check
 // Stretches of time: those that a reader chooses, and those that a chart's bars stand for.
 
-import { h, paint } from "./dom.js";
-import { here, link } from "./routes.js";
-import { localText } from "./time.js";
-import { bound, icon, switcher } from "./widgets.js";
+import { h, paint } from "../dom.js";
+import { here, link } from "../routes.js";
+import { localText } from "../time.js";
+import { bound, icon, switcher } from "../widgets.js";
 import { iso } from "./zones.js";
 
 /** @typedef {{start: number, end: number}} Span In milliseconds. The end is not part of it. */
@@ -63,7 +63,7 @@ export function spanChip({ since, until }) {
 
 /**
  * A choice of period, which gives way to the times in the address.
- * @param {import("./live.js").View} view
+ * @param {import("../live.js").View} view
  * @param {string} label
  */
 export function periodFilter(view, label) {

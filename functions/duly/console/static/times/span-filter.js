@@ -1,14 +1,14 @@
 // @ts-check
 // Narrowing a list to what lies between two times, which live in the address.
 
-import { ask } from "./dialogs.js";
-import { h } from "./dom.js";
-import { here } from "./routes.js";
+import { ask } from "../dialogs.js";
+import { h } from "../dom.js";
+import { here } from "../routes.js";
 import { TimeField } from "./time-field.js";
-import { button } from "./widgets.js";
+import { button } from "../widgets.js";
 import { iso } from "./zones.js";
 
-/** @import {View} from "./live.js" */
+/** @import {View} from "../live.js" */
 
 /** @param {View} view */
 export const spanButton = (view, listed = "runs") =>

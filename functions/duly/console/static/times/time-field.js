@@ -1,10 +1,10 @@
 // @ts-check
 // A field for a date and time, which names its zone.
 
-import { h, paint } from "./dom.js";
+import { h, paint } from "../dom.js";
 import { TimeInput } from "./time-input.js";
 import { readTime, writeTime } from "./time-text.js";
-import { ZONE } from "./time.js";
+import { ZONE } from "../time.js";
 import { isKnownZone } from "./zones.js";
 
 /** It is read in a job's zone if it is given one, and the reader may switch to the browser's. */

@@ -1,9 +1,9 @@
 // @ts-check
 // A box for a date and time, which can be typed, pasted or picked.
 
-import { h, paint } from "./dom.js";
+import { h, paint } from "../dom.js";
 import { TIME_FORM, completed, plain, readTime, remarkOn } from "./time-text.js";
-import { button } from "./widgets.js";
+import { button } from "../widgets.js";
 import { isKnownZone, wallTime } from "./zones.js";
 
 /** It is text, because the browser's own field takes no paste, and has no value at all while a part is missing. */
