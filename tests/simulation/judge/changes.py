@@ -66,8 +66,9 @@ def restarts_stop_waiting_runs(job):
     for put in job.asked("put"):
         for id, stored in job.stored.items() if put.acknowledged and put.asked["restart"] else ():
             # A run that was in flight at some moment of the request may have been so when it took effect.
-            before = [run for at, run in stored if at < put.began][-1:]
-            states = before + [run for at, run in stored if put.began <= at <= put.ended]
+            seen = [(job.seen_late.get((run.key, run.revision), at), at, run) for at, run in stored]
+            before = [run for seen_at, _, run in seen if seen_at < put.began][-1:]
+            states = before + [run for seen_at, at, run in seen if put.began <= seen_at and at <= put.ended]
             mine = before and before[0].origin != "trigger" and before[0].job_uid == put.reply.uid
             series = put.reply.spec.schedule.recurring and put.reply.timeline
             is_kept = mine and series and series.latest(before[0].due_at) == before[0].due_at
