@@ -170,3 +170,10 @@ def test_saved_queries_read_only_fields_that_the_engine_logs():
     read = re.findall(r"\((\w+)|(\w+) =|by (\w+), (\w+)", about_runs)
     fields = {field for groups in read for field in groups if field}
     assert {"duration", "job_id", "reason"} <= fields <= logged
+
+
+def test_the_errors_alarm_looks_back_past_the_start_of_the_longest_invocation():
+    (alarm,) = [each for each in alarms() if "runbook.md#function-errors" in each["AlarmDescription"]]
+    periods = {each["MetricStat"]["Period"] for each in alarm["Metrics"] if "MetricStat" in each}
+    longest = max(each["Timeout"] for each in default().of_type("AWS::Lambda::Function").values())
+    assert (alarm["EvaluationPeriods"] - alarm["DatapointsToAlarm"]) * min(periods) > longest
