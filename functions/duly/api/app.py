@@ -29,8 +29,8 @@ from duly.formats import exact_json
 from duly.ports import Targets
 
 _PATHS: Final = [(route, re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(route.path)))) for route in ROUTES]
-_WRITES_WHEN_RETIRED: Final = ("retire", "undo_retirement", "revoke_api_key")
-"""A key can still read, so it must be possible to revoke it."""
+_WRITES_WHEN_RETIRED: Final = ("retire", "undo_retirement", "revoke_api_key", "cancel_run")
+"""A key can still read, so it must be possible to revoke it. A move waits for each run in flight."""
 DESPITE_RETIREMENT: Final = "dulyDespiteRetirement"
 """A key of the event itself, where API Gateway puts nothing that a caller sends."""
 _HEADERS_OF: Final = {

@@ -51,7 +51,7 @@ def test_every_write_is_refused_with_the_new_address(duly):
         response = duly.client.request(route.method, path)
         if not (response.status == 410 and NEW in response.json()["detail"]):
             others.add(route.handler.__name__ if route.role != "callback" else "callbacks")
-    assert others == {"callbacks", "preview_schedule", "preview_in_namespace", "revoke_api_key"}
+    assert others == {"callbacks", "preview_schedule", "preview_in_namespace", "revoke_api_key", "cancel_run"}
     assert not duly.world.store.write_units
     with pytest.raises(ApiError, match=NEW):
         duly.client.with_namespace("never-used").put_job("a", job())
@@ -201,6 +201,30 @@ def test_a_move_waits_for_a_workers_callback(duly, new, move):
     assert (outcome.code, "Waiting for 1 attempt in default (a)" in outcome.err) == (0, True)
     assert "in flight, which" not in outcome.err
     assert duly.world.now > START + 120
+
+
+def start_long_work(duly):
+    duly.world.answer = lambda delivery: Result("accepted", status=202)
+    duly.client.put_job("a", job(delay=0, completion="callback", timeout="12h"))
+    duly.sleep(5)
+    return next(duly.client.list_runs("a"))["id"]
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_move_stops_nothing_while_work_may_last_for_hours(duly, new, move, deleted):
+    start_long_work(duly)
+    if deleted:
+        duly.client.delete_job("a")
+    outcome = move()
+    assert (outcome.code, "work in default (a) may last over 20 minutes" in outcome.err) == (1, True)
+    assert "moved_to" not in duly.client.health()
+
+
+def test_a_move_that_is_told_to_wait_goes_on_once_the_work_is_cancelled(duly, new, move):
+    run = start_long_work(duly)
+    duly.before("GET", run, lambda: duly.client.cancel_run("a", run))
+    assert move("--wait", "--to-url", new.url).code == 0
+    assert (duly.client.get_run("a", run)["state"], duly.world.now < START + 120) == ("cancelled", True)
 
 
 def test_a_move_finds_an_attempt_in_flight_however_old_its_due_time(duly, new, move):

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Final
 
@@ -62,6 +63,7 @@ def move(
     to_region: Annotated[str | None, option("--to-region", metavar="NAME", help="Else --region.")] = None,
     to_profile: Annotated[str | None, option("--to-profile", metavar="NAME", help="Else --profile.")] = None,
     overwrite: Annotated[bool, option("--overwrite", help="Replace what differs there.")] = False,
+    wait: Annotated[bool, option("--wait", help="Stop even for attempts that may last hours.")] = False,
     yes: Yes = False,
 ) -> None:
     """Retire this deployment, and carry its jobs to another by way of FILE. If it stops, run it again."""
@@ -77,6 +79,9 @@ def move(
     )
     old, new = common.client, there.client
     _check_way(old, new, file)
+    if not (wait or old.health().get("moved_to")):
+        for each in old.list_namespaces():
+            _refuse_long_wait(old.with_namespace(each["name"]))
     confirm(f"Stop every job of {old.url} for good, and move them all to {new.url}?", yes)
     retired_at = old.retire(new.url)["retired_at"]
     if new.health().get("moved_to"):
@@ -116,6 +121,23 @@ def _check_way(old: Client, new: Client, file: Path) -> None:
         raise Failure(f"{new.url} is not finding due jobs; run `duly doctor` there")
 
 
+def _refuse_long_wait(client: Client) -> None:
+    """No job fires anywhere while a move waits, and a worker or tracked work can have days."""
+    timeout_of = cache(lambda id: client.get_job(id)["timeout"])
+    limit = views.clock.now() + _LONGEST_ATTEMPT
+    jobs = {
+        run["job_id"]
+        for run in client.list_all_runs(state="running")
+        if run["job_deleted"]
+        or parse_instant(run["attempts"][-1]["started_at"]) + timeout_of(run["job_id"]) > limit
+    }
+    if jobs:
+        raise Failure(
+            f"work in {client.namespace} ({some_of(sorted(jobs))}) may last over {_LONGEST_ATTEMPT // 60} "
+            "minutes more, and no job would fire until it ends; try later, cancel those runs, or give --wait"
+        )
+
+
 def _refuse_if_deleted(old: Client, new: Client, retired_at: str, file: Path) -> None:
     """The same command resumes a move, and must not bring back what was deleted after one had finished."""
     changes = new.list_all_changes(since=retired_at)
@@ -133,6 +155,7 @@ def _outwait_attempts(client: Client, retired_at: float) -> None:
     while running := list(client.list_all_runs(state="running", since=since)):
         jobs = some_of(sorted({run["job_id"] for run in running}))
         note(f"Waiting for {counted(len(running), 'attempt')} in {client.namespace} ({jobs}).")
+        note("To wait no longer for one, use `duly cancel` in another terminal.")
         for run in running:
             while client.get_run(run["job_id"], run["id"])["state"] == "running":
                 views.clock.sleep(_POLL)
