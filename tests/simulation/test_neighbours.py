@@ -166,6 +166,16 @@ def test_the_seats_of_executors_that_crashed_lose_no_long_job(scene, damaged):
     assert (during < 16, after < 1) == (True, True)
 
 
+def test_a_seat_that_was_dated_an_hour_ahead_delays_no_long_job(scene):
+    for n, at in enumerate((10, 70)):
+        scene.put(f"hangs-{n}", target=DEAD, timeout=840, at=START + at)
+    scene.put("long", timeout=840, at=START + 150, grace=60)
+    scene.run_until(140)
+    scene.world.context.table.replace(Seat(number=3, drains_at=START + 3790, expires_at=START + 3770))
+    scene.run_until(180)
+    assert [lag < 1 for lag in scene.lags("long")] == [True]
+
+
 def test_executors_that_came_to_share_a_seat_part_again_and_see_that_all_are_draining(scene):
     scene.keep_every_long_executor()
     scene.put("long", timeout=840, at=START + 220)

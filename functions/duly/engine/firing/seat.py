@@ -16,6 +16,8 @@ SLOW: Final = 3
 """An attempt that has lasted this long counts as keeping its executor."""
 HANDOVER: Final = 4
 """An executor whose targets answer promptly is gone this long after it starts to drain."""
+LIFE: Final = 3 * REPORT_EVERY
+"""Of a seat that is not renewed."""
 
 
 class Seating:
@@ -94,7 +96,7 @@ class Seating:
             kept_by=self._room.kept_by(SLOW),
             free_at=round(self._dated(self._room.busy_until)),
         )
-        written = self._context.table.replace(replace(seat, expires_at=int(clock.now()) + 3 * REPORT_EVERY))
+        written = self._context.table.replace(replace(seat, expires_at=int(clock.now()) + LIFE))
         if written:
             self._own, self._renew_at = seat, clock.monotonic() + REPORT_EVERY
         return written
@@ -108,7 +110,9 @@ class Seating:
             for row in table.each_row(SEATS)
         ]
         now = self._context.clock.now()
-        self._others = [seat for seat in seats if seat.holder != self._own.holder and not seat.expired(now)]
+        # One that was left by a clock which ran ahead would be believed for as long.
+        live = [seat for seat in seats if 0 < (seat.expires_at or 0) - now < 2 * LIFE]
+        self._others = [seat for seat in live if seat.holder != self._own.holder]
         if any(seat.number == self._own.number for seat in self._others):
             # It expired and was taken. Two in one seat would count as one, and hide that the lane is full.
             self._seated = self._spare = False
