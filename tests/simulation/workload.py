@@ -26,6 +26,7 @@ from tests.simulation import named_targets
 from tests.simulation.batches import Batches
 from tests.simulation.cluster import FORESEEN
 from tests.simulation.evidence import Request
+from tests.simulation.judge.timing import RECOVERY_BY_AUDIT
 from tests.simulation.movers import MOVERS
 from tests.simulation.plan import NAMESPACES, STEADY
 from tests.simulation.ports import LATE_COMMIT
@@ -369,7 +370,22 @@ class _Owner:
         self.job = None
         # Long enough for most attempts that were in flight to come back.
         users.scheduler.sleep(users.random.choice((5, 40)))
-        self._ask_purge("inspect", lambda purge: _rows_of(purge._context, self.ref))
+        # No purge can see a row of a half-visible transaction. It is the auditor's to erase.
+        seen_late = users._evidence.seen_late.items()
+        late = {
+            key for (key, _), at in seen_late if key.partition == self.ref.partition and at > request.began
+        }
+        if late := late.intersection(users._cluster.database.memory.rows):
+            self._inspect(but=late)
+            while (
+                users.scheduler.now
+                < max(users.plan.faults_end, users._cluster.weather.troubled_until) + RECOVERY_BY_AUDIT
+            ):
+                users.scheduler.sleep(30)
+        self._inspect()
+
+    def _inspect(self, but=()):
+        self._ask_purge("inspect", lambda purge: _rows_of(purge._context, self.ref, but))
 
     def _ask_purge(self, action, call):
         def purge(context):
@@ -389,9 +405,10 @@ class _Owner:
         )
 
 
-def _rows_of(context, ref):
+def _rows_of(context, ref, but):
     partitions = (ref.partition, Streak(job=ref).key.partition)
-    return [row.key.sort for each in partitions for row in context.table.each_row(Range(each))]
+    rows = [row for each in partitions for row in context.table.each_row(Range(each))]
+    return [row.key.sort for row in rows if row.key not in but]
 
 
 class _Operator:

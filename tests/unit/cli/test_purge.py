@@ -150,6 +150,29 @@ def test_a_restore_does_not_bring_a_purged_job_back(duly, ada, tmp_path, erase, 
     assert "ada.live" not in stored(duly)
 
 
+@pytest.mark.parametrize("kind", ["run#", "order#", "change#"])
+def test_the_auditor_erases_a_row_that_appears_after_its_purge(duly, ada, kind):
+    rows = [row for key, row in duly.world.store.rows.items() if key.partition == "job#default#ada.live"]
+    late = [row for row in rows if row.key.sort.startswith((kind, "payload#"))]
+    duly.ok("purge --prefix ada. --yes")
+    duly.world.store.commit([Put(row, ANY) for row in late])
+    assert "ada.live" in stored(duly)
+    duly.world.outage(600)
+    duly.world.auditor.audit(20)
+    duly.world.advance(400)
+    assert "ada" not in stored(duly)
+
+
+def test_the_auditor_keeps_the_history_of_a_later_job_with_a_purged_id(duly, ada):
+    duly.ok("purge --prefix ada. --yes")
+    put(duly, "ada.live", "ada")
+    duly.ok("edit ada.live --owner ada")
+    duly.world.context.table.discard(JobRef("default", "ada.live").key)
+    duly.world.outage(600)
+    duly.world.auditor.audit(20)
+    assert duly.client.purge_jobs(prefix="ada.") == ["ada.live"]
+
+
 def test_a_new_job_under_a_purged_id_can_be_restored(duly, ada, tmp_path):
     duly.ok("purge --prefix ada --yes")
     put(duly, "ada.live", "ada")

@@ -1,15 +1,17 @@
 """Lists the jobs whose history outlasts them without a delete having said so, for a purge to find.
 
 Those are jobs that expire before their change log does, and deleted jobs that have no `Remains` row.
+It also finishes a purge that could not see all of a transaction, whose other rows appeared after it.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from duly.core.model.job import Job, JobRef
-from duly.core.model.namespace.remains import Remains
+from duly.core.model.namespace.remains import Remains, Tombstone
 from duly.core.storage.frozen import replace
-from duly.core.storage.rows import Check, Key, Put, Row
+from duly.core.storage.rows import ABSENT, MAX_WRITES, Check, Delete, Key, Put, Range, Row
 from duly.engine.store.context import Context
 from duly.engine.store.unreadable import passing_over
 from duly.ports import Conflict
@@ -41,6 +43,8 @@ def _outlasts(row: Row, known: dict[Key, Row]) -> bool:
 def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
     ref = JobRef.of(row.key)
     with passing_over(context, ref.key), suppress(Conflict):
+        if found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row):
+            return
         remains = context.table.refresh_or_reset(Remains(job=ref))
         revision = remains.revision
         if ref.key in found:
@@ -48,3 +52,17 @@ def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
         listed = replace(remains, expires_at=row.expires_at).to_row(context.ids.new())
         # The check, since a purge may have erased the job after the scan.
         context.table.commit([Put(listed, revision), Check(row.key, row.revision)])
+
+
+def _finish_purge(context: Context, row: Row) -> bool:
+    """False unless the history is a purged job's. Its uid tells it from a later job with the same id."""
+    if not (uid := context.table.refresh(Tombstone.of(JobRef.of(row.key))).uid):
+        return False
+    finders = _finders(row)
+    rows = list(islice(context.table.each_row(Range(row.key.partition)), MAX_WRITES - len(finders)))
+    if not any(uid in each.data or uid in each.key.sort for each in rows):
+        return False
+    deletes = [Delete(each.key, each.revision) for each in rows if each.key not in finders]
+    # The checks fail if a job has been created with that id meanwhile.
+    context.table.commit([*(Check(key, ABSENT) for key in finders), *deletes])
+    return True
