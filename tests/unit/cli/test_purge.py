@@ -150,7 +150,7 @@ def test_a_restore_does_not_bring_a_purged_job_back(duly, ada, tmp_path, erase, 
     assert "ada.live" not in stored(duly)
 
 
-@pytest.mark.parametrize("kind", ["run#", "order#", "change#"])
+@pytest.mark.parametrize("kind", ["run#", "order#", "change#", "payload#"])
 def test_the_auditor_erases_a_row_that_appears_after_its_purge(duly, ada, kind):
     rows = [row for key, row in duly.world.store.rows.items() if key.partition == "job#default#ada.live"]
     late = [row for row in rows if row.key.sort.startswith((kind, "payload#"))]
@@ -164,13 +164,19 @@ def test_the_auditor_erases_a_row_that_appears_after_its_purge(duly, ada, kind):
 
 
 def test_the_auditor_keeps_the_history_of_a_later_job_with_a_purged_id(duly, ada):
+    def history():
+        return {key: row for key, row in duly.world.store.rows.items() if key.partition.endswith("#ada.live")}
+
+    late = next(row for key, row in history().items() if key.sort.startswith("order#"))
     duly.ok("purge --prefix ada. --yes")
-    put(duly, "ada.live", "ada")
-    duly.ok("edit ada.live --owner ada")
+    put(duly, "ada.live", "ada", payload=PRIVATE * 500)
+    duly.ok("edit ada.live --payload 1")
     duly.world.context.table.discard(JobRef("default", "ada.live").key)
+    later = history()
+    duly.world.store.commit([Put(late, ANY)])
     duly.world.outage(600)
     duly.world.auditor.audit(20)
-    assert duly.client.purge_jobs(prefix="ada.") == ["ada.live"]
+    assert {key: row for key, row in history().items() if key.sort != "remains"} == later != {}
 
 
 def test_a_new_job_under_a_purged_id_can_be_restored(duly, ada, tmp_path):

@@ -19,7 +19,7 @@ from duly.ports import Conflict
 
 def list_remains(context: Context, rows: Sequence[Row]) -> None:
     seen, now = {row.key: row for row in rows}, context.clock.now()
-    history = (row for row in rows if row.key.partition.startswith("job#") and (row.expires_at or 0) > now)
+    history = (row for row in rows if row.key.partition.startswith("job#") and _is_kept(row, now))
     longest = {row.key.partition: row for row in sorted(history, key=lambda row: row.expires_at or 0)}
     # A slice nearly always has the job's row, so few need a read.
     doubtful = [row for row in longest.values() if _outlasts(row, seen)]
@@ -27,6 +27,15 @@ def list_remains(context: Context, rows: Sequence[Row]) -> None:
     context.parallel.map(
         lambda row: _list(context, row, found), [row for row in doubtful if _outlasts(row, found)]
     )
+
+
+def _is_kept(row: Row, now: float) -> bool:
+    """History that has yet to expire, or a payload, which has no expiry while its job needs it."""
+    return _is_payload(row) if row.expires_at is None else row.expires_at > now
+
+
+def _is_payload(row: Row) -> bool:
+    return row.key.sort.startswith("payload#")
 
 
 def _finders(row: Row) -> tuple[Key, Key]:
@@ -43,7 +52,8 @@ def _outlasts(row: Row, known: dict[Key, Row]) -> bool:
 def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
     ref = JobRef.of(row.key)
     with passing_over(context, ref.key), suppress(Conflict):
-        if found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row):
+        is_erased = found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row)
+        if is_erased or row.expires_at is None:
             return
         remains = context.table.refresh_or_reset(Remains(job=ref))
         revision = remains.revision
@@ -55,14 +65,16 @@ def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
 
 
 def _finish_purge(context: Context, row: Row) -> bool:
-    """False unless the history is a purged job's. Its uid tells it from a later job with the same id."""
+    """Erases what is a purged job's, and says whether that was all."""
     if not (uid := context.table.refresh(Tombstone.of(JobRef.of(row.key))).uid):
         return False
     finders = _finders(row)
     rows = list(islice(context.table.each_row(Range(row.key.partition)), MAX_WRITES - len(finders)))
-    if not any(uid in each.data or uid in each.key.sort for each in rows):
-        return False
-    deletes = [Delete(each.key, each.revision) for each in rows if each.key not in finders]
-    # The checks fail if a job has been created with that id meanwhile.
-    context.table.commit([*(Check(key, ABSENT) for key in finders), *deletes])
-    return True
+    # The uid tells its rows from those of a later job with the same id. Only another row leads to a payload.
+    others = [each for each in rows if uid not in each.data and uid not in each.key.sort]
+    is_all = all(map(_is_payload, others))
+    if purged := [each for each in rows if each.key not in finders and (is_all or each not in others)]:
+        # The checks fail if a job has been created with that id meanwhile.
+        checks = [Check(key, ABSENT) for key in finders]
+        context.table.commit([*checks, *(Delete(each.key, each.revision) for each in purged)])
+    return is_all
