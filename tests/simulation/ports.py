@@ -23,6 +23,8 @@ class Database:
         """What a read gives in place of a row, by key, for as long as the row has that revision."""
         self.seen_late = {}
         """By key and revision, when a row of a half-visible transaction could first be read."""
+        self.half_written = []
+        """For each such row: its key, when its transaction committed, and when it could be read."""
         self._scheduler, self._weather, self._watch = scheduler, weather, watch
         self._locked = set()
 
@@ -51,7 +53,7 @@ class Database:
             for write in writes:
                 self.memory.apply(write)
             return
-        random = self._weather.random
+        random, committed = self._weather.random, self._scheduler.now
         self._locked.update(keys)
         # Far slower than DynamoDB at times, so that a whole sweep and dispatch can fit in between two rows.
         gap = random.choice((0.05, 0.05, 1, 8)) / len(writes)
@@ -61,6 +63,7 @@ class Database:
             self._locked.remove(write.key)
             if isinstance(write, Put):
                 self.seen_late[write.key, write.row.revision] = self._weather.lasts_until(self._scheduler.now)
+                self.half_written.append((write.key, committed, self._scheduler.now))
 
 
 class SimulatedStore:

@@ -364,18 +364,19 @@ class _Owner:
                 raise Unavailable("out of time")
             return True
 
-        users = self.users
+        users, database = self.users, self.users._cluster.database
         request = self._ask_purge("purge", erase)
         users._evidence.requests[self.ref].append(replace(request, action="delete"))
         self.job = None
         # Long enough for most attempts that were in flight to come back.
         users.scheduler.sleep(users.random.choice((5, 40)))
         # No purge can see a row of a half-visible transaction. It is the auditor's to erase.
-        seen_late = users._evidence.seen_late.items()
         late = {
-            key for (key, _), at in seen_late if key.partition == self.ref.partition and at > request.began
+            key
+            for key, committed, seen in database.half_written
+            if key.partition == self.ref.partition and committed <= request.ended and seen > request.began
         }
-        if late := late.intersection(users._cluster.database.memory.rows):
+        if late := late.intersection(database.memory.rows):
             self._inspect(but=late)
             while (
                 users.scheduler.now

@@ -26,9 +26,12 @@ def purges_take_only_a_deleted_jobs_history(job):
     purges = job.asked("purge")
     for id, (at, by_ttl) in job.removed.items():
         asked = any(purge.began < at < purge.ended + COMMITS_END_WITHIN for purge in purges)
-        first = job.stored[id][0][1]
+        written, first = job.stored[id][0]
+        seen = job.seen_late.get((first.key, first.revision), 0)
         # The auditor finishes a purge that began before the run could be seen.
-        asked |= any(purge.began < job.seen_late.get((first.key, first.revision), 0) < at for purge in purges)
+        asked |= any(
+            each.reply is True and written <= each.ended and each.began < seen < at for each in purges
+        )
         exists = any(v.put.ended < at < v.replaced.began for v in job.versions.values())
         if not by_ttl and (exists or not asked):
             yield f"{id} was deleted at {at:.4f}, and not by a purge of a deleted job"

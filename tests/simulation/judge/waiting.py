@@ -9,6 +9,8 @@ from tests.simulation.judge.timing import ON_TIME, last_change
 from tests.simulation.plan import NOISY, PATIENT
 
 SHORT_TIMEOUT = 240
+SLOW = 2.5
+"""The engine counts 3 s, from before the start is stored."""
 SURE_SHARE = 3
 """With a tenth of the real room and one dead host, two more namespaces can each have this many in flight."""
 
@@ -63,7 +65,7 @@ def no_neighbour_makes_a_job_late(plan, jobs):
 
 def _is_slow_at(attempts, at):
     """The spare is kept for hosts with no slow attempt in flight, and the weather can hang any target."""
-    return any(end - begin > 2 and begin <= at <= end + 2 for begin, end, _ in attempts)
+    return any(begin + SLOW <= min(at, end) and at <= end + 2 for begin, end, _ in attempts)
 
 
 def runs_wait_only_while_a_limit_is_used_up(jobs, recovered):
