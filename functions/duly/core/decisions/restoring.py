@@ -38,6 +38,7 @@ class CarriedRun:
     fire_at: int
     last_due_at: int | None = None
     timeline: Timeline | None = None
+    timezone: str | None = stored(None, since=3)
     paced_until: int | None = None
     started_at: float | None = None
     attempts: tuple[Attempt, ...] = ()
