@@ -210,11 +210,10 @@ def start_long_work(duly):
     return next(duly.client.list_runs("a"))["id"]
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_a_move_stops_nothing_while_work_may_last_for_hours(duly, new, move, deleted):
+@pytest.mark.parametrize("since", ["show a", "delete a", "edit a --timeout 60"])
+def test_a_move_stops_nothing_while_work_may_last_for_hours(duly, new, move, since):
     start_long_work(duly)
-    if deleted:
-        duly.client.delete_job("a")
+    duly.ok(since)
     outcome = move()
     assert (outcome.code, "work in default (a) may last over 20 minutes" in outcome.err) == (1, True)
     assert "moved_to" not in duly.client.health()
@@ -225,6 +224,16 @@ def test_a_move_that_is_told_to_wait_goes_on_once_the_work_is_cancelled(duly, ne
     duly.before("GET", run, lambda: duly.client.cancel_run("a", run))
     assert move("--wait", "--to-url", new.url).code == 0
     assert (duly.client.get_run("a", run)["state"], duly.world.now < START + 120) == ("cancelled", True)
+
+
+def test_a_run_that_has_moved_cannot_be_cancelled_where_it_was(duly, new, move):
+    duly.world.answer = lambda delivery: Result("error", 503)
+    duly.client.put_job("a", job(delay=0, retry={"backoff": 600}))
+    duly.sleep(5)
+    assert move().code == 0
+    (run,) = duly.client.list_runs("a")
+    with pytest.raises(ApiError, match=new.url):
+        duly.client.cancel_run("a", run["id"])
 
 
 def test_a_move_finds_an_attempt_in_flight_however_old_its_due_time(duly, new, move):

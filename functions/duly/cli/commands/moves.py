@@ -12,6 +12,7 @@ from duly.cli.options import Commands, Common, Yes, option
 from duly.cli.output import views
 from duly.cli.output.terminal import Failure, confirm, counted, note, some_of, warn
 from duly.client import Client
+from duly.client.types import Run
 from duly.core.schedule.times import format_time, parse_instant
 
 commands = Commands("Running Duly")
@@ -79,10 +80,10 @@ def move(
     )
     old, new = common.client, there.client
     _check_way(old, new, file)
+    confirm(f"Stop every job of {old.url} for good, and move them all to {new.url}?", yes)
     if not (wait or old.health().get("moved_to")):
         for each in old.list_namespaces():
             _refuse_long_wait(old.with_namespace(each["name"]))
-    confirm(f"Stop every job of {old.url} for good, and move them all to {new.url}?", yes)
     retired_at = old.retire(new.url)["retired_at"]
     if new.health().get("moved_to"):
         raise Failure("both addresses lead to one deployment, which is now retired; see `duly retire --undo`")
@@ -123,14 +124,15 @@ def _check_way(old: Client, new: Client, file: Path) -> None:
 
 def _refuse_long_wait(client: Client) -> None:
     """No job fires anywhere while a move waits, and a worker or tracked work can have days."""
-    timeout_of = cache(lambda id: client.get_job(id)["timeout"])
-    limit = views.clock.now() + _LONGEST_ATTEMPT
-    jobs = {
-        run["job_id"]
-        for run in client.list_all_runs(state="running")
-        if run["job_deleted"]
-        or parse_instant(run["attempts"][-1]["started_at"]) + timeout_of(run["job_id"]) > limit
-    }
+    job_of = cache(client.get_job)
+
+    def may_last(run: Run) -> bool:
+        attempt, job = run["attempts"][-1], None if run["job_deleted"] else job_of(run["job_id"])
+        if job is None or job["version"] != attempt["job_version"]:
+            return True  # Its timeout is no longer known.
+        return parse_instant(attempt["started_at"]) + job["timeout"] > views.clock.now() + _LONGEST_ATTEMPT
+
+    jobs = {run["job_id"] for run in client.list_all_runs(state="running") if may_last(run)}
     if jobs:
         raise Failure(
             f"work in {client.namespace} ({some_of(sorted(jobs))}) may last over {_LONGEST_ATTEMPT // 60} "

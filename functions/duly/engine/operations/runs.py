@@ -18,6 +18,7 @@ from duly.core.storage.rows import ABSENT, Range
 from duly.engine.gates import successors
 from duly.engine.operations.backfills import MAX_BACKFILL_ROWS
 from duly.engine.operations.listing import page_of
+from duly.engine.operations.namespace.maintenance import refuse_if_retired
 from duly.engine.operations.overtaken import settled
 from duly.engine.store import reads
 from duly.engine.store.context import Context
@@ -83,6 +84,8 @@ class Runs:
 
     def cancel(self, ref: JobRef, run_id: str, *, by: str = DULY, only: bool = False) -> Run:
         """Unless `only`, also what waits after it in its catch-up or backfill, whose pending run moves on."""
+        if not only:
+            refuse_if_retired(self._context)
         run = self._cancel(ref, run_id, by)
         cancelled = [run] if run.state == "cancelled" else []
         for _ in range(CONFLICT_TRIES):
@@ -102,6 +105,9 @@ class Runs:
         def decide(draft: Draft) -> tuple[Job | None, Run]:
             draft.found_job = context.table.get(Job, ref.key)
             run = self._read(ref, run_id)
+            if run.waiting:
+                # It has moved with its job, and would start there. A move waits for one in flight.
+                refuse_if_retired(context)
             if run.unfinished:
                 record_order(draft, ref, "cancelled", by, run_id=run.id)
             return draft.found_job, lifecycle.cancel(draft, run, "requested") if run.unfinished else run
