@@ -25,7 +25,7 @@ from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.run import UNFINISHED, Run
 from duly.core.model.run_index import place_at
 from duly.core.schedule.checks import check_form
-from duly.core.schedule.times import EARLIEST, LATEST, format_time, parse_instant
+from duly.core.schedule.times import EARLIEST, LATEST, format_time, parse_instant, zone
 from duly.core.storage import codec
 from duly.engine.operations import backups
 from duly.engine.operations.backups import Restore
@@ -187,6 +187,8 @@ def _check_run(run: CarriedRun) -> None:
         raise _not_from_a_backup()
     if run.timeline:
         check_form(run.timeline.schedule)
+    if run.timezone is not None:
+        zone(run.timezone)
 
 
 def _in_range(*times: float | None) -> bool:

@@ -417,6 +417,22 @@ def test_a_file_from_the_last_release_restores_whole(duly):
     }
 
 
+def test_a_run_keeps_its_time_zone_and_an_unknown_one_is_refused(duly, new):
+    duly.world.answer = lambda delivery: Result("error", 503)
+    duly.client.put_calendar("off", dates=["2099-01-01"])
+    schedule = {"cron": "* * * * *", "timezone": "Pacific/Honolulu", "exclude": "off"}
+    duly.client.put_job("a", job(schedule=schedule, succeed_within=600, retry={"backoff": 600}))
+    duly.world.advance(130)
+    (entry,) = duly.client.list_backup_entries("jobs")
+    text, zone = exact_json.compact(entry), '"timezone":"Pacific/Honolulu"'
+    before, after = text.split('"runs":')
+    assert zone in after
+    entry = json.loads(f'{before}"runs":{after.replace(zone, zone.replace("Pacific", "Mars"))}')
+    reply = Service(new.world).post("/v1/admin/namespaces/default/backup/jobs/restore", {"entries": [entry]})
+    assert "Mars/Honolulu" in reply.text
+    assert "is not a time zone" in reply.text
+
+
 def test_a_saved_job_that_could_no_longer_be_created_is_still_restored():
     targets = build_targets(TargetSettings(namespace_roles={"default": "role"}), VirtualClock(0))
     api = Service(World(targets=targets))

@@ -150,17 +150,28 @@ def test_a_restore_does_not_bring_a_purged_job_back(duly, ada, tmp_path, erase, 
     assert "ada.live" not in stored(duly)
 
 
-@pytest.mark.parametrize("kind", ["run#", "order#", "change#", "payload#"])
-def test_the_auditor_erases_a_row_that_appears_after_its_purge(duly, ada, kind):
+@pytest.mark.parametrize("kind", ["run#", "order#", "change#", "payload#", "receipt#", "failure#"])
+@pytest.mark.parametrize("purged_again", [False, True])
+def test_the_auditor_erases_a_row_that_appears_after_its_purge(duly, ada, kind, purged_again):
+    put(duly, "ada.live", "ada", payload=PRIVATE * 500, retry={"max_attempts": 1}, overlap="allow")
+    duly.ok("trigger ada.live")
+    duly.world.advance(60)
     rows = [row for key, row in duly.world.store.rows.items() if key.partition == "job#default#ada.live"]
     late = [row for row in rows if row.key.sort.startswith((kind, "payload#"))]
+    assert any(row.key.sort.startswith(kind) for row in late)
     duly.ok("purge --prefix ada. --yes")
+    if purged_again:  # As a request that overlaps the first would.
+        purges.Purge(duly.world.context, "default", "admin").deleted_job("ada.live")
     duly.world.store.commit([Put(row, ANY) for row in late])
     assert "ada.live" in stored(duly)
     duly.world.outage(600)
     duly.world.auditor.audit(20)
     duly.world.advance(400)
-    assert "ada" not in stored(duly)
+    assert PRIVATE not in stored(duly)
+    # The failure's notice leaves its quiet time behind, with the job's id, for a day.
+    (left,) = (row for key, row in duly.world.store.rows.items() if "ada" in f"{key} {row.index} {row.data}")
+    assert left.key.partition == "outboxes#default#ada.live"
+    assert left.expires_at <= duly.world.now + DAY
 
 
 def test_the_auditor_keeps_the_history_of_a_later_job_with_a_purged_id(duly, ada):

@@ -9,7 +9,9 @@ from contextlib import suppress
 from itertools import islice
 
 from duly.core.model.job import Job, JobRef
+from duly.core.model.namespace.change import Change
 from duly.core.model.namespace.remains import Remains, Tombstone
+from duly.core.model.run import Run
 from duly.core.storage.frozen import replace
 from duly.core.storage.rows import ABSENT, MAX_WRITES, Check, Delete, Key, Put, Range, Row
 from duly.engine.store.context import Context
@@ -19,7 +21,7 @@ from duly.ports import Conflict
 
 def list_remains(context: Context, rows: Sequence[Row]) -> None:
     seen, now = {row.key: row for row in rows}, context.clock.now()
-    history = (row for row in rows if row.key.partition.startswith("job#") and _is_kept(row, now))
+    history = (row for row in rows if row.key.partition.startswith("job#") and (row.expires_at or 0) > now)
     longest = {row.key.partition: row for row in sorted(history, key=lambda row: row.expires_at or 0)}
     # A slice nearly always has the job's row, so few need a read.
     doubtful = [row for row in longest.values() if _outlasts(row, seen)]
@@ -27,15 +29,6 @@ def list_remains(context: Context, rows: Sequence[Row]) -> None:
     context.parallel.map(
         lambda row: _list(context, row, found), [row for row in doubtful if _outlasts(row, found)]
     )
-
-
-def _is_kept(row: Row, now: float) -> bool:
-    """History that has yet to expire, or a payload, which has no expiry while its job needs it."""
-    return _is_payload(row) if row.expires_at is None else row.expires_at > now
-
-
-def _is_payload(row: Row) -> bool:
-    return row.key.sort.startswith("payload#")
 
 
 def _finders(row: Row) -> tuple[Key, Key]:
@@ -52,8 +45,7 @@ def _outlasts(row: Row, known: dict[Key, Row]) -> bool:
 def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
     ref = JobRef.of(row.key)
     with passing_over(context, ref.key), suppress(Conflict):
-        is_erased = found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row)
-        if is_erased or row.expires_at is None:
+        if found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row):
             return
         remains = context.table.refresh_or_reset(Remains(job=ref))
         revision = remains.revision
@@ -69,12 +61,21 @@ def _finish_purge(context: Context, row: Row) -> bool:
     if not (uid := context.table.refresh(Tombstone.of(JobRef.of(row.key))).uid):
         return False
     finders = _finders(row)
-    rows = list(islice(context.table.each_row(Range(row.key.partition)), MAX_WRITES - len(finders)))
-    # The uid tells its rows from those of a later job with the same id. Only another row leads to a payload.
-    others = [each for each in rows if uid not in each.data and uid not in each.key.sort]
-    is_all = all(map(_is_payload, others))
-    if purged := [each for each in rows if each.key not in finders and (is_all or each not in others)]:
+    most = MAX_WRITES - len(finders)
+    rows = list(islice(context.table.each_row(Range(row.key.partition)), most))
+    # A row that names no uid is the purged job's, unless a later job with the same id has left rows too.
+    uids = {each.key: _uid_in(each) for each in rows}
+    is_all = len(rows) < most and set(uids.values()) <= {uid, None}
+    if purged := [each for each in rows if each.key not in finders and (is_all or uids[each.key] == uid)]:
         # The checks fail if a job has been created with that id meanwhile.
         checks = [Check(key, ABSENT) for key in finders]
         context.table.commit([*checks, *(Delete(each.key, each.revision) for each in purged)])
     return is_all
+
+
+def _uid_in(row: Row) -> str | None:
+    if row.key.sort.startswith("run#"):
+        return Run.from_row(row).job_uid
+    if row.key.sort.startswith(("change#", "order#")):
+        return Change.from_row(row).uid.partition(".")[0]
+    return None

@@ -25,6 +25,8 @@ from duly.engine.store.context import Context
 from duly.engine.store.transactions import CONFLICT_TRIES, transact
 from duly.ports import Page, Unavailable
 
+_STILL_CANCELLED = " (a run in the state running can still be cancelled here, by itself)"
+
 
 class Runs:
     def __init__(self, context: Context) -> None:
@@ -85,7 +87,7 @@ class Runs:
     def cancel(self, ref: JobRef, run_id: str, *, by: str = DULY, only: bool = False) -> Run:
         """Unless `only`, also what waits after it in its catch-up or backfill, whose pending run moves on."""
         if not only:
-            refuse_if_retired(self._context)
+            refuse_if_retired(self._context, _STILL_CANCELLED)
         run = self._cancel(ref, run_id, by)
         cancelled = [run] if run.state == "cancelled" else []
         for _ in range(CONFLICT_TRIES):
@@ -107,7 +109,7 @@ class Runs:
             run = self._read(ref, run_id)
             if run.waiting:
                 # It has moved with its job, and would start there. A move waits for one in flight.
-                refuse_if_retired(context)
+                refuse_if_retired(context, _STILL_CANCELLED)
             if run.unfinished:
                 record_order(draft, ref, "cancelled", by, run_id=run.id)
             return draft.found_job, lifecycle.cancel(draft, run, "requested") if run.unfinished else run

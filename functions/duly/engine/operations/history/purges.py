@@ -201,7 +201,9 @@ class Purge:
             draft.delete(ref.key, each.job.revision if each.job else ABSENT)
             draft.delete(each.remains.key, each.remains.revision)
             draft.delete(Streak(job=ref).key, ANY)
-            draft.put(replace(Tombstone.of(ref), uid=each.remains.uid, at=draft.now, revision=ANY))
+            # A second purge finds no remains, and must not lose the uid that the first one stored.
+            uid = each.remains.uid or context.table.refresh_or_reset(Tombstone.of(ref)).uid
+            draft.put(replace(Tombstone.of(ref), uid=uid, at=draft.now, revision=ANY))
         entry = context.table.get(Change, Key(changes_index(self._namespace), f"change#{self.entry}"))
         if entry and (entry.action, entry.by) == ("purged", self._by) and entry.after and entry.after.values:
             draft.put(

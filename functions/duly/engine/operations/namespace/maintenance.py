@@ -93,9 +93,9 @@ def end(
     return ended
 
 
-def refuse_if_retired(context: Context) -> None:
+def refuse_if_retired(context: Context, aside: str = "") -> None:
     if moved_to := reads.cached(context, Retirement()).moved_to:
-        raise Retired(f"This deployment is retired, and takes no changes. Send them to {moved_to}")
+        raise Retired(f"This deployment is retired, and takes no changes{aside}. Send them to {moved_to}")
 
 
 def retire(context: Context, moved_to: str, *, by: str) -> Retirement:
