@@ -72,7 +72,7 @@ class Store(Protocol):
         """Up to 25 writes that stand alone, each on its own key. False says only that it may not be done."""
 
     def clock_skew(self) -> float:
-        """Seconds by which the latest reply proved this machine's clock ahead (+) or behind (-), else 0."""
+        """Seconds by which the newest call with a reply proved the clock ahead (+) or behind (-), else 0."""
 
 
 class Clock(Protocol):

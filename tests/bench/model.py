@@ -190,7 +190,7 @@ class Store(SimulatedStore):
         return page
 
     def _ask(self, call, subject):
-        asked = self._process.now()
+        asked = self._begin()
         self._process.send(call if call != "commit" else "transaction" if len(subject) > 1 else "write")
         self._database.admit(call, subject)
         return asked

@@ -1,6 +1,7 @@
 """What DynamoDB does and no emulator will: throttles, conflicts, lost replies and another clock."""
 
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from botocore import exceptions
@@ -8,7 +9,7 @@ from botocore.stub import ANY as WHATEVER
 
 from duly.adapters import aws
 from duly.adapters.dynamodb import DynamoStore
-from duly.adapters.items import to_item
+from duly.adapters.items import key_attributes, to_item
 from duly.core.metrics import Metric
 from duly.core.storage.rows import ABSENT, ANY, Check, Delete, Key, Put, Range, Row
 from duly.ports import Conflict, Unavailable
@@ -219,6 +220,18 @@ def test_clock_skew_is_the_least_error_that_the_reply_proves(dynamodb, asked, an
     dynamodb.add_response("get_item", {"ResponseMetadata": dated(NOON)})
     store.get(A)
     assert store.clock_skew() == pytest.approx(skew, abs=1e-3)
+
+
+def test_a_slow_reply_from_before_the_clock_was_set_does_not_hide_the_skew():
+    def get_item(**request):
+        if request["Key"] == key_attributes(A):
+            store.get(B)
+        return {"ResponseMetadata": dated(NOON)}
+
+    clock = Readings(NOON, NOON + 3601)
+    store = DynamoStore(SimpleNamespace(get_item=get_item), "table", clock, RecordingTelemetry())
+    store.get(A)
+    assert store.clock_skew() == 3600
 
 
 @pytest.mark.parametrize("headers", [{}, {"date": "at teatime"}])

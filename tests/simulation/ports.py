@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 from duly.core.storage.rows import Put
 from duly.ports import Conflict, Page, Unavailable
@@ -69,7 +70,7 @@ class Database:
 class SimulatedStore:
     def __init__(self, database, process):
         self._database, self._process, self._weather = database, process, process.weather
-        self._skew = 0.0
+        self._call_numbers, self._proof = count(1), (0, 0.0)
 
     def get(self, key):
         asked = self._ask("get", key)
@@ -124,10 +125,13 @@ class SimulatedStore:
         return self._answer(asked, done)
 
     def clock_skew(self):
-        return self._skew
+        return self._proof[1]
+
+    def _begin(self):
+        return next(self._call_numbers), self._process.now()
 
     def _ask(self, call, subject):
-        asked = self._process.now()
+        asked = self._begin()
         self._process.send(call)
         self._database.admit(call, subject)
         return asked
@@ -136,7 +140,9 @@ class SimulatedStore:
         # All that the adapter can prove from a `Date` header, which names a whole second.
         second = int(self._process.scheduler.now)
         self._process.receive()
-        self._skew = max(asked - (second + 1), 0) + min(self._process.now() - second, 0)
+        number, began = asked
+        skew = max(began - (second + 1), 0) + min(self._process.now() - second, 0)
+        self._proof = max(self._proof, (number, skew))
         return answer
 
     def _shortened(self, limit, most=3):

@@ -1,7 +1,9 @@
 """The store, on one DynamoDB table."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
+from itertools import count
 from typing import TYPE_CHECKING, Any, Final
 
 from botocore.exceptions import ClientError
@@ -31,8 +33,9 @@ class DynamoStore:
         self._table = table
         self._clock = clock
         self._telemetry = telemetry
-        self._latest_reply = (0.0, "", 0.0)
-        """When it was asked for, its `Date` header, and when it came."""
+        self._call_numbers, self._lock = count(1), threading.Lock()
+        self._latest_reply = (0, 0.0, "", 0.0)
+        """Its call's number, when it was asked for, its `Date` header, and when it came."""
 
     def get(self, key: Key) -> Row | None:
         item = self._get_item(key)
@@ -118,7 +121,7 @@ class DynamoStore:
         return [write.key in results and "Error" not in results[write.key] for write in writes]
 
     def clock_skew(self) -> float:
-        asked, date, answered = self._latest_reply
+        _, asked, date, answered = self._latest_reply
         # Cut, because the header comes doubled from some emulators.
         parsed = parsedate_tz(date[:_HTTP_DATE_LENGTH])
         if parsed is None:
@@ -164,25 +167,27 @@ class DynamoStore:
         return {"TableName": self._table, **subject, **guard(write.expect)}
 
     def _call(self, operation: Callable[..., Any], **request: Any) -> Any:
-        asked = self._clock.now()
+        number, asked = next(self._call_numbers), self._clock.now()
         try:
             reply = operation(**request)
         except aws.NO_REPLY as error:
             raise Unavailable(aws.error_code(error)) from None
         except ClientError as error:
-            self._note_date(asked, error.response)
+            self._note_date(number, asked, error.response)
             # AWS refuses the signature of a clock that is minutes off. That is for the clock guard to report.
             if aws.is_transient(error) or (
                 aws.error_code(error) == "InvalidSignatureException" and self.clock_skew()
             ):
                 raise Unavailable(aws.error_code(error)) from None
             raise
-        self._note_date(asked, reply)
+        self._note_date(number, asked, reply)
         return reply
 
-    def _note_date(self, asked: float, reply: Mapping[str, Any]) -> None:
+    def _note_date(self, number: int, asked: float, reply: Mapping[str, Any]) -> None:
         date = reply.get("ResponseMetadata", {}).get("HTTPHeaders", {}).get("date", "")
-        self._latest_reply = (asked, date, self._clock.now())
+        with self._lock:
+            # A slow reply to an earlier call proves nothing about a clock that has been set since.
+            self._latest_reply = max(self._latest_reply, (number, asked, date, self._clock.now()))
 
 
 def _cancellation(error: ClientError, writes: Sequence[Write]) -> Exception:
