@@ -232,7 +232,7 @@ def test_a_run_that_has_moved_cannot_be_cancelled_where_it_was(duly, new, move):
     duly.sleep(5)
     assert move().code == 0
     (run,) = duly.client.list_runs("a")
-    with pytest.raises(ApiError, match=f"state running can still be cancelled.*{new.url}"):
+    with pytest.raises(ApiError, match=f"{new.url} .you can still cancel a single running run"):
         duly.client.cancel_run("a", run["id"])
 
 

@@ -1,5 +1,7 @@
 """Erasing one user's data."""
 
+from dataclasses import replace
+
 import pytest
 
 from duly.client import InvalidRequest
@@ -8,6 +10,7 @@ from duly.core.model.delivery import Result
 from duly.core.model.job import JobRef
 from duly.core.schedule.times import DAY
 from duly.core.storage.rows import ANY, Put, Row
+from duly.engine.audit import remains
 from duly.engine.operations.history import purges
 from tests.support.served import job
 
@@ -188,6 +191,60 @@ def test_the_auditor_keeps_the_history_of_a_later_job_with_a_purged_id(duly, ada
     duly.world.outage(600)
     duly.world.auditor.audit(20)
     assert {key: row for key, row in history().items() if key.sort != "remains"} == later != {}
+
+
+def rows_of(duly, id):
+    return [row for key, row in duly.world.store.rows.items() if key.partition == f"job#default#{id}"]
+
+
+def audit_with(duly, late):
+    duly.world.store.commit([Put(row, ANY) for row in late])
+    for _ in range(2):
+        duly.world.outage(600)
+        duly.world.auditor.audit(20)
+
+
+def test_a_damaged_late_row_holds_up_no_other_and_goes_with_the_next_purge(duly, ada):
+    duly.ok("cancel ada.live --state retrying")
+    rows = rows_of(duly, "ada.live")
+    run = next(row for row in rows if row.key.sort.startswith("run#") and row.expires_at)
+    changes = [row for row in rows if row.key.sort.startswith("change#")]
+    duly.ok("purge --prefix ada. --yes")
+    audit_with(duly, [replace(run, data="{"), *changes])
+    assert {row.key.sort for row in rows_of(duly, "ada.live")} == {run.key.sort, "remains"}
+    duly.ok("purge --prefix ada. --yes")
+    assert rows_of(duly, "ada.live") == []
+
+
+def test_the_auditor_erases_a_late_entry_for_the_cancel_of_a_deleted_jobs_run(duly):
+    put(duly, "a", "ada", completion="callback", timeout=3600)
+    duly.world.answer = lambda sent: Result("accepted", 202)
+    run = duly.client.trigger_job("a")["id"]
+    duly.world.advance(10)
+    duly.ok("delete a")
+    before = rows_of(duly, "a")
+    duly.client.cancel_run("a", run)
+    (late,) = (row for row in rows_of(duly, "a") if row not in before and row.key.sort.startswith("order#"))
+    duly.ok("purge --prefix a --yes")
+    audit_with(duly, [late])
+    assert rows_of(duly, "a") == []
+
+
+def test_the_auditor_keeps_a_row_that_may_belong_to_a_later_job_beyond_what_it_read(duly, ada, monkeypatch):
+    def first(kind):
+        return next(row for row in rows_of(duly, "ada.live") if row.key.sort.startswith(kind))
+
+    late = first("order#")
+    duly.ok("purge --prefix ada. --yes")
+    put(duly, "ada.live", "ada", payload=PRIVATE * 500)
+    duly.ok("trigger ada.live")
+    later = [first("payload#"), first("run#")]
+    for row in rows_of(duly, "ada.live"):
+        duly.world.context.table.discard(row.key)
+    monkeypatch.setattr(remains, "MAX_WRITES", 4)  # It reads the order and the payload, and not the run.
+    duly.world.store.commit([Put(row, ANY) for row in (late, *later)])
+    remains.list_remains(duly.world.context, [late])
+    assert rows_of(duly, "ada.live") == later
 
 
 def test_a_new_job_under_a_purged_id_can_be_restored(duly, ada, tmp_path):

@@ -31,10 +31,12 @@ def record_edit(draft: Draft, action: Action, by: str, **entry: Any) -> None:
         draft.put(Remains.of(job, _expiry(draft)))
 
 
-def record_order(draft: Draft, ref: JobRef, action: Action, by: str, **entry: Any) -> None:
+def record_order(draft: Draft, ref: JobRef, action: Action, by: str, job_uid: str = "", **entry: Any) -> None:
     """For what is done to a job's runs. It leaves the job's row alone, so it cannot hold up a firing."""
-    job = draft.found_job
-    change = _about(job, action, by, **entry) if job else Change(subject=ref, action=action, by=by, **entry)
+    if job := draft.found_job:
+        change = _about(job, action, by, **entry)
+    else:
+        change = Change(subject=ref, uid=job_uid, action=action, by=by, **entry)
     record(draft, replace(change, uid=f"{change.uid}.{draft.revision}"))
 
 

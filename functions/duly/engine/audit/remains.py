@@ -64,7 +64,7 @@ def _finish_purge(context: Context, row: Row) -> bool:
     most = MAX_WRITES - len(finders)
     rows = list(islice(context.table.each_row(Range(row.key.partition)), most))
     # A row that names no uid is the purged job's, unless a later job with the same id has left rows too.
-    uids = {each.key: _uid_in(each) for each in rows}
+    uids = {each.key: _uid_in(context, each) for each in rows}
     is_all = len(rows) < most and set(uids.values()) <= {uid, None}
     if purged := [each for each in rows if each.key not in finders and (is_all or uids[each.key] == uid)]:
         # The checks fail if a job has been created with that id meanwhile.
@@ -73,9 +73,12 @@ def _finish_purge(context: Context, row: Row) -> bool:
     return is_all
 
 
-def _uid_in(row: Row) -> str | None:
-    if row.key.sort.startswith("run#"):
-        return Run.from_row(row).job_uid
-    if row.key.sort.startswith(("change#", "order#")):
-        return Change.from_row(row).uid.partition(".")[0]
-    return None
+def _uid_in(context: Context, row: Row) -> str | None:
+    """Empty for an unreadable row, which could be any job's."""
+    with passing_over(context, row.key):
+        if row.key.sort.startswith("run#"):
+            return Run.from_row(row).job_uid
+        if row.key.sort.startswith(("change#", "order#")):
+            return Change.from_row(row).uid.partition(".")[0]
+        return None
+    return ""

@@ -25,7 +25,7 @@ from duly.engine.store.context import Context
 from duly.engine.store.transactions import CONFLICT_TRIES, transact
 from duly.ports import Page, Unavailable
 
-_STILL_CANCELLED = " (a run in the state running can still be cancelled here, by itself)"
+_STILL_CANCELLED = " (you can still cancel a single running run here)"
 
 
 class Runs:
@@ -111,7 +111,7 @@ class Runs:
                 # It has moved with its job, and would start there. A move waits for one in flight.
                 refuse_if_retired(context, _STILL_CANCELLED)
             if run.unfinished:
-                record_order(draft, ref, "cancelled", by, run_id=run.id)
+                record_order(draft, ref, "cancelled", by, run.job_uid, run_id=run.id)
             return draft.found_job, lifecycle.cancel(draft, run, "requested") if run.unfinished else run
 
         job, run = transact(context, ref.namespace, decide)

@@ -95,7 +95,7 @@ def end(
 
 def refuse_if_retired(context: Context, aside: str = "") -> None:
     if moved_to := reads.cached(context, Retirement()).moved_to:
-        raise Retired(f"This deployment is retired, and takes no changes{aside}. Send them to {moved_to}")
+        raise Retired(f"This deployment is retired, and takes no changes. Send them to {moved_to}{aside}")
 
 
 def retire(context: Context, moved_to: str, *, by: str) -> Retirement:
