@@ -205,7 +205,7 @@ def audit_with(duly, late):
 
 
 def test_a_damaged_late_row_holds_up_no_other_and_goes_with_the_next_purge(duly, ada):
-    duly.ok("cancel ada.live --state retrying")
+    duly.ok("cancel ada.live --state retrying --yes")
     rows = rows_of(duly, "ada.live")
     run = next(row for row in rows if row.key.sort.startswith("run#") and row.expires_at)
     changes = [row for row in rows if row.key.sort.startswith("change#")]
