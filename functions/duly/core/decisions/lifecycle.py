@@ -68,14 +68,20 @@ def take_first(draft: Draft, run: Run) -> Run:
 
 
 def hold(draft: Draft, run: Run, by: Hold, at_most: float = math.inf) -> Run:
-    """Files the run for another look. The wait doubles each time, and whoever frees the way ends it early."""
+    """Files the run for another look. Whoever frees the way ends the wait early."""
+    wait = min(wait_for(draft, run, by), at_most)
+    count = run.hold_count if run.held_by == by else 0
+    return draft.arm(replace(run, held_by=by, hold_count=count + 1), draft.now + wait)
+
+
+def wait_for(draft: Draft, run: Run, by: Hold) -> float:
+    """Until a held run's next look. It doubles each time."""
     first, longest = HOLDS[by]
     if run.paced and by == "overlap":
         # Nobody wakes it, and it has to look often enough to find the gaps between the job's other runs.
         longest = min(longest, max(draft.job.spec.timeout / 8, first))
     count = run.hold_count if run.held_by == by else 0
-    wait = min(min(first * 2 ** min(count, 12), longest) * draft.spread(0.5), at_most)
-    return draft.arm(replace(run, held_by=by, hold_count=count + 1), draft.now + wait)
+    return min(first * 2.0 ** min(count, 12), longest) * draft.spread(0.5)
 
 
 def finish(draft: Draft, run: Run, state: RunState, reason: Reason | None = None) -> Run:

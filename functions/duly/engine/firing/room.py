@@ -6,12 +6,15 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from duly.core.decisions import attempts
 from duly.core.decisions.room import destination_of, places_for, within_share
 from duly.core.model.spec import JobSpec
 from duly.ports import Clock
+
+RECALLS_A_MINUTE: Final = 50
+"""For one destination. Over a 14-minute wait, that is enough to fill its share of two executors."""
 
 
 class _Taken(NamedTuple):
@@ -29,6 +32,7 @@ class Room:
         self._clock, self._lock = clock, threading.Lock()
         self._taken: dict[str, _Taken] = {}
         self._used = Counter[object]()
+        self._recalls = Counter[object]()
         self._peak = 0
         self._waiting: list[None] = []
         self._starting: list[None] = []
@@ -72,6 +76,16 @@ class Room:
 
     def barred_for(self, namespace: str, spec: JobSpec) -> float | None:
         return self.barred.get(_mark(namespace, destination_of(spec))) if self.barred else None
+
+    def take_recall(self, namespace: str, spec: JobSpec) -> bool:
+        """Whether one more barred run may come back early, for the next executor that is free.
+
+        A whole backlog would reach that executor at once, ahead of other destinations' runs.
+        """
+        counted = (namespace, destination_of(spec), self._clock.monotonic() // 60)
+        with self._lock:
+            self._recalls[counted] += 1
+            return self._recalls[counted] <= RECALLS_A_MINUTE
 
     def kept_by(self, seconds: float) -> tuple[int, ...]:
         """The destinations that have had an attempt here for that long."""

@@ -35,6 +35,8 @@ SWEPT_PERIOD: Final = 5
 """A job with a shorter period cannot wait for a sweep between its occurrences."""
 RETURN_WITHIN: Final = 45
 """Nearly all the time in which a new executor starts long attempts, so that a backlog returns thinly."""
+BACKLOG_WAIT: Final = 256
+"""A run whose waits have grown longer than this is part of a standing backlog, and not of a burst."""
 RECORDING_TIME: Final = 5
 """Seconds that must remain, of the invocation and of the lease, after the longest delivery."""
 
@@ -279,6 +281,10 @@ class TimerStep:
             # Short only of an executor, it must be back while the next to start is still new.
             free_in = min(room.busy_until, room.another_free_at) - now if barred_for is None else barred_for
             at_most = max(free_in, 0) + RETURN_WITHIN * draft.spread(0.1)
+            wait = lifecycle.wait_for(draft, run, "room")
+            is_recall = barred_for is not None and wait > max(at_most, BACKLOG_WAIT)
+            if is_recall and not room.take_recall(namespace, spec):
+                at_most = math.inf
         if spec.overlap != "allow":
             # Its job's next runs wait for it or are skipped. Nor can such runs pile up.
             at_most = min(at_most, 30 * draft.spread(0.5))
