@@ -120,22 +120,20 @@ def test_long_jobs_start_on_time_beside_waves_that_hang_and_none_of_those_is_cut
     assert [key for key in scene.world.store.rows if key.partition == "seats"] == []
 
 
-def test_a_backlog_does_not_all_come_back_for_the_next_free_executor(scene, monkeypatch):
-    monkeypatch.setattr("duly.engine.firing.room.RECALLS_A_MINUTE", 1)
-    scene.world.named.put(Namespace(name="default", min_interval=1))
-    for n, at in enumerate((10, 70, *[140] * 60)):
-        scene.put(f"hangs-{n}", target=DEAD, timeout=840, at=START + at)
-    scene.put("long", timeout=840, every=1, start=START + 300, end=START + 800)  # Keeps the spare there.
+@pytest.mark.parametrize(
+    ("first_wave", "due", "all_come_back"), [(20, 140, False), (1, 140, True), (20, 640, True)]
+)
+def test_runs_come_back_for_the_next_free_executor_unless_they_are_an_old_backlog(
+    scene, monkeypatch, first_wave, due, all_come_back
+):
+    monkeypatch.setattr(room, "ROOM", 20)
+    for n, at in enumerate((*[10] * first_wave, 70)):
+        scene.put(f"first-{n}", target=DEAD, timeout=840, at=START + at)
+    for n in range(40):
+        scene.put(f"hangs-{n}", target=DEAD, timeout=840, at=START + due)
     scene.run_until(845)
-    looks = [scene.world.history(f"hangs-{n}")[0].wake_at - START for n in range(2, 62)]
-    assert 5 < sum(look < 900 for look in looks) < 40
-
-
-def test_a_burst_that_waits_for_an_executor_all_starts_on_the_next(scene):
-    for n, at in enumerate((10, 70, *[600] * 120)):
-        scene.put(f"hangs-{n}", target=DEAD, timeout=840, at=START + at)
-    scene.run_until(900)
-    assert len(scene.lags("hangs")) == 122
+    back = sum(scene.world.history(f"hangs-{n}")[0].wake_at < START + 900 for n in range(40))
+    assert back == 40 if all_come_back else back < 20
 
 
 def test_a_long_job_that_keeps_the_spare_busy_is_on_time_from_one_spare_to_the_next(scene):

@@ -204,10 +204,12 @@ def audit_with(duly, late):
         duly.world.auditor.audit(20)
 
 
-def test_a_damaged_late_row_holds_up_no_other_and_goes_with_the_next_purge(duly, ada):
-    duly.ok("cancel ada.live --state retrying --yes")
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_damaged_late_row_holds_up_no_other_and_goes_with_the_next_purge(duly, ada, finished):
+    if finished:
+        duly.ok("cancel ada.live --state retrying --yes")
     rows = rows_of(duly, "ada.live")
-    run = next(row for row in rows if row.key.sort.startswith("run#") and row.expires_at)
+    run = next(row for row in rows if row.key.sort.startswith("run#") and bool(row.expires_at) == finished)
     changes = [row for row in rows if row.key.sort.startswith("change#")]
     duly.ok("purge --prefix ada. --yes")
     audit_with(duly, [replace(run, data="{"), *changes])
@@ -244,7 +246,7 @@ def test_the_auditor_keeps_a_row_that_may_belong_to_a_later_job_beyond_what_it_r
     monkeypatch.setattr(remains, "MAX_WRITES", 4)  # It reads the order and the payload, and not the run.
     duly.world.store.commit([Put(row, ANY) for row in (late, *later)])
     remains.list_remains(duly.world.context, [late])
-    assert rows_of(duly, "ada.live") == later
+    assert [row for row in rows_of(duly, "ada.live") if row.key.sort != "remains"] == later
 
 
 def test_a_new_job_under_a_purged_id_can_be_restored(duly, ada, tmp_path):

@@ -47,6 +47,8 @@ class Seat(Record):
     drains_at: float
     kept_by: tuple[int, ...] = ()
     """A hash of each namespace and destination that has a slow attempt there."""
+    filled_by: tuple[int, ...] = ()
+    """The destinations that have used up their share of its room."""
     free_at: int = 0
     """When all of its attempts will have timed out."""
 

@@ -45,7 +45,8 @@ def _outlasts(row: Row, known: dict[Key, Row]) -> bool:
 def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
     ref = JobRef.of(row.key)
     with passing_over(context, ref.key), suppress(Conflict):
-        if found.keys().isdisjoint(_finders(row)) and _finish_purge(context, row):
+        left = _finish_purge(context, row) if found.keys().isdisjoint(_finders(row)) else [row]
+        if not left:
             return
         remains = context.table.refresh_or_reset(Remains(job=ref))
         revision = remains.revision
@@ -53,13 +54,13 @@ def _list(context: Context, row: Row, found: dict[Key, Row]) -> None:
             remains = Remains.of(Job.from_row(found[ref.key]), None)
         listed = replace(remains, expires_at=row.expires_at).to_row(context.ids.new())
         # The check, since a purge may have erased the job after the scan.
-        context.table.commit([Put(listed, revision), Check(row.key, row.revision)])
+        context.table.commit([Put(listed, revision), Check(left[0].key, left[0].revision)])
 
 
-def _finish_purge(context: Context, row: Row) -> bool:
-    """Erases what is a purged job's, and says whether that was all."""
+def _finish_purge(context: Context, row: Row) -> list[Row]:
+    """Erases what is a purged job's, and returns rows that are left."""
     if not (uid := context.table.refresh(Tombstone.of(JobRef.of(row.key))).uid):
-        return False
+        return [row]
     finders = _finders(row)
     most = MAX_WRITES - len(finders)
     rows = list(islice(context.table.each_row(Range(row.key.partition)), most))
@@ -70,7 +71,7 @@ def _finish_purge(context: Context, row: Row) -> bool:
         # The checks fail if a job has been created with that id meanwhile.
         checks = [Check(key, ABSENT) for key in finders]
         context.table.commit([*checks, *(Delete(each.key, each.revision) for each in purged)])
-    return is_all
+    return [each for each in rows if each.key not in finders and each not in purged]
 
 
 def _uid_in(context: Context, row: Row) -> str | None:

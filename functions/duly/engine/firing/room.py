@@ -6,15 +6,12 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from duly.core.decisions import attempts
 from duly.core.decisions.room import destination_of, places_for, within_share
 from duly.core.model.spec import JobSpec
 from duly.ports import Clock
-
-RECALLS_A_MINUTE: Final = 50
-"""For one destination. Over a 14-minute wait, that is enough to fill its share of two executors."""
 
 
 class _Taken(NamedTuple):
@@ -32,12 +29,13 @@ class Room:
         self._clock, self._lock = clock, threading.Lock()
         self._taken: dict[str, _Taken] = {}
         self._used = Counter[object]()
-        self._recalls = Counter[object]()
         self._peak = 0
         self._waiting: list[None] = []
         self._starting: list[None] = []
         self.barred: dict[int, float] = {}
         """For each destination that may not start here, the seconds until another executor is free."""
+        self.backlogged: set[int] = set()
+        """Those of them that have used up their share of another executor."""
         self.another_free_at = math.inf
         """When the first of the other executors will be, if all are draining."""
 
@@ -77,15 +75,15 @@ class Room:
     def barred_for(self, namespace: str, spec: JobSpec) -> float | None:
         return self.barred.get(_mark(namespace, destination_of(spec))) if self.barred else None
 
-    def take_recall(self, namespace: str, spec: JobSpec) -> bool:
-        """Whether one more barred run may come back early, for the next executor that is free.
+    def is_backlogged(self, namespace: str, spec: JobSpec) -> bool:
+        return _mark(namespace, destination_of(spec)) in self.backlogged
 
-        A whole backlog would reach that executor at once, ahead of other destinations' runs.
-        """
-        counted = (namespace, destination_of(spec), self._clock.monotonic() // 60)
+    def filled_by(self) -> tuple[int, ...]:
+        """The destinations that have used up their share here."""
         with self._lock:
-            self._recalls[counted] += 1
-            return self._recalls[counted] <= RECALLS_A_MINUTE
+            used, users = self._used, {(each.namespace, each.destination) for each in self._taken.values()}
+            full = [user for user in users if not within_share(1, used[None], used[user[0]], used[user])]
+        return tuple(sorted(_mark(*user) for user in full))
 
     def kept_by(self, seconds: float) -> tuple[int, ...]:
         """The destinations that have had an attempt here for that long."""

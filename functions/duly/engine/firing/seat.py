@@ -45,6 +45,7 @@ class Seating:
             others = self._others if self._spare else []
             free_in = min((seat.free_at for seat in others), default=0) - clock.now()
             self._room.barred = {mark: free_in for seat in others for mark in seat.kept_by}
+            self._room.backlogged = {mark for seat in others for mark in seat.filled_by}
 
     def leave(self) -> None:
         if self._seated:
@@ -94,6 +95,7 @@ class Seating:
             # Dated afresh, so that a clock which was wrong for a moment misleads nobody for long.
             drains_at=self._dated(self._drains),
             kept_by=self._room.kept_by(SLOW),
+            filled_by=self._room.filled_by(),
             free_at=round(self._dated(self._room.busy_until)),
         )
         written = self._context.table.replace(replace(seat, expires_at=int(clock.now()) + LIFE))

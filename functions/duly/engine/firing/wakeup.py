@@ -281,9 +281,8 @@ class TimerStep:
             # Short only of an executor, it must be back while the next to start is still new.
             free_in = min(room.busy_until, room.another_free_at) - now if barred_for is None else barred_for
             at_most = max(free_in, 0) + RETURN_WITHIN * draft.spread(0.1)
-            wait = lifecycle.wait_for(draft, run, "room")
-            is_recall = barred_for is not None and wait > max(at_most, BACKLOG_WAIT)
-            if is_recall and not room.take_recall(namespace, spec):
+            # A whole backlog would reach that executor at once, ahead of other destinations' runs.
+            if room.is_backlogged(namespace, spec) and lifecycle.wait_for(draft, run, "room") > BACKLOG_WAIT:
                 at_most = math.inf
         if spec.overlap != "allow":
             # Its job's next runs wait for it or are skipped. Nor can such runs pile up.
