@@ -35,7 +35,7 @@ class Room:
         self.barred: dict[int, float] = {}
         """For each destination that may not start here, the seconds until another executor is free."""
         self.backlogged: set[int] = set()
-        """Those of them that have used up their share of another executor."""
+        """The destinations that have used up their share of another executor."""
         self.another_free_at = math.inf
         """When the first of the other executors will be, if all are draining."""
 
