@@ -31,6 +31,7 @@ REQUIREMENTS: Final = Path(__file__).with_name("requirements.txt")
 PACKAGES: Final = ("adapters", "api", "core", "engine", "handlers", "targets", "wire")
 MODULES: Final = (
     "__init__",
+    "brief_lock",
     "cache",
     "keepalive",
     "ports",

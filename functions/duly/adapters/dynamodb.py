@@ -1,6 +1,5 @@
 """The store, on one DynamoDB table."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
 from itertools import count
@@ -10,6 +9,7 @@ from botocore.exceptions import ClientError
 
 from duly.adapters import aws
 from duly.adapters.items import INDEX, guard, key_attributes, key_of, revision_of, statement, to_item, to_row
+from duly.brief_lock import BriefLock
 from duly.core.metrics import Metric
 from duly.core.storage.rows import ANY, MAX_BATCH, MAX_WRITES, Check, Delete, Key, Put, Range, Row, Write
 from duly.ports import Clock, Conflict, IndexEntry, Page, Telemetry, Unavailable
@@ -33,7 +33,7 @@ class DynamoStore:
         self._table = table
         self._clock = clock
         self._telemetry = telemetry
-        self._call_numbers, self._lock = count(1), threading.Lock()
+        self._call_numbers, self._lock = count(1), BriefLock()
         self._latest_reply = (0, 0.0, "", 0.0)
         """Its call's number, when it was asked for, its `Date` header, and when it came."""
 

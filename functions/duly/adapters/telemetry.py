@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import sys
-import threading
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Final
@@ -12,6 +11,7 @@ from typing import Final
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
 
+from duly.brief_lock import BriefLock
 from duly.core.metrics import BY_NAMESPACE, METRIC_DIMENSION, METRIC_NAMESPACE, NAMESPACE_DIMENSION, Metric
 
 _MOST_VALUES: Final = 100
@@ -26,7 +26,7 @@ class PowertoolsTelemetry:
         self._scheduler, self._watched = scheduler, frozenset(watched)
         self._logger = Logger(service="duly", utc=True, use_rfc3339=True, location=None)
         self._logger.append_keys(scheduler=scheduler)
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self._values: dict[str | None, dict[Metric, list[float]]] = defaultdict(lambda: defaultdict(list))
         """By namespace, and under None for the whole scheduler."""
 
@@ -40,27 +40,27 @@ class PowertoolsTelemetry:
         if not math.isfinite(value):
             return
         apart = namespace in self._watched and metric in BY_NAMESPACE
-        with self._lock:
-            for scope in (None, namespace) if apart else (None,):
+        for scope in (None, namespace) if apart else (None,):
+            with self._lock:
                 # One negative value would turn off the metric's percentiles.
                 self._values[scope][metric].append(max(float(value), 0.0))
-                if len(self._values[scope][metric]) == _MOST_VALUES:
-                    self._emit(scope)
+                full = self._values.pop(scope) if len(self._values[scope][metric]) == _MOST_VALUES else None
+            if full:
+                self._emit(scope, full)
 
     def flush(self) -> None:
         """Call it before an invocation returns: Lambda may freeze the process and never thaw it."""
         with self._lock:
-            for scope in list(self._values):
-                self._emit(scope)
+            held = dict(self._values)
+            self._values.clear()
+        for scope, values in held.items():
+            self._emit(scope, values)
 
-    def _emit(self, namespace: str | None) -> None:
+    def _emit(self, namespace: str | None, values: dict[Metric, list[float]]) -> None:
         # No service, because Powertools would make it a second dimension.
         provider = AmazonCloudWatchEMFProvider(namespace=METRIC_NAMESPACE, service="")
         document = provider.serialize_metric_set(
-            {
-                metric.metric_name: {"Unit": metric.unit, "Value": held}
-                for metric, held in self._values.pop(namespace).items()
-            },
+            {metric.metric_name: {"Unit": metric.unit, "Value": held} for metric, held in values.items()},
             {METRIC_DIMENSION: self._scheduler} | ({NAMESPACE_DIMENSION: namespace} if namespace else {}),
         )
         # One write, unlike print(), so that another thread's log line cannot land inside this one.

@@ -1,13 +1,13 @@
 """What one executor has in flight, and whether it can start another attempt."""
 
 import math
-import threading
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
+from duly.brief_lock import BriefLock
 from duly.core.decisions import attempts
 from duly.core.decisions.room import destination_of, places_for, within_share
 from duly.core.model.spec import JobSpec
@@ -26,7 +26,7 @@ class Room:
     """Shared by the threads of one invocation. Its times are on the monotonic clock."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._lock = clock, threading.Lock()
+        self._clock, self._lock = clock, BriefLock()
         self._taken: dict[str, _Taken] = {}
         self._used = Counter[object]()
         self._peak = 0

@@ -1,11 +1,11 @@
 """Lets threads that want the same kind of call at the same time share one."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final, Generic, TypeVar
 
+from duly.brief_lock import BriefLock
 from duly.core.storage.rows import Key
 from duly.ports import Parallel, Signal, Unavailable
 
@@ -37,7 +37,7 @@ class Batcher(Generic[T, R]):
         together: Callable[[Sequence[T]], Mapping[Key, R]],
     ) -> None:
         self._parallel, self._size, self._alone, self._together = parallel, size, alone, together
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self._open: _Batch[T, R] | None = None
         self._under_way: Signal | None = None
 

@@ -137,6 +137,8 @@ class Aws:
         )
 
     def _client_of(self, identity: _Identity, service: str, region: str | None) -> Any:
+        if made := identity.clients.get((service, region)):
+            return made
         # Clients are safe under threads, but the session that makes them is not.
         with self._lock:
             if (service, region) not in identity.clients:

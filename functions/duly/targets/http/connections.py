@@ -9,6 +9,7 @@ from functools import cache
 from typing import Final
 from weakref import WeakValueDictionary
 
+from duly.brief_lock import BriefLock
 from duly.keepalive import PROBE_OPTIONS
 from duly.ports import Clock
 from duly.targets.deadline import Deadline
@@ -49,7 +50,7 @@ class Connections:
         self._resolve = resolve
         self._connect = connect
         self._tls = tls
-        self._lock, self._loading_tls = threading.Lock(), threading.Lock()
+        self._lock, self._loading_tls = BriefLock(), threading.Lock()
         self._pool = Pool(clock, _is_quiet)
         self._lookups = WeakValueDictionary[str, threading.Semaphore]()
 

@@ -59,6 +59,8 @@ class Tokens:
         """`refused` is a token that has just got a 401 or 403. Raises `Failure`, always as `unreachable`."""
         # Kept by namespace, so that one cannot use what another's secret earned.
         grant = self._grants.get((namespace, json.dumps(auth, sort_keys=True)), _Grant)
+        if refused is None and self._is_new(grant):
+            return grant.token
         earlier_failure = grant.failure
         with suppress(TimeoutError):
             # While the token serves, a server that hangs must leave time for the request itself.
@@ -68,7 +70,7 @@ class Tokens:
                 try:
                     if grant.token == refused:
                         grant.lifetime = 0
-                    if self._time_left(grant) > min(RENEW_EARLY_SECONDS, grant.lifetime / 2):
+                    if self._is_new(grant):
                         return grant.token
                     # A burst shares a failure too, or a server that is down would be asked once by each.
                     if grant.failure is earlier_failure:
@@ -83,6 +85,9 @@ class Tokens:
         if self._serves(grant, refused):
             return grant.token
         raise not_sent(f"could not get a token within {deadline}")
+
+    def _is_new(self, grant: _Grant) -> bool:
+        return self._time_left(grant) > min(RENEW_EARLY_SECONDS, grant.lifetime / 2)
 
     def _serves(self, grant: _Grant, refused: str | None) -> bool:
         return grant.token != refused and self._time_left(grant) > 0

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Final, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
+from duly.brief_lock import BriefLock
 from duly.ports import Clock, Signal
 
 # A request that crosses the server's close has an unknown outcome and cannot be sent again. So a connection
@@ -64,7 +65,7 @@ class Pool(Generic[C]):
         self, clock: Clock, is_sound: Callable[[C], bool], signal: Callable[[], Signal] = threading.Event
     ) -> None:
         self._clock, self._is_sound, self._signal = clock, is_sound, signal
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self._idle: list[_Idle[C]] = []
         self._demands = WeakValueDictionary[Hashable, _Demand]()
 
@@ -86,11 +87,11 @@ class Pool(Generic[C]):
             answer = request(connection)
             return answer
         finally:
+            if connection and answer and answer.reusable:
+                self._keep(origin, connection)
+            elif connection:
+                connection.close()
             with self._lock:
-                if connection and answer and answer.reusable:
-                    self._keep(origin, connection)
-                elif connection:
-                    connection.close()
                 demand.began.remove(began)
                 if demand.waiting:
                     demand.waiting.popleft().set()
@@ -98,8 +99,9 @@ class Pool(Generic[C]):
     def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, C | None]:
         """When the request begins, and a kept connection if there is one."""
         while True:
+            kept = self._take(origin)
             with self._lock:
-                kept, now = self._take(origin), self._clock.monotonic()
+                now = self._clock.monotonic()
                 left = min(latest, demand.plenty_until()) - now
                 if kept or left <= 0:
                     demand.began.append(now)
@@ -110,18 +112,29 @@ class Pool(Generic[C]):
                     demand.waiting.remove(turn)
 
     def _take(self, origin: Hashable) -> C | None:
-        # Wall time, which also passes while the process is frozen between invocations.
-        now = self._clock.now()
-        for idle in self._idle[::-1]:
-            is_fresh = 0 <= now - idle.since < IDLE_SECONDS
-            if idle.origin == origin or not is_fresh:
-                self._idle.remove(idle)
-                if is_fresh and self._is_sound(idle.connection):
-                    return idle.connection
-                idle.connection.close()
+        while idle := self._remove_newest(origin):
+            if self._is_fresh(idle) and self._is_sound(idle.connection):
+                return idle.connection
+            idle.connection.close()
         return None
 
+    def _remove_newest(self, origin: Hashable) -> _Idle[C] | None:
+        """Of those that are the origin's or too old. Sockets are touched only outside the lock."""
+        with self._lock:
+            for idle in reversed(self._idle):
+                if idle.origin == origin or not self._is_fresh(idle):
+                    self._idle.remove(idle)
+                    return idle
+        return None
+
+    def _is_fresh(self, idle: _Idle[C]) -> bool:
+        # Wall time, which also passes while the process is frozen between invocations.
+        return 0 <= self._clock.now() - idle.since < IDLE_SECONDS
+
     def _keep(self, origin: Hashable, connection: C) -> None:
-        self._idle.append(_Idle(origin, connection, self._clock.now()))
-        if len(self._idle) > MOST_IDLE:
-            self._idle.pop(0).connection.close()
+        idle = _Idle(origin, connection, self._clock.now())
+        with self._lock:
+            self._idle.append(idle)
+            oldest = self._idle.pop(0) if len(self._idle) > MOST_IDLE else None
+        if oldest:
+            oldest.connection.close()
