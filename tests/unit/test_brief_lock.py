@@ -4,11 +4,12 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
 
+from duly import brief_lock
 from duly.adapters.telemetry import PowertoolsTelemetry
 from duly.brief_lock import BriefLock
 from duly.core.metrics import Metric
@@ -29,11 +30,13 @@ class Stall:
         return True
 
     @contextmanager
-    def met_by(self, work):
+    def met_by(self, work, then=lambda: None):
         with ThreadPoolExecutor(2) as threads:
             try:
                 threads.submit(work)
-                assert self._begun.wait(PATIENCE)
+                begun = self._begun.wait(PATIENCE)
+                then()
+                assert begun
                 yield threads
             finally:
                 self._over.set()
@@ -53,6 +56,20 @@ def test_one_thread_at_a_time_holds_it_and_an_error_frees_it():
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(hold, range(40)))
     assert seen == [1] * 40
+
+
+def test_a_thread_that_is_not_running_is_never_handed_it(monkeypatch):
+    lock, stall = BriefLock(), Stall()
+    monkeypatch.setattr(brief_lock, "time", SimpleNamespace(sleep=stall))
+
+    def hold():
+        with lock:
+            return "held"
+
+    with ExitStack() as held:
+        held.enter_context(lock)
+        with stall.met_by(hold, then=held.close) as threads:
+            assert threads.submit(hold).result(PATIENCE) == "held"
 
 
 @pytest.mark.parametrize("slow", ["check", "close when unsound", "close when surplus"])

@@ -13,12 +13,12 @@ from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
 
 
-def burst(origins, *, reply=0.01, handshake=0.05, fails=None, reusable=True):
+def burst(origins, *, reply=0.01, handshake=0.05, check=0, waves=1, fails=None, reusable=True):
     """One request for each of `origins`, all at once. Returns when each got a connection, and which."""
     opened, closed, got = [], [], {}
     with closing(Scheduler(0)) as scheduler:
         process = Process(scheduler, Weather(random.Random(0)))
-        pool = Pool(process, lambda _: True, process.signal)
+        pool = Pool(process, lambda _: not check or scheduler.sleep(check) or True, process.signal)
 
         def ask(number):
             def connect():
@@ -42,8 +42,15 @@ def burst(origins, *, reply=0.01, handshake=0.05, fails=None, reusable=True):
             with suppress(OSError):
                 pool.ask(origins[number], connect, request)
 
+        def ask_in_each_wave(number):
+            for wave in range(waves):
+                if wave:
+                    scheduler.sleep(began + wave - scheduler.now)
+                ask(number)
+
+        began = scheduler.now
         for number in range(len(origins)):
-            scheduler.spawn(partial(ask, number))
+            scheduler.spawn(partial(ask_in_each_wave, number))
         scheduler.run(1000)
     return SimpleNamespace(
         waits=[got[n] for n in range(len(origins))], opened=len(opened), closed=len(closed)
@@ -54,6 +61,10 @@ def test_a_burst_to_a_quick_target_shares_a_few_connections():
     outcome = burst(["a"] * 500)
     assert outcome.opened == PLENTY
     assert max(outcome.waits) < 0.25
+
+
+def test_a_request_counts_as_under_way_while_its_kept_connection_is_checked():
+    assert burst(["a"] * 200, check=0.005, waves=2).opened == PLENTY
 
 
 @pytest.mark.parametrize("slowness", [{"reply": 900}, {"handshake": 900}, {"reply": 1}])

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Final, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -66,7 +67,9 @@ class Pool(Generic[C]):
     ) -> None:
         self._clock, self._is_sound, self._signal = clock, is_sound, signal
         self._lock = BriefLock()
+        """No socket is touched under it."""
         self._idle: list[_Idle[C]] = []
+        """Oldest first."""
         self._demands = WeakValueDictionary[Hashable, _Demand]()
 
     def ask(
@@ -80,10 +83,10 @@ class Pool(Generic[C]):
         asked = self._clock.monotonic()
         with self._lock:
             demand = self._demands.setdefault(origin, _Demand())
-        (began, connection), answer = self._take_turn(origin, demand, asked + _LONGEST_WAIT), None
+        (began, idle), connection, answer = self._take_turn(origin, demand, asked + _LONGEST_WAIT), None, None
         try:
             waited(min(began - asked, _LONGEST_WAIT + _SHORTEST_WAIT))  # No more, even after a freeze.
-            connection = connection or connect()
+            connection = self._if_usable(idle) or connect()
             answer = request(connection)
             return answer
         finally:
@@ -93,16 +96,20 @@ class Pool(Generic[C]):
                 connection.close()
             with self._lock:
                 demand.began.remove(began)
-                if demand.waiting:
-                    demand.waiting.popleft().set()
+                following = demand.waiting.popleft() if demand.waiting else None
+            if following:
+                following.set()
 
-    def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, C | None]:
+    def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, _Idle[C] | None]:
         """When the request begins, and a kept connection if there is one."""
         while True:
-            kept = self._take(origin)
+            self._close_stale()
             with self._lock:
                 now = self._clock.monotonic()
+                kept = next((idle for idle in reversed(self._idle) if idle.origin == origin), None)
                 left = min(latest, demand.plenty_until()) - now
+                if kept:
+                    self._idle.remove(kept)
                 if kept or left <= 0:
                     demand.began.append(now)
                     return now, kept
@@ -111,21 +118,20 @@ class Pool(Generic[C]):
                 with self._lock, suppress(ValueError):  # It may have been woken just too late.
                     demand.waiting.remove(turn)
 
-    def _take(self, origin: Hashable) -> C | None:
-        while idle := self._remove_newest(origin):
-            if self._is_fresh(idle) and self._is_sound(idle.connection):
-                return idle.connection
-            idle.connection.close()
+    def _if_usable(self, idle: _Idle[C] | None) -> C | None:
+        if idle is None:
+            return None
+        if self._is_sound(idle.connection) and self._is_fresh(idle):
+            return idle.connection
+        idle.connection.close()
         return None
 
-    def _remove_newest(self, origin: Hashable) -> _Idle[C] | None:
-        """Of those that are the origin's or too old. Sockets are touched only outside the lock."""
+    def _close_stale(self) -> None:
         with self._lock:
-            for idle in reversed(self._idle):
-                if idle.origin == origin or not self._is_fresh(idle):
-                    self._idle.remove(idle)
-                    return idle
-        return None
+            stale = list(takewhile(lambda idle: not self._is_fresh(idle), self._idle))
+            del self._idle[: len(stale)]
+        for idle in stale:
+            idle.connection.close()
 
     def _is_fresh(self, idle: _Idle[C]) -> bool:
         # Wall time, which also passes while the process is frozen between invocations.
