@@ -21,7 +21,9 @@ from duly.formats.text import hint_for, line_at
 _dumps = partial(simplejson.dumps, encoding=None, use_decimal=False, namedtuple_as_object=False)
 # Up to the comma or bracket before the next value, past strings and empty lists and objects.
 _TO_NEXT_VALUE = re.compile(
-    r'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"?|[\[{]\s*+[\]}])*+(?:([,\[{])|\Z)', re.DOTALL
+    # `(?>`, because before Python 3.11.5 a repeat with `*+` keeps what its last, failed turn has consumed.
+    r'(?>[^",\[{]++|"(?:[^"\\]++|\\.)*+"?|[\[{]\s*+[\]}])*+(?:([,\[{])|\Z)',
+    re.DOTALL,
 )
 
 
