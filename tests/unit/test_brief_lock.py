@@ -72,7 +72,7 @@ def test_a_thread_that_is_not_running_is_never_handed_it(monkeypatch):
             assert threads.submit(hold).result(PATIENCE) == "held"
 
 
-@pytest.mark.parametrize("slow", ["check", "close when unsound", "close when surplus"])
+@pytest.mark.parametrize("slow", ["check", "close when unsound", "close when surplus", "close when stale"])
 def test_a_request_does_not_wait_while_another_is_busy_with_a_socket(slow, monkeypatch):
     stall = Stall()
     connections = pool.Pool(Clock(), stall if slow == "check" else lambda _: slow != "close when unsound")
@@ -84,6 +84,8 @@ def test_a_request_does_not_wait_while_another_is_busy_with_a_socket(slow, monke
     ask("a")
     if slow == "close when surplus":
         monkeypatch.setattr(pool, "MOST_IDLE", 0)
+    if slow == "close when stale":
+        monkeypatch.setattr(pool, "IDLE_SECONDS", 0)
     with stall.met_by(lambda: ask("a")) as threads:
         assert threads.submit(ask, "b").result(PATIENCE).reusable
 

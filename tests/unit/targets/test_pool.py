@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from duly.targets.http.pool import PLENTY, SLOW, Pool
+from duly.targets.http.pool import IDLE_SECONDS, MOST_IDLE, PLENTY, SLOW, Pool
 from tests.simulation.process import Process
 from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
+from tests.unit.targets.kit import Clock
 
 
 def burst(origins, *, reply=0.01, handshake=0.05, check=0, waves=1, fails=None, reusable=True):
@@ -18,7 +19,14 @@ def burst(origins, *, reply=0.01, handshake=0.05, check=0, waves=1, fails=None, 
     opened, closed, got = [], [], {}
     with closing(Scheduler(0)) as scheduler:
         process = Process(scheduler, Weather(random.Random(0)))
-        pool = Pool(process, lambda _: not check or scheduler.sleep(check) or True, process.signal)
+
+        def is_sound(_):
+            if check:
+                assert not pool._lock._lock.locked(), "the others would spin for ever"
+                scheduler.sleep(check)
+            return True
+
+        pool = Pool(process, is_sound, process.signal)
 
         def ask(number):
             def connect():
@@ -83,3 +91,53 @@ def test_a_request_that_leaves_no_connection_closes_its_own_and_makes_way_at_onc
     outcome = burst(["a"] * 3 * PLENTY, **ending)
     assert outcome.closed == outcome.opened
     assert max(outcome.waits) < 0.13
+
+
+def test_connections_that_the_server_has_closed_do_not_each_let_a_new_one_be_opened():
+    opened = []
+    with closing(Scheduler(0)) as scheduler:
+        process = Process(scheduler, Weather(random.Random(0)))
+        pool = Pool(process, lambda connection: connection.is_open, process.signal)
+
+        def connect():
+            opened.append(SimpleNamespace(is_open=True, close=lambda: None))
+            return opened[-1]
+
+        def request(_):
+            scheduler.sleep(0.01)
+            return SimpleNamespace(reusable=True)
+
+        for _ in range(MOST_IDLE):
+            pool._keep("a", SimpleNamespace(is_open=False, close=lambda: None))
+        for _ in range(300):
+            scheduler.spawn(partial(pool.ask, "a", connect, request))
+        scheduler.run(100)
+    assert len(opened) == PLENTY
+
+
+def closed_by(origins, pool, before_the_last=lambda: None):
+    """Asks each origin in turn, and returns the positions of the requests whose connection was closed."""
+    closed = []
+    for position, origin in enumerate(origins):
+        if position == len(origins) - 1:
+            before_the_last()
+        made = partial(SimpleNamespace, close=partial(closed.append, position))
+        pool.ask(origin, made, lambda _: SimpleNamespace(reusable=True))
+    return closed
+
+
+@pytest.mark.parametrize(("step", "closed"), [(IDLE_SECONDS / 2, []), (IDLE_SECONDS * 2, [0]), (-1, [0])])
+def test_any_origins_connection_is_closed_once_it_is_old_or_the_clock_is_set_back(step, closed):
+    clock = Clock()
+    pool = Pool(clock, lambda _: True)
+    assert closed_by("ab", pool, lambda: setattr(clock, "time", clock.time + step)) == closed
+
+
+def test_a_connection_that_grows_old_while_it_is_checked_is_not_used():
+    clock = Clock()
+
+    def is_sound(_):
+        clock.time += IDLE_SECONDS * 2
+        return True
+
+    assert closed_by("aa", Pool(clock, is_sound)) == [0]

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Final, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -45,6 +44,10 @@ class _Idle(Generic[C]):
     origin: Hashable
     connection: C
     since: float
+    """In wall time, which also passes while the process is frozen between invocations."""
+
+    def is_fresh(self, now: float) -> bool:
+        return 0 <= now - self.since < IDLE_SECONDS
 
 
 @dataclass
@@ -83,10 +86,10 @@ class Pool(Generic[C]):
         asked = self._clock.monotonic()
         with self._lock:
             demand = self._demands.setdefault(origin, _Demand())
-        (began, idle), connection, answer = self._take_turn(origin, demand, asked + _LONGEST_WAIT), None, None
+        (began, connection), answer = self._take_turn(origin, demand, asked + _LONGEST_WAIT), None
         try:
             waited(min(began - asked, _LONGEST_WAIT + _SHORTEST_WAIT))  # No more, even after a freeze.
-            connection = self._if_usable(idle) or connect()
+            connection = connection or connect()
             answer = request(connection)
             return answer
         finally:
@@ -100,10 +103,24 @@ class Pool(Generic[C]):
             if following:
                 following.set()
 
-    def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, _Idle[C] | None]:
+    def _take_turn(self, origin: Hashable, demand: _Demand, latest: float) -> tuple[float, C | None]:
         """When the request begins, and a kept connection if there is one."""
         while True:
             self._close_stale()
+            began, kept = self._wait_for_turn(origin, demand, latest)
+            if kept is None:
+                return began, None
+            if self._is_sound(kept.connection) and kept.is_fresh(self._clock.now()):
+                return began, kept.connection
+            kept.connection.close()
+            # The turn was the connection's. Or each that a server has closed would let a new one be opened.
+            with self._lock:
+                demand.began.remove(began)
+
+    def _wait_for_turn(
+        self, origin: Hashable, demand: _Demand, latest: float
+    ) -> tuple[float, _Idle[C] | None]:
+        while True:
             with self._lock:
                 now = self._clock.monotonic()
                 kept = next((idle for idle in reversed(self._idle) if idle.origin == origin), None)
@@ -118,24 +135,14 @@ class Pool(Generic[C]):
                 with self._lock, suppress(ValueError):  # It may have been woken just too late.
                     demand.waiting.remove(turn)
 
-    def _if_usable(self, idle: _Idle[C] | None) -> C | None:
-        if idle is None:
-            return None
-        if self._is_sound(idle.connection) and self._is_fresh(idle):
-            return idle.connection
-        idle.connection.close()
-        return None
-
     def _close_stale(self) -> None:
         with self._lock:
-            stale = list(takewhile(lambda idle: not self._is_fresh(idle), self._idle))
-            del self._idle[: len(stale)]
+            now = self._clock.now()
+            stale = [idle for idle in self._idle if not idle.is_fresh(now)]
+            for idle in stale:
+                self._idle.remove(idle)
         for idle in stale:
             idle.connection.close()
-
-    def _is_fresh(self, idle: _Idle[C]) -> bool:
-        # Wall time, which also passes while the process is frozen between invocations.
-        return 0 <= self._clock.now() - idle.since < IDLE_SECONDS
 
     def _keep(self, origin: Hashable, connection: C) -> None:
         idle = _Idle(origin, connection, self._clock.now())
