@@ -194,6 +194,7 @@ def audited_row(*, finished):
 
 def future_job():
     world = BilledWorld(shards=1)
+    world.put("first", delay=DAY)  # It also stores the namespace.
     with world.counting() as used:
         world.put("job-1811836800-0", delay=DAY)
     return used
