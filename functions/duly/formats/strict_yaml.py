@@ -40,6 +40,7 @@ _ESCAPED = re.compile("[\x85\u2028-\u202e\u2066-\u2069]")
 _SPELT_OTHERWISE = re.compile(r"\\|'':|\n[ :-]*+\? |\n\.\.\.\n")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _KIND_OF_WORD = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _SCALARS.items()))
+# `(?>` is for Python before 3.11.5, as in exact_json.py.
 _NO_BREAK_SPACE = re.compile(r"(?:\A|[\r\n]) *+(?>- ++)*+(?:[\w-]++:|-)?\xa0")
 
 

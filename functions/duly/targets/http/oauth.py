@@ -59,6 +59,7 @@ class Tokens:
         """`refused` is a token that has just got a 401 or 403. Raises `Failure`, always as `unreachable`."""
         # Kept by namespace, so that one cannot use what another's secret earned.
         grant = self._grants.get((namespace, json.dumps(auth, sort_keys=True)), _Grant)
+        # Safe without the lock, because a renewal stores the token before its lifetime.
         if refused is None and self._is_new(grant):
             return grant.token
         earlier_failure = grant.failure
