@@ -15,8 +15,8 @@ from duly.core.model.messages import Tick
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import SLOW_TICK_SECONDS
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.jitter import LONGEST_DEFAULT_WINDOW, MARGIN
-from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import DAY, parse_time
 from duly.engine.store.context import CACHE_SECONDS
 from duly.wire.doctor import concurrency_needed

@@ -24,7 +24,7 @@ from duly.adapters.sqs import BATCH_SIZE
 from duly.core.model.job import Job, JobRef
 from duly.core.model.messages import Tick
 from duly.core.model.spec import LANES, JobSpec, Payload
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.rows import MAX_BATCH, Key, Put
 from duly.engine.operations.jobs import Jobs
 from duly.engine.signing import signing_keys

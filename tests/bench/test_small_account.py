@@ -2,7 +2,7 @@
 
 from duly.core.model.job import JobRef
 from duly.core.model.spec import PRIORITIES, JobSpec
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from tests.bench import capacity
 from tests.bench.model import HANGING
 

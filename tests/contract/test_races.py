@@ -15,7 +15,7 @@ from duly.core.model.job import JobRef
 from duly.core.model.messages import Dispatch, Tick
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.engine.firing.executor import Executor
 from duly.engine.firing.sweeper import Sweeper
 from duly.engine.operations.jobs import Jobs

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import JobSpec, Retry
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import DAY
 from tests import reference
 

@@ -10,7 +10,7 @@ from duly.core.decisions import restoring
 from duly.core.errors import Invalid, NotFound
 from duly.core.model.job import JobRef
 from duly.core.model.spec import JobSpec, Retry
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.engine.operations import backups
 from duly.engine.operations.jobs import Jobs
 from duly.engine.operations.namespace import maintenance

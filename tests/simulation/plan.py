@@ -10,7 +10,7 @@ from duly.core.decisions.room import ROOM
 from duly.core.model.flow import Flow
 from duly.core.model.job import JobRef
 from duly.core.model.spec import JobSpec, Retry
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import DAY
 from tests.simulation.movers import Mover
 from tests.simulation.subscribers import subscriptions_of

@@ -16,7 +16,7 @@ from duly.core.model.job import JobRef
 from duly.core.model.namespace.settings import Namespace
 from duly.core.model.namespace.signing_keys import SigningKeys
 from duly.core.model.spec import JobSpec, Retry
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.engine.operations.health import lanes
 from duly.engine.store.context import Settings
 from tests.bench.model import Speeds

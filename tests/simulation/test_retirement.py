@@ -8,7 +8,7 @@ import pytest
 from duly.core.model.job import JobRef
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import Shard, bucket_and_shard, is_timer
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.rows import Delete, Put
 from duly.engine.operations.health import health
 from duly.engine.store.context import Settings

@@ -9,7 +9,7 @@ from duly.core.model.job import Job, JobRef
 from duly.core.model.messages import Dispatch
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import parse_time
 from duly.core.storage.rows import Check, Put
 from duly.engine.audit.auditor import Auditor

@@ -15,7 +15,7 @@ from duly.core.arns import Arn
 from duly.core.errors import Invalid
 from duly.core.model import spec
 from duly.core.schedule.checks import carried_over
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.suggestions import did_you_mean
 from duly.formats.exact_json import dumps, parse_json
 from duly.formats.text import read_text

@@ -8,7 +8,7 @@ from posixpath import dirname, split
 
 from duly.core.errors import Invalid, TooLarge
 from duly.core.schedule.checks import check_schedule
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import format_time
 from duly.formats import limits
 from duly.formats.jobsfile import Command

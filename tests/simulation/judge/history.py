@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from duly.core.model.namespace.settings import Namespace
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from tests import reference
 from tests.simulation.evidence import Request
 from tests.simulation.judge.pauses import own_pauses

@@ -13,7 +13,7 @@ from duly.adapters.clock import SystemClock
 from duly.api.inputs.fields import Declared, Rule, follows
 from duly.client import types
 from duly.core.model import choices, job, run, spec
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.targets import TargetSettings
 from duly.targets.aws.calls import Aws
 from duly.targets.router import TYPES, build_type

@@ -1,6 +1,6 @@
 import pytest
 
-from duly.core.decisions.why import explain_run
+from duly.core.decisions.why.of_run import explain_run
 from duly.core.errors import BadToken, WrongState
 from duly.core.model.delivery import Result
 from duly.core.model.spec import Retry

@@ -11,9 +11,10 @@ from duly.core.errors import Invalid
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule import moving
 from duly.core.schedule.calendars import ClosedDays
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.holidays import Year, holidays_in
 from duly.core.schedule.preview import preview
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, LATEST, format_time, local_time, parse_time
 from duly.core.schedule.zoned import Zoned
 from duly.engine.operations.upcoming import upcoming

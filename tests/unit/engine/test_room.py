@@ -4,7 +4,7 @@ import pytest
 
 from duly.core.decisions.room import ROOM, drain_time, planned_end
 from duly.core.model.spec import JobSpec, Payload
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.engine.firing.room import Room
 from tests.support.world import VirtualClock
 

@@ -4,7 +4,8 @@ import pytest
 
 from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ALL_OPEN
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import local_time, parse_time
 
 FORTNIGHTLY = "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU;BYHOUR="

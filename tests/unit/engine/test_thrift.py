@@ -7,7 +7,7 @@ from duly.core.model.messages import Tick
 from duly.core.model.migration import Migration
 from duly.core.model.spec import JobSpec
 from duly.core.model.timer import QuickTicks
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.rows import ANY, Put
 from duly.engine.firing.sweeper import Sweeper
 from tests.support.world import START, TARGET, World

@@ -10,7 +10,8 @@ from botocore.stub import Stubber
 from duly.cli.apply.imports import api_check
 from duly.client import ConfigurationError
 from duly.core.errors import Invalid
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import format_time, parse_duration, parse_time
 from duly.importers.eventbridge.account import fetch_schedules
 from duly.importers.eventbridge.actions import SERVICE_IDS

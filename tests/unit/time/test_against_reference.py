@@ -8,7 +8,8 @@ from random import Random
 
 import pytest
 
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, parse_instant, parse_time
 from tests import reference
 

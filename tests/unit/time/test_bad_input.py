@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from duly.core.errors import Invalid
 from duly.core.schedule.checks import check_schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.preview import preview
-from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import LATEST, LONGEST_DURATION, format_time, parse_duration, parse_time, zone
 
 NOW = 1_800_000_000

@@ -7,7 +7,8 @@ import pytest
 
 from duly.core.errors import Invalid
 from duly.core.schedule.checks import check_schedule
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import format_time, parse_instant, parse_time
 
 CASES = [

@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.jitter import MARGIN, fire_time, jitter_window, offset_of
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, parse_time
 
 DUE = parse_time("2027-01-04T00:00Z")

@@ -4,8 +4,8 @@ import pytest
 
 from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ClosedDays
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.preview import describe, preview, schedule_warnings
-from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import DAY, format_time, parse_time
 
 NOW = parse_time("2027-01-01T00:00Z")

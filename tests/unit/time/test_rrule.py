@@ -9,9 +9,10 @@ from dateutil.rrule import rrulestr
 
 from duly.core.errors import Invalid
 from duly.core.schedule.checks import check_schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.preview import describe, preview
 from duly.core.schedule.rrule import wall
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, LATEST, format_time, local_time, parse_time
 from tests import reference
 

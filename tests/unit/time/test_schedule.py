@@ -7,7 +7,8 @@ import pytest
 from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ClosedDays, is_excluded
 from duly.core.schedule.checks import check_schedule
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, LATEST, format_time, parse_time
 
 NOW = parse_time("2027-01-01T00:00Z")
@@ -178,7 +179,8 @@ def test_a_calendar_is_read_in_the_zone_of_the_job():
 
 def test_a_plain_expression_fires_without_importing_croniter():
     program = (
-        "import sys; from duly.core.schedule.timeline import Schedule, Timeline;"
+        "import sys; from duly.core.schedule.definition import Schedule;"
+        "from duly.core.schedule.timeline import Timeline;"
         "print(Timeline(Schedule(cron='0 9 * * MON-FRI'), 0).first(), 'croniter' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "32400 False\n"

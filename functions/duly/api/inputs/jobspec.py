@@ -13,7 +13,7 @@ from duly.core.errors import Invalid, TooLarge
 from duly.core.model.choices import Completion
 from duly.core.model.spec import JobSpec, Payload, Retry, Target, is_trackable
 from duly.core.schedule.checks import check_form, zone_in_rule
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import format_duration, format_time, parse_time, zone
 from duly.formats import exact_json
 from duly.formats.exact_json import Verbatim

@@ -13,8 +13,8 @@ from duly.core.model.job import JobRef
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
 from duly.core.schedule.checks import check_schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.preview import MOST_TIMES, preview
-from duly.core.schedule.timeline import Schedule
 from duly.core.schedule.times import parse_instant
 from duly.engine.operations.health import health, lanes
 from duly.engine.operations.job_checks import MIN_INTERVAL

@@ -17,7 +17,7 @@ from duly.client import AccessDenied, Client
 from duly.client.types import Job
 from duly.core.model.credentials import HIDDEN
 from duly.core.model.spec import JobSpec, Retry, is_trackable
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.formats import jobsfile, limits
 from duly.wire import jobs as wire
 from duly.wire.fields import Duration, fields_of, references

@@ -14,7 +14,7 @@ from duly.cli.output.terminal import print_json, say, table, warn
 from duly.client.types import Preview, ScheduleSpec
 from duly.core.schedule import preview as previews
 from duly.core.schedule.checks import check_schedule, zone_in_rule
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import format_local, parse_duration, parse_instant, parse_time, zone
 from duly.wire.fields import Duration, Time, fields_of
 from duly.wire.previews import show_preview

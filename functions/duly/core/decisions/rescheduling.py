@@ -5,7 +5,7 @@ from typing import Final
 
 from duly.core.decisions import lifecycle, overlap
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.why import command_line
+from duly.core.decisions.why.voice import command_line
 from duly.core.model.job import Job
 from duly.core.model.run import Run
 from duly.core.schedule.calendars import ClosedDays, is_excluded

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
 from duly.core.model.choices import Completion, Missed, OnFailedWork, OnUnknown, Overlap, Priority
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.codec import stored
 from duly.core.storage.formats import FORMAT
 

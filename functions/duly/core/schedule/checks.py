@@ -9,8 +9,9 @@ from duly.core.errors import Invalid
 from duly.core.schedule.calendars import ALL_OPEN, MOST_BUSINESS_DAYS, MOST_MOVED_TIMES, ClosedDays
 from duly.core.schedule.cron.days import next_day
 from duly.core.schedule.cron.parse import parse
+from duly.core.schedule.definition import KINDS, Schedule, read_rule
 from duly.core.schedule.occurrences import MOST_OCCURRENCES
-from duly.core.schedule.timeline import KINDS, Schedule, Timeline, read_rule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import (
     DAY,
     EARLIEST,

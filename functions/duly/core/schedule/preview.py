@@ -11,8 +11,9 @@ from duly.core.schedule.cron.expression import MONTHS
 from duly.core.schedule.cron.parse import parse
 from duly.core.schedule.cron.traps import clock_change_traps, expression_traps
 from duly.core.schedule.cron.words import describe_cron, places
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.stretches import stretch_at, stretches
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import (
     DAY,
     EARLIEST,

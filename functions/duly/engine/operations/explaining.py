@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Final
 
-from duly.core.decisions import why
 from duly.core.decisions.change_log import creation_of
+from duly.core.decisions.why import of_run, of_time
+from duly.core.decisions.why.voice import Explanation
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.change import Change
 from duly.core.model.run import Run
@@ -26,7 +27,7 @@ from duly.engine.store.transactions import new_draft
 CHANGES_READ: Final = 200
 
 
-def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int = 1) -> why.Explanation:
+def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int = 1) -> Explanation:
     """What became of the worst occurrence in the `seconds` that begin at `at`, or of the latest one."""
     draft = new_draft(context, ref.namespace)
     job = draft.found_job = reads.live_job(context, ref)
@@ -39,14 +40,14 @@ def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int =
         last = at + seconds - 1
         near = _runs_near(context, ref, at, last)
         at, tally = _worst(near, at, last)
-        at = asked = why.occurrence_meant(job, near, at, last)
+        at = asked = of_time.occurrence_meant(job, near, at, last)
         if not any(run.covers(asked) for run in near):
-            at = why.landing_of(job, asked)
+            at = of_time.landing_of(job, asked)
 
     run = _run_at(context, ref, at)
     run = settled(context, [run])[0] if run else None
     applying = rates_for(context, ref.namespace, job.spec.flow) if job else {}
-    evidence = why.Evidence(
+    evidence = of_time.Evidence(
         ref=ref,
         job=job,
         run=run if run and not run.expired(draft.now) else None,
@@ -59,7 +60,7 @@ def explain(context: Context, ref: JobRef, at: int | None = None, seconds: int =
         excluded=closed,
         maintenance=maintenance.read(context, ref.namespace),
     )
-    found = why.explain(evidence, at, asked)
+    found = of_time.explain(evidence, at, asked)
     return replace(found, summary=tally + found.summary)
 
 
@@ -74,10 +75,10 @@ def _worst(near: Sequence[Run], first: int, last: int) -> tuple[int, str]:
     return worst.due_at, f"That minute had {states.total()} runs: {counts}. "
 
 
-def explain_run(context: Context, run: Run) -> why.Explanation:
+def explain_run(context: Context, run: Run) -> Explanation:
     job, now = reads.live_job(context, run.job), context.clock.now()
-    found = why.explain_run(run, job, now)
-    return why.with_maintenance(found, maintenance.read(context, run.job.namespace), run.job, job, now)
+    found = of_run.explain_run(run, job, now)
+    return of_time.with_maintenance(found, maintenance.read(context, run.job.namespace), run.job, job, now)
 
 
 def _runs_near(context: Context, ref: JobRef, first: int, last: int) -> Sequence[Run]:

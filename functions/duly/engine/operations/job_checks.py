@@ -13,8 +13,8 @@ from duly.core.model.namespace.named_target import name_in
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ClosedDays
 from duly.core.schedule.checks import check_edited, check_form, check_schedule, check_within_history
+from duly.core.schedule.definition import Schedule
 from duly.core.schedule.preview import schedule_warnings
-from duly.core.schedule.timeline import Schedule
 from duly.engine import named_targets
 from duly.engine.store import reads
 from duly.engine.store.context import Context

@@ -6,7 +6,7 @@ from contextlib import suppress
 from duly.core.decisions import change_log, edits
 from duly.core.decisions.conditions import Conditions, check_version
 from duly.core.decisions.draft import Draft
-from duly.core.decisions.why import command_line
+from duly.core.decisions.why.voice import command_line
 from duly.core.errors import NotFound, WrongState
 from duly.core.model.job import Job, JobRef, StoredPayload
 from duly.core.model.namespace.change import Change

@@ -14,7 +14,7 @@ from duly.core.model.namespace.settings import Namespace
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
 from duly.core.schedule.calendars import ALL_OPEN, ClosedDays
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.frozen import replace
 from duly.core.storage.record import Record
 from duly.core.storage.rows import ABSENT, Key

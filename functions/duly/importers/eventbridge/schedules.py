@@ -11,7 +11,8 @@ from duly.core.arns import Arn
 from duly.core.errors import Invalid
 from duly.core.schedule.checks import check_form
 from duly.core.schedule.cron.parse import parse
-from duly.core.schedule.timeline import Schedule, Timeline
+from duly.core.schedule.definition import Schedule
+from duly.core.schedule.timeline import Timeline
 from duly.core.schedule.times import DAY, format_duration, format_time, parse_time, quoted, utc_offset, zone
 from duly.importers.eventbridge.fields import Fields
 from duly.importers.eventbridge.files import RULES

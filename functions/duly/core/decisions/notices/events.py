@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.room import destination_name
+from duly.core.decisions.why.voice import command_line
 from duly.core.model.choices import EventKind
 from duly.core.model.job import JobRef
 from duly.core.model.namespace.subscription import Ending, Event, Report, Subscription
@@ -59,7 +60,7 @@ def add(draft: Draft, job: JobRef, report: Report, names: tuple[str, ...], after
 
 def report_on(draft: Draft, kind: EventKind, run: Run, at: float) -> Report:
     # Few executors get here, so a cold start does not pay for it.
-    from duly.core.decisions.why import explain_run
+    from duly.core.decisions.why.of_run import explain_run
 
     why = explain_run(run, draft.found_job, draft.now)
     ending = Ending(due_at=run.due_at, state=run.state, reason=run.reason, count=run.count)
@@ -88,6 +89,4 @@ def new_report(draft: Draft, ref: JobRef, kind: EventKind, summary: str, next_st
 
 
 def command(job: JobRef, verb: str) -> str:
-    from duly.core.decisions.why import command_line
-
     return command_line(job.namespace, verb, job.id)

@@ -6,7 +6,7 @@ from typing import Final
 from duly.core.decisions.draft import Draft
 from duly.core.decisions.notices import outbox as outboxes
 from duly.core.decisions.notices.text import NOTICE_PLACEHOLDER, payload_of, with_routing_key
-from duly.core.decisions.why import command_line
+from duly.core.decisions.why.voice import command_line
 from duly.core.errors import BareSecret, Invalid
 from duly.core.model.credentials import kept_key, with_kept
 from duly.core.model.namespace.change import DULY
@@ -19,7 +19,7 @@ from duly.core.model.namespace.subscription import (
     Subscription,
 )
 from duly.core.model.spec import JobSpec
-from duly.core.schedule.timeline import Schedule
+from duly.core.schedule.definition import Schedule
 from duly.core.storage.frozen import replace
 from duly.engine.operations.namespace.named import NamedThings, note_in_use, record_named, record_put
 from duly.engine.store.context import Context
