@@ -10,7 +10,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from duly.local import emulator, serve
+from duly.local import emulator
+from duly.local.node import serve
 from duly.local.report import describe_run
 from duly.loopback import listen
 from tests.support.acceptance import one_off, soon

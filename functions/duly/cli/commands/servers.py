@@ -65,7 +65,7 @@ def dev(
     as_json: Annotated[bool, option("--json", help="Print a line of JSON for each event.")] = False,
 ) -> None:
     """Run all of Duly on this machine, with no AWS account."""
-    from duly.local import serve
+    from duly.local.node import serve
 
     raise typer.Exit(
         serve(

@@ -71,7 +71,7 @@ def _as_json(value: Any, needed: set[int]) -> Any:
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, (tuple, list)):
-        return [_as_json(each, needed) for each in value]
+        return [each if isinstance(each, _SCALARS) else _as_json(each, needed) for each in value]
     if isinstance(value, dict):
         return {name: _as_json(each, needed) for name, each in value.items()}
     data, held = {}, vars(value)
@@ -131,7 +131,14 @@ def _omitted(field: dataclasses.Field[Any]) -> Any:
 def _object_reader(kind: Any, format: int) -> _Reader:
     fields, hints = _layout(kind)[0], get_type_hints(kind)
     steps = [step for _, step in migrations.steps_after(kind.__name__, format)]
-    readers = {each.name: (each.attribute, _reader(hints[each.attribute], format)) for each in fields}
+    readers = {
+        each.name: (
+            each.attribute,
+            _taken_as_is(hints[each.attribute]),
+            _reader(hints[each.attribute], format),
+        )
+        for each in fields
+    }
     missing: dict[str, Any] = {each.name: each.default for each in dataclasses.fields(kind)}
     missing |= {each.attribute: each.omitted for each in fields}
     missing = {name: value for name, value in missing.items() if value is not dataclasses.MISSING}
@@ -140,13 +147,21 @@ def _object_reader(kind: Any, format: int) -> _Reader:
     def read(data: migrations.Data) -> Any:
         for step in steps:
             data = step(data)
-        values = missing | {name: missing[name].copy() for name in mutable}
+        values = missing.copy()
+        for name in mutable:
+            values[name] = values[name].copy()
         for name, value in data.items():
-            attribute, reader = readers[name]
-            values[attribute] = reader(value)
+            attribute, plain, reader = readers[name]
+            values[attribute] = value if type(value) in plain else reader(value)
         return frozen.build(kind, values)
 
     return read
+
+
+def _taken_as_is(kind: Any) -> set[type]:
+    """The types of value that need no call of the field's reader. Most values are of one."""
+    choices = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    return {each for each in choices if each in (*_SCALARS, bool)}
 
 
 @cache

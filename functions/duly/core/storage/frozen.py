@@ -1,6 +1,7 @@
 """Quick copies of frozen dataclasses. Their own `__init__` makes a call for each field."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -8,19 +9,23 @@ __all__ = ["build", "replace"]
 
 
 def build(kind: Any, values: dict[str, Any]) -> Any:
-    """As `kind(**values)`. The instance keeps `values`, so the caller must not."""
-    if values.keys() != _field_names(kind):
+    """As `kind(**values)`, where `values` may lack fields or have strays, but not both.
+
+    The instance keeps `values`, so the caller must not.
+    """
+    count, check = _shape(kind)
+    if len(values) != count:
         return kind(**values)
     instance = object.__new__(kind)
     object.__setattr__(instance, "__dict__", values)
-    if hasattr(kind, "__post_init__"):
-        instance.__post_init__()
+    if check:
+        check(instance)
     return instance
 
 
 @cache
-def _field_names(kind: Any) -> frozenset[str]:
-    return frozenset(each.name for each in dataclasses.fields(kind))
+def _shape(kind: Any) -> tuple[int, Callable[[Any], None] | None]:
+    return len(dataclasses.fields(kind)), getattr(kind, "__post_init__", None)
 
 
 if TYPE_CHECKING:
@@ -29,6 +34,6 @@ else:
 
     def replace(instance, /, **changes):
         """As `dataclasses.replace`, for a class with no slots."""
-        if len(vars(instance)) > len(_field_names(type(instance))):  # A cached property has its value there.
+        if len(vars(instance)) > _shape(type(instance))[0]:  # A cached property has its value there.
             return dataclasses.replace(instance, **changes)
         return build(type(instance), vars(instance) | changes)

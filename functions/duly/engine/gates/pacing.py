@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Final
 
 from duly.core.decisions.draft import Draft
@@ -42,7 +43,7 @@ class Pacing:
 
     def admit(self, timers: Sequence[Timer]) -> list[Ready]:
         context, now = self._context, self._context.clock.now()
-        blanks = [Namespace(name=timer.namespace) for timer in timers]
+        blanks = [Namespace(name=name) for name in dict.fromkeys(timer.namespace for timer in timers)]
         flows = [Flow(namespace=timer.namespace, name=timer.flow) for timer in timers if timer.flow]
         reads.cache_together(context, [*blanks, *flows])
         self._read_gates([timer for timer in timers if timer.starts_attempt and not timer.claims], now)
@@ -160,7 +161,7 @@ class Pacing:
                 self._gates[key] = self._context.table.read_or_reset(blanks[key], row)
 
     def _gate(self, timer: Timer) -> Gate:
-        blank = Gate(namespace=timer.namespace, id=limit_of(timer.flow))
+        blank = _blank_gate(timer.namespace, timer.flow)
         return self._gates.get(blank.key, blank)
 
     def _rates_for(self, timer: Timer) -> Rates:
@@ -168,6 +169,11 @@ class Pacing:
             return rates_for(self._context, timer.namespace, timer.flow)
         # Its executor meets the same row, and stops this timer alone.
         return {}
+
+
+@lru_cache
+def _blank_gate(namespace: str, flow: str | None) -> Gate:
+    return Gate(namespace=namespace, id=limit_of(flow))
 
 
 def _group(timer: Timer) -> str:

@@ -59,7 +59,7 @@ def named(context: Context, blank: R) -> R:
 
 
 def namespace(context: Context, name: str) -> Namespace:
-    return cached(context, Namespace(name=name))
+    return context.cache.get(Namespace.key_of(name), lambda: context.table.refresh(Namespace(name=name)))
 
 
 def maintenance(context: Context, name: str) -> Maintenance:

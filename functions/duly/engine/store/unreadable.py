@@ -27,9 +27,7 @@ def passing_over(context: Context, key: Key | None = None, *, set_aside: Row | N
     try:
         yield
     except Unreadable as error:
-        _report(context.telemetry, error, key)
-        if set_aside and isinstance(error, Damaged) and error.key == set_aside.key:
-            _quarantine(context, set_aside)
+        _pass_over(context, error, key, set_aside)
 
 
 @contextmanager
@@ -51,8 +49,11 @@ def if_possible(context: Context) -> Iterator[None]:
 def readable(context: Context, kind: type[R], rows: Iterable[Row], *, set_aside: bool = False) -> list[R]:
     records = []
     for row in rows:
-        with passing_over(context, row.key, set_aside=row if set_aside else None):
+        # Not `passing_over`, because a sweep reads thousands of rows and a context manager is slow.
+        try:
             records.append(kind.from_row(row))
+        except Unreadable as error:
+            _pass_over(context, error, row.key, row if set_aside else None)
     return records
 
 
@@ -77,6 +78,12 @@ def stopping_at_damage(context: Context, dispatch: Dispatch) -> Iterator[None]:
             raise
         if row := context.table.row(dispatch.timer):
             _quarantine(context, row)
+
+
+def _pass_over(context: Context, error: Unreadable, key: Key | None, set_aside: Row | None) -> None:
+    _report(context.telemetry, error, key)
+    if set_aside and isinstance(error, Damaged) and error.key == set_aside.key:
+        _quarantine(context, set_aside)
 
 
 def _report(telemetry: Telemetry, error: Unreadable, key: Key | None) -> None:

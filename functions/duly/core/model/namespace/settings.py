@@ -39,9 +39,13 @@ class Namespace(Record):
         kind, _, name = key.partition.partition("#")
         return name if (kind, key.sort) == ("namespace", "settings") else None
 
+    @staticmethod
+    def key_of(name: str) -> Key:
+        return Key(f"namespace#{name}", "settings")
+
     @property
     def key(self) -> Key:
-        return Key(f"namespace#{self.name}", "settings")
+        return self.key_of(self.name)
 
     @property
     def index(self) -> Key:
