@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.console.browsing import confirm, field, fill, press, rows, title
+from tests.support.dev import wait_until
 
 READ = """async ([texts, zone]) => {
   const { readTime, writeTime } = await import("/times/time-text.js");
@@ -40,9 +41,10 @@ def test_a_time_in_the_form_names_its_zone_and_says_what_an_offset_or_a_clock_ch
 
     page.get_by_role("button", name="Pick from a calendar").first.press("Enter")
     page.wait_for_function("document.querySelector('[type=datetime-local]:open')")
-    page.keyboard.press("ArrowRight")
+    # An open picker ignores keys until it has drawn itself. Pressed again, this one moves no further.
+    wait_until(lambda: page.keyboard.press("End") or "07-31" in field(page, "Start").input_value())
     page.keyboard.press("Enter")
-    expect(field(page, "Start")).to_have_value("2027-07-02 03:00:15")
+    expect(field(page, "Start")).to_have_value("2027-07-31 03:00:15")
 
     fill(page, {"End": "2027-11-07 01:30"})
     press(page, "Use the second")
@@ -50,7 +52,7 @@ def test_a_time_in_the_form_names_its_zone_and_says_what_an_offset_or_a_clock_ch
     press(page, "Create job")
     expect(title(page)).to_have_text("job Active")
     schedule = site.call("GET", "jobs/job")["schedule"]
-    assert (schedule["start"], schedule["end"]) == ("2027-07-02T07:00:15Z", "2027-11-07T06:30:00Z")
+    assert (schedule["start"], schedule["end"]) == ("2027-07-31T07:00:15Z", "2027-11-07T06:30:00Z")
 
 
 def test_maintenance_ends_at_a_chosen_time_in_the_named_zone(site, page, visit):

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.job import Job, JobRef
 from duly.core.model.messages import Dispatch
 from duly.core.model.run import Run
 from duly.core.model.spec import JobSpec
+from duly.core.model.timer import Shard, bucket_and_shard
 from duly.core.schedule.definition import Schedule
 from duly.core.schedule.times import parse_time
 from duly.core.storage.rows import Check, Put
@@ -52,7 +53,20 @@ class MeteredStore(MemoryStore):
 
     def __init__(self):
         super().__init__()
-        self.calls, self.write_units = Counter(), Counter()
+        self.calls, self._units, self._unbilled = Counter(), Counter(), []
+
+    @property
+    def write_units(self):
+        """Worked out only for the few tests that ask."""
+        while self._unbilled:
+            write, old, transactional = self._unbilled.pop()
+            new = write.row if isinstance(write, Put) else None
+            units = math.ceil(max(_size(old), _size(new), 1) / 1024) * (2 if transactional else 1)
+            entries = old and old.index, new and new.index
+            if not isinstance(write, Check) and entries[0] != entries[1]:
+                units += sum(map(bool, entries))
+            self._units[write.key.partition.partition("#")[0]] += units
+        return self._units
 
     def get(self, key):
         self.calls["get"] += 1
@@ -79,13 +93,7 @@ class MeteredStore(MemoryStore):
 
     def commit(self, writes):
         self.calls["commit"] += 1
-        for write in writes:
-            old, new = self.rows.get(write.key), write.row if isinstance(write, Put) else None
-            units = math.ceil(max(_size(old), _size(new), 1) / 1024) * (2 if len(writes) > 1 else 1)
-            entries = old and old.index, new and new.index
-            if not isinstance(write, Check) and entries[0] != entries[1]:
-                units += sum(map(bool, entries))
-            self.write_units[write.key.partition.partition("#")[0]] += units
+        self._unbilled += [(write, self.rows.get(write.key), len(writes) > 1) for write in writes]
         super().commit(writes)
 
 
@@ -160,6 +168,13 @@ class World(MemoryQueues):
         self._queue.clear()
         self.clock.time += seconds
         self._next_trigger = self.now
+
+    def skip_to(self, time):
+        """An outage whose minutes before the first timer are closed unread, as sweeping them takes long."""
+        shard = self.context.table.get(Shard, Shard.key_of(0))
+        earliest = min([int(time // 60), *(bucket_and_shard(key)[0] for key in self.timers())])
+        self.context.table.replace(replace(shard, oldest_open_bucket=earliest - 1, slow_position=None))
+        self.outage(time - self.now)
 
     def put(self, id="job", namespace="default", paused=None, **fields):
         """Schedule fields and job fields side by side: `put("a", every=5, overlap="skip")`."""

@@ -1,6 +1,5 @@
 import itertools
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -8,7 +7,6 @@ from duly.core.errors import Invalid, WrongState
 from duly.core.model.flow import Flow
 from duly.core.model.namespace.calendar import Calendar
 from duly.core.model.spec import Retry
-from duly.core.model.timer import Shard, bucket_and_shard
 from duly.core.schedule.times import DAY, parse_time
 from duly.core.storage.rows import ANY, Delete
 from duly.engine.operations.backfills import start_backfill
@@ -221,13 +219,6 @@ def test_a_year_in_new_york_with_outages_edits_and_pauses_accounts_for_every_occ
     cron, since, expected = next(crons), world.now, []
     end = world.now + 365 * DAY
 
-    def quiet_until(time):
-        # Sweeping a year of empty minutes would prove nothing more, so they are closed unread.
-        shard = world.context.table.get(Shard, Shard.key_of(0))
-        earliest = min([int(time // 60), *(bucket_and_shard(key)[0] for key in world.timers())])
-        world.context.table.replace(replace(shard, oldest_open_bucket=earliest - 1, slow_position=None))
-        world.outage(time - world.now)
-
     def occurrences():
         return reference.occurrences(
             int(since) + 1, int(world.now), anchor=int(since), cron=cron, timezone=zone
@@ -241,15 +232,15 @@ def test_a_year_in_new_york_with_outages_edits_and_pauses_accounts_for_every_occ
         event = chance.choices(["day", "outage", "pause", "payload", "schedule"], [60, 2, 2, 2, 2])[0]
         due = world.job().next_due
         if event == "day":
-            quiet_until(max(due - 10, world.now))
+            world.skip_to(max(due - 10, world.now))
         elif event == "outage":
-            quiet_until(due + chance.randrange(100, 3 * DAY))
+            world.skip_to(due + chance.randrange(100, 3 * DAY))
         elif event == "pause":
             put(paused=True)
-            quiet_until(world.now + chance.randrange(5 * DAY))
+            world.skip_to(world.now + chance.randrange(5 * DAY))
             put(paused=False)
         else:
-            quiet_until(max(due + chance.randrange(-20, 20), world.now))
+            world.skip_to(max(due + chance.randrange(-20, 20), world.now))
             if event == "schedule":
                 expected += occurrences()
                 cron, since = next(crons), world.now
