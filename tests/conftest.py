@@ -1,6 +1,6 @@
 import gc
 import os
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import pytest
 from botocore.loaders import JSONFileLoader, Loader
@@ -35,17 +35,24 @@ def share_sdk_files():
 
 share_sdk_files()
 
-# Longest first, so that no worker is left to wait through one of these alone at the end.
-SLOW = ("rehearsal", "acceptance", "templates", "packaging", "simulation", "console")
+# These groups mostly wait. Each has a worker, and they leave the others to keep the cores busy.
+REAL_TIME = ("rehearsal", "acceptance")
+# With two of the acceptance files, so that the two groups take about as long.
+REHEARSAL_GROUP = ("test_rehearsal.py", "test_restart.py", "test_sandbox_agrees.py")
+# Slow tests go first, so that no worker is left to wait through one of them alone at the end.
+ORDER = (*REAL_TIME, "console", "templates", "packaging", "compatibility", "bench", "targets", "worker")
+ORDER += ("simulation",)
 
 
 def group_of(item):
     """The tests of a group run in one worker. A file's tests share its servers."""
-    if item.path.name == "test_rehearsal.py":
+    if item.path.name in REHEARSAL_GROUP:
         return "rehearsal"
-    # They mostly wait. One at a time, they leave the other workers to keep the cores busy.
     if "acceptance" in item.path.parts:
         return "acceptance"
+    # They share a browser.
+    if "console" in item.path.parts:
+        return "console"
     # They share the CDK's start and each synth.
     if "infra" in item.path.parts or item.path.name == "test_surface.py":
         return "templates"
@@ -54,7 +61,7 @@ def group_of(item):
 
 def place_of(item):
     parts = group_of(item).split("/")
-    return next((place for place, name in enumerate(SLOW) if name in parts), len(SLOW))
+    return next((place for place, name in enumerate(ORDER) if name in parts), len(ORDER))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -66,3 +73,15 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+@cache
+def give_way():
+    """Leaves the first claim on the cores to the tests in real time."""
+    os.nice(10)
+
+
+def pytest_runtest_setup(item):
+    """A worker cannot take its priority back, so this helps only while the real-time groups come first."""
+    if hasattr(item.config, "workerinput") and group_of(item) not in REAL_TIME:
+        give_way()

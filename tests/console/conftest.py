@@ -1,6 +1,9 @@
 import os
+import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,6 +14,7 @@ from tests.console.kit import QUIET_FLAGS, Site, find_chromium, serving
 
 expect.set_options(timeout=15_000)
 
+ESBUILD = Path(__file__).with_name("tools") / "node_modules" / ".bin" / "esbuild"
 # Without RenderDocument a tab keeps its frame from page to page. This list replaces Playwright's own.
 QUICK = "--disable-features=RenderDocument,PaintHolding,HttpsUpgrades,MediaRouter,OptimizationHints"
 
@@ -44,12 +48,23 @@ def listener():
         yield listener
 
 
+@pytest.fixture(scope="package")
+def script():
+    """The console's modules in one file, which loads sooner. Without esbuild they are loaded one by one."""
+    entry = files("duly.console") / "static" / "app.js"
+    if not ESBUILD.exists():
+        return entry.read_bytes()
+    return subprocess.check_output([ESBUILD, entry, "--bundle", "--format=esm", "--tree-shaking=false"])
+
+
 @pytest.fixture
-def site(listener):
+def site(listener, script):
     site = Site()
 
     def with_files_kept(request):
         reply = site.app(request)
+        if request.path == "/app.js":
+            reply = replace(reply, body=script)
         if request.path.endswith((".js", ".css", ".svg")):
             return replace(reply, headers=reply.headers | {"Cache-Control": "max-age=3600"})
         return reply

@@ -46,7 +46,8 @@ def find_chromium():
 @contextmanager
 def serving(app, listener=None):
     """The URL of `app`, by default on a free port."""
-    with LoopbackServer(listener or listen(0), app) as server:
+    # A browser makes six requests at a time.
+    with LoopbackServer(listener or listen(0), app, threads=6) as server:
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         try:

@@ -39,6 +39,7 @@ def test_the_secret_does_not_let_another_ports_page_call_the_api(url, api):
 
 
 def test_a_browser_keeps_two_consoles_open_follows_a_link_and_tells_no_other_port(browser):
+    """Also the one test that loads the modules as they are shipped: the `site` fixture joins them."""
     api, place, overheard = Site().api, "/#/billing/health", []
 
     def chat(request):

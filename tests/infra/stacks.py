@@ -1,4 +1,4 @@
-"""The apps that the template tests read. Each is synthesized once in a process, under cdk-nag."""
+"""The apps that the template tests read. Each is synthesized once in a process, most under cdk-nag."""
 
 import json
 import tempfile
@@ -60,7 +60,8 @@ _scratch = tempfile.TemporaryDirectory(prefix="duly-stacks-")
 
 
 def new_app():
-    return App(outdir=tempfile.mkdtemp(dir=_scratch.name))
+    """Without the CDK's linter, which only warns. `synthesize` is for tests that read its report."""
+    return App(outdir=tempfile.mkdtemp(dir=_scratch.name), builtin_cloud_formation_validation=False)
 
 
 class Template:

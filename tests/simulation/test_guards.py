@@ -6,6 +6,8 @@ Each test searches for its seed, so that a change to the engine or the workload 
 import json
 import math
 import os
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,7 +50,19 @@ from tests.simulation.simulate import simulate
 
 MOST_SEEDS = 300
 FIRST_TRIES = Path(__file__).with_name("first_tries.json")
-"""The seed that each search last found, which only saves time. RECORD_SEEDS=1 renews it."""
+"""A quick seed for each search, which only saves time. RECORD_SEEDS=1 renews it."""
+SEEDS_COMPARED = 24
+
+
+def quickest_first(breaks):
+    seconds = {}
+    for seed in range(SEEDS_COMPARED):
+        began = time.process_time()
+        # Without its guard the engine may also crash, and such a seed is of no use.
+        with suppress(Exception):
+            if breaks(seed):
+                seconds[seed] = time.process_time() - began
+    return sorted(seconds, key=seconds.get)
 
 
 @pytest.fixture
@@ -57,17 +71,18 @@ def fails(monkeypatch, request):
     name = request.node.name.partition("@")[0]
 
     def search(check, noisy=False, **faults):
-        known = json.loads(FIRST_TRIES.read_text())
-        for seed in dict.fromkeys([known.get(name, 0), *range(MOST_SEEDS)]):
-            if any(violation.check == check for violation in simulate(seed, faults, noisy=noisy).violations):
-                monkeypatch.undo()
-                assert simulate(seed, faults, noisy=noisy).violations == []
-                if os.environ.get("RECORD_SEEDS"):
-                    FIRST_TRIES.write_text(
-                        json.dumps(dict(sorted((known | {name: seed}).items())), indent=0) + "\n"
-                    )
-                return True
-        return False
+        def breaks(seed):
+            return any(each.check == check for each in simulate(seed, faults, noisy=noisy).violations)
+
+        known, recording = json.loads(FIRST_TRIES.read_text()), os.environ.get("RECORD_SEEDS")
+        first_tries = [*(quickest_first(breaks) if recording else ()), known.get(name, 0)]
+        if (seed := next(filter(breaks, [*first_tries, *range(MOST_SEEDS)]), None)) is None:
+            return False
+        monkeypatch.undo()
+        assert simulate(seed, faults, noisy=noisy).violations == []
+        if recording:
+            FIRST_TRIES.write_text(json.dumps(known | {name: seed}, indent=0, sort_keys=True) + "\n")
+        return True
 
     return search
 

@@ -37,7 +37,7 @@ class _HangUp(dict):
 
 @contextmanager
 def serving(application):
-    server = LoopbackServer(listen(0), application)
+    server = LoopbackServer(listen(0), application, threads=6)  # Starting 32 takes longer than most tests.
     thread = threading.Thread(target=server.serve_forever, args=(0.005,))
     thread.start()
     try:
