@@ -9,12 +9,9 @@ __all__ = ["build", "replace"]
 
 
 def build(kind: Any, values: dict[str, Any]) -> Any:
-    """As `kind(**values)`, where `values` may lack fields or have strays, but not both.
-
-    The instance keeps `values`, so the caller must not.
-    """
-    count, check = _shape(kind)
-    if len(values) != count:
+    """As `kind(**values)`. The instance keeps `values`, so the caller must not."""
+    names, check = _shape(kind)
+    if values.keys() != names:
         return kind(**values)
     instance = object.__new__(kind)
     object.__setattr__(instance, "__dict__", values)
@@ -24,8 +21,8 @@ def build(kind: Any, values: dict[str, Any]) -> Any:
 
 
 @cache
-def _shape(kind: Any) -> tuple[int, Callable[[Any], None] | None]:
-    return len(dataclasses.fields(kind)), getattr(kind, "__post_init__", None)
+def _shape(kind: Any) -> tuple[frozenset[str], Callable[[Any], None] | None]:
+    return frozenset(each.name for each in dataclasses.fields(kind)), getattr(kind, "__post_init__", None)
 
 
 if TYPE_CHECKING:
@@ -34,6 +31,6 @@ else:
 
     def replace(instance, /, **changes):
         """As `dataclasses.replace`, for a class with no slots."""
-        if len(vars(instance)) > _shape(type(instance))[0]:  # A cached property has its value there.
+        if len(vars(instance)) > len(_shape(type(instance))[0]):  # A cached property has its value there.
             return dataclasses.replace(instance, **changes)
         return build(type(instance), vars(instance) | changes)
