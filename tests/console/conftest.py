@@ -10,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from duly.loopback import listen, url_of
 from tests.console.browsing import WATCH_REQUESTS, leave
-from tests.console.kit import QUIET_FLAGS, Site, find_chromium, serving
+from tests.console.kit import QUIET_FLAGS, Site, find_chromium
+from tests.support.served import serving
 
 expect.set_options(timeout=15_000)
 

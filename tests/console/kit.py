@@ -11,7 +11,7 @@ from duly.api.grants import allow, of_role
 from duly.console import mount
 from duly.core.model.delivery import Result
 from duly.local.gateway import Gateway
-from duly.loopback import LoopbackServer, Request, Response, listen, problem
+from duly.loopback import Request, Response, problem
 from duly.targets import TargetSettings, build_targets
 from tests.support.world import START, TARGET, VirtualClock, World
 
@@ -41,20 +41,6 @@ def find_chromium():
         [chosen] if chosen else ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
     )
     return next(filter(None, map(shutil.which, names)), None)
-
-
-@contextmanager
-def serving(app, listener=None):
-    """The URL of `app`, by default on a free port."""
-    # A browser makes six requests at a time.
-    with LoopbackServer(listener or listen(0), app, threads=6) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
-        try:
-            yield server.url
-        finally:
-            server.shutdown()
-            thread.join()
 
 
 class Site:

@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 from duly.console import mount
 from duly.loopback import Response, problem
 from tests.console.browsing import ONCE, YEARLY, confirm, follow, jump, press, rows, why
-from tests.console.kit import BUSY, REJECTED, TIMEOUT, serving
+from tests.console.kit import BUSY, REJECTED, TIMEOUT
 from tests.support.dev import wait_until
+from tests.support.served import serving
 
 
 def test_one_click_from_the_list_says_why_a_run_failed(site, page, visit):

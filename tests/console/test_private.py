@@ -8,8 +8,9 @@ from playwright.sync_api import expect
 from duly.console import mount
 from duly.loopback import Request, Response
 from tests.console.browsing import title
-from tests.console.kit import Site, serving
+from tests.console.kit import Site
 from tests.console.test_servers import Upstream, send
+from tests.support.served import serving
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from duly.console import mount
 from duly.console.proxy import forward
 from duly.ports import Page
 from tests.console.browsing import YEARLY, confirm, field, fill, follow, press, title
-from tests.console.kit import serving
+from tests.support.served import serving
 
 URL = "https://example.com/orders"
 ORDERS = {"Id": "orders", "Cron expression": "0 9 * * *", "URL": URL}

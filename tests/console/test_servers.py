@@ -17,7 +17,7 @@ from duly import Client
 from duly.console import mount
 from duly.console.proxy import forward
 from duly.loopback import Response, listen, url_of
-from tests.console.kit import serving
+from tests.support.served import serving
 
 
 def send(url, path, method="GET", body=None, **headers):

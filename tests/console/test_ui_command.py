@@ -12,8 +12,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from duly.loopback import Response
-from tests.console.kit import serving
 from tests.console.test_servers import send
+from tests.support.served import serving
 from tests.support.sigv4 import signature_of
 
 KEYS = {"AKIDFIRST": "first-secret", "AKIDSECOND": "second-secret"}

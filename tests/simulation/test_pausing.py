@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from duly.core.decisions.notices import streaks
-from tests.simulation.test_guards import fails, wrap  # noqa: F401
 from tests.simulation.test_seeds import run_clean
 from tests.simulation.weather import AWS_FAULTS, TARGET_FAULTS
 
@@ -18,12 +17,12 @@ def test_the_promises_hold_for_jobs_that_pause_themselves(share):
     assert run_clean(range(3), faults)["pauses for failures"] > 0
 
 
-def test_failed_runs_must_be_counted(monkeypatch, fails):  # noqa: F811
+def test_failed_runs_must_be_counted(monkeypatch, fails):
     monkeypatch.setattr(streaks, "note_failed_run", lambda draft, run, streak, covering: streak)
     assert fails("failed_runs_in_a_row_pause_the_job", **FAILING)
 
 
-def test_a_success_must_start_the_count_afresh(wrap, fails):  # noqa: F811
+def test_a_success_must_start_the_count_afresh(wrap, fails):
     @wrap(streaks, "afresh")
     def counts_on(afresh, streak, job_uid):
         return replace(afresh(streak, job_uid), failed_runs=streak.failed_runs)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from duly.core.decisions import attempts, tracking
-from tests.simulation.test_guards import fails, wrap  # noqa: F401
 from tests.simulation.test_seeds import run_clean
 from tests.simulation.weather import AWS_FAULTS, TARGET_FAULTS
 
@@ -21,19 +20,19 @@ def test_the_promises_hold_for_tracked_work(share):
     assert figures["run work_failed"] or any(run_clean([n], faults)["run work_failed"] for n in range(8, 100))
 
 
-def test_a_run_must_stay_open_when_aws_has_only_accepted_it(monkeypatch, fails):  # noqa: F811
+def test_a_run_must_stay_open_when_aws_has_only_accepted_it(monkeypatch, fails):
     monkeypatch.setattr(
         tracking, "record_start", lambda draft, run, reply, _: attempts.end(draft, run, reply)
     )
     assert fails("tracked_work_gets_its_real_result", tracking=1)
 
 
-def test_looks_must_keep_to_the_promised_pace(monkeypatch, fails):  # noqa: F811
+def test_looks_must_keep_to_the_promised_pace(monkeypatch, fails):
     monkeypatch.setattr(tracking, "noticed_within", lambda age: 60)
     assert fails("the_end_of_work_is_noticed_in_time", tracking=1)
 
 
-def test_failed_work_must_not_be_retried_like_a_failed_call(wrap, fails):  # noqa: F811
+def test_failed_work_must_not_be_retried_like_a_failed_call(wrap, fails):
     @wrap(attempts, "reason_to_give_up")
     def always_again(decide, retry, *arguments):
         return decide(replace(retry, on_failed_work="retry"), *arguments)

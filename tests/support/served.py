@@ -36,16 +36,17 @@ class _HangUp(dict):
 
 
 @contextmanager
-def serving(application):
-    server = LoopbackServer(listen(0), application, threads=6)  # Starting 32 takes longer than most tests.
-    thread = threading.Thread(target=server.serve_forever, args=(0.005,))
-    thread.start()
-    try:
-        yield server.url
-    finally:
-        server.shutdown()
-        server.server_close()
-        thread.join()
+def serving(application, listener=None):
+    """The URL of `application`, by default on a free port."""
+    # As many threads as a browser makes requests at a time. Starting 32 takes longer than most tests.
+    with LoopbackServer(listener or listen(0), application, threads=6) as server:
+        thread = threading.Thread(target=server.serve_forever, args=[0.005])
+        thread.start()
+        try:
+            yield server.url
+        finally:
+            server.shutdown()
+            thread.join()
 
 
 def closed_url():

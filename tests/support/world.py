@@ -1,6 +1,5 @@
 """The real engine over in-memory ports and a hand-turned clock. Handlers run whole, one at a time."""
 
-import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
@@ -25,6 +24,7 @@ from duly.engine.operations.runs import Runs
 from duly.engine.store.context import Context, Settings
 from duly.testing.ports import InOrder, MemoryQueues, SeededIds, VirtualClock
 from duly.testing.store import MemoryStore
+from tests.bench.units import index_units, write_units
 
 START = parse_time("2027-06-01T08:00:00Z")
 TARGET = {"type": "http", "url": "https://example.com/hook"}
@@ -61,10 +61,9 @@ class MeteredStore(MemoryStore):
         while self._unbilled:
             write, old, transactional = self._unbilled.pop()
             new = write.row if isinstance(write, Put) else None
-            units = math.ceil(max(_size(old), _size(new), 1) / 1024) * (2 if transactional else 1)
-            entries = old and old.index, new and new.index
-            if not isinstance(write, Check) and entries[0] != entries[1]:
-                units += sum(map(bool, entries))
+            units = write_units(_size(old), _size(new), transactional=transactional)
+            if not isinstance(write, Check):
+                units += index_units(old and old.index, new and new.index)
             self._units[write.key.partition.partition("#")[0]] += units
         return self._units
 

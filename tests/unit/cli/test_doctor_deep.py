@@ -13,8 +13,7 @@ from duly.core.model.delivery import Result
 from duly.core.model.messages import Dispatch
 from duly.loopback import Response
 from duly.targets.facts import named_facts
-from tests.console.kit import serving
-from tests.support.served import QUEUE
+from tests.support.served import QUEUE, serving
 
 OUTPUTS = {
     "DeadLetterQueues": "dead",
