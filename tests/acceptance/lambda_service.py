@@ -108,17 +108,16 @@ def running_stack(folder):
             "DULY_OPEN_ACCESS": "true",
             "PYTHONPATH": str(Path(__file__).parents[2]),
         }
-        for role in (("api", 30, listener.fileno(), False), ("scheduler", 30)):
-            log = ending.enter_context((folder / f"{role[0]}.log").open("w"))
-            process = children.spawn(
-                "duly.local.handlers_main",
-                *role,
-                variables=variables,
-                pass_fds=[listener.fileno()],
-                stdout=log,
-            )
-            ending.callback(children.stop, [process], 10)
-        wait_until(lambda: all('"ready"' in (folder / f"{r}.log").read_text() for r in ("api", "scheduler")))
+        log = folder / "handlers.log"
+        handlers = children.spawn(
+            "duly.local.handlers_main",
+            *("api,scheduler", 30, listener.fileno(), False),
+            variables=variables,
+            pass_fds=[listener.fileno()],
+            stdout=ending.enter_context(log.open("w")),
+        )
+        ending.callback(children.stop, handlers, 20)
+        wait_until(lambda: log.read_text().count('"ready"') == 2)
 
         sqs = aws_client("sqs", endpoint)
         queues = {lane: sqs.get_queue_url(QueueName=f"{NAME}-{lane}")["QueueUrl"] for lane in LANES}

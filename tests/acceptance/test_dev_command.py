@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -14,6 +15,7 @@ from duly.local import emulator
 from duly.local.node import serve
 from duly.local.report import describe_run
 from duly.loopback import listen
+from tests.bench.processes import role_of
 from tests.support.acceptance import one_off, soon
 from tests.support.dev import COMMAND, Dev, alive, wait_until
 from tests.support.receiver import Receiver
@@ -108,7 +110,7 @@ class TestOneNode:
             dev.client().put_job("in-flight", one_off(soon(0), answer_when_orphaned))
             receiver.wait("in-flight")
             dev.stop(signal.SIGKILL)
-        assert len(family) >= 6
+        assert len(family) >= 7
         assert not alive(family)
         assert dev.start().client().get_job("kept")["state"] == "active"
         assert [run["state"] for run in dev.client().list_runs("in-flight")] == ["succeeded"]
@@ -123,6 +125,20 @@ class TestOneNode:
         wait_until(lambda: not alive(family))
         wait_until(lambda: "The emulator ended" in "".join(dev.other_lines))
         assert "saved-meanwhile" in table.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a process's role is read from /proc")
+@pytest.mark.parametrize(("role", "name"), [("sweeper", "scheduler"), ("log", "handlers'")])
+def test_if_another_process_is_killed_it_says_which_and_saves_and_leaves_none(tmp_path, role, name):
+    with Dev(tmp_path) as dev:
+        dev.client().put_job("kept", FAR_OFF)
+        family = dev.pids()
+        (victim,) = (pid for pid in family - {dev.process.pid} if role_of(pid) == role)
+        os.kill(victim, signal.SIGKILL)
+        assert dev.process.wait(60) == 1
+        wait_until(lambda: not alive(family))
+        wait_until(lambda: f"The {name} process ended (exit code -9)" in "".join(dev.other_lines))
+    assert "kept" in (tmp_path / "state" / "dynamodb.json").read_text()
 
 
 @pytest.mark.parametrize(("argument", "option"), [("port", "--port"), ("emulator_port", "--emulator-port")])

@@ -13,13 +13,31 @@ _ROLES = {
 }
 
 
+def role_of(pid):
+    """The processes that only pass on what the others report are `log`."""
+    words, parent = _command_line(pid), _status(pid)[1]
+    if "duly.local.handlers_main" in words:
+        roles = words[words.index("duly.local.handlers_main") + 1].split(",")
+        # Forks share their parent's command line, which lists their roles in order.
+        if _command_line(parent) == words:
+            forks = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+            return _ROLES[roles[forks.index(str(pid))]]
+    return next((_ROLES[word] for word in words if word in _ROLES), "log")
+
+
+def _command_line(pid):
+    return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+
+
+def _status(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def cpu_seconds(pids):
-    """By role. The parent process, which only prints what the others report, is `log`."""
+    """By role."""
     used = Counter()
     for pid in pids:
         with suppress(OSError):
-            words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
-            user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-            role = next((_ROLES[word] for word in words if word in _ROLES), "log")
-            used[role] += (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+            user, system = _status(pid)[11:13]
+            used[role_of(pid)] += (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
     return used

@@ -16,6 +16,8 @@ from typing import Any, Final
 from duly.signals import on_signals
 
 REGION: Final = "us-east-1"
+STOP_SECONDS: Final = 10
+"""How long the process of one role may take to stop."""
 
 # A list of what passes, because boto3, Powertools and ministack each obey dozens of variables.
 _INHERITED: Final = (
@@ -47,20 +49,28 @@ def spawn(
     )
 
 
-def stop(children: list[subprocess.Popen[bytes]], patience: float) -> None:
-    for child in children:
-        if child.stdin:
-            child.stdin.close()
-    for child in children:
-        try:
-            child.wait(patience)
-        except subprocess.TimeoutExpired:
-            child.kill()
-            child.wait()
+def stop(child: subprocess.Popen[bytes], patience: float) -> None:
+    if child.stdin:
+        child.stdin.close()
+    try:
+        child.wait(patience)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
+
+
+def ended(name: str, code: int | None) -> str:
+    return f"The {name} process ended (exit code {code}), so duly dev stops. Start it again."
+
+
+def ignore_the_terminal() -> None:
+    """A terminal signals the whole group, and it is for the parent to stop its children in order."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
 
 
 def become_child() -> threading.Event:
-    """Called first in a child. The event is set when it should stop."""
+    """Called as a child starts. The event is set when it should stop."""
     import resource
 
     stopping = threading.Event()
@@ -74,9 +84,7 @@ def become_child() -> threading.Event:
         stopping.set()
 
     threading.Thread(target=watch, daemon=True).start()
-    # A terminal signals the whole group, and it is for the parent to stop its children in order.
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+    ignore_the_terminal()
     on_signals([signal.SIGTERM], lambda _: stopping.set())
     # Each slow attempt holds a socket, and macOS starts a process with 256.
     with contextlib.suppress(ValueError, OSError):

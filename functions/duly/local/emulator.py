@@ -91,7 +91,7 @@ def running(
             yield Emulator(url, process, data / "emulator.log")
         finally:
             was_running = process.poll() is None
-            children.stop([process], _SAVE_SECONDS)
+            children.stop(process, _SAVE_SECONDS)
             follower.join()
             # Also when the block is left by an error, unless that error is the emulator's own end.
             if process.returncode and (was_running or errors[-1]):

@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import socket
 import subprocess
 import sys
 import threading
@@ -20,9 +21,8 @@ from duly.signals import on_signals, stop_signals
 
 DEFAULT_DATA: Final = Path(".duly")
 
-# Beyond this the emulator, which has one core, is the limit.
-_EXECUTOR_PROCESSES: Final = 2
-_STOP_SECONDS: Final = 10
+# Beyond two processes of executors the emulator, which has one core, is the limit.
+_ROLES: Final = ("api", "scheduler", "executors", "executors")
 
 Events = queue.SimpleQueue[dict[str, Any]]
 
@@ -42,9 +42,8 @@ def serve(
         _check(data, aws_endpoint, emulator_port)
         with ExitStack() as stack:
             stack.callback(on_signals(stop_signals(), lambda _: events.put({"event": "stop"})))
-            processes: list[subprocess.Popen[bytes]] = []
             own = folder = None
-            # Closed here once the API's process has its copy.
+            # Closed here once the handlers' process has its copy.
             with loopback.listen(port) as listener:
                 url = loopback.url_of(listener)
                 if aws_endpoint is None:
@@ -54,12 +53,11 @@ def serve(
                     )
                     threading.Thread(target=_watch_emulator, args=[own, events], daemon=True).start()
                 endpoint = own.url if own else str(aws_endpoint)
-                stack.callback(_stop, processes)
-                launch = _Launcher(url, endpoint, own, events)
-                processes.append(launch("api", listener.fileno(), demo, keep=(listener.fileno(),)))
-            processes.extend(launch(role) for role in ("scheduler", *["executors"] * _EXECUTOR_PROCESSES))
+                handlers = _start_handlers(listener, demo, endpoint, own, events)
+                stop = partial(children.stop, handlers, len(_ROLES) * children.STOP_SECONDS)
+                stack.callback(stop)
 
-            starting, early = len(processes), list[dict[str, Any]]()
+            starting, early = len(_ROLES), list[dict[str, Any]]()
             while starting and (event := _next(events, report)):
                 if event["event"] == "ready":
                     starting -= 1
@@ -71,7 +69,7 @@ def serve(
                     report.event(event)
                 while event := _next(events, report):
                     report.event(event)
-                _stop(processes)
+                stop()
                 while not events.empty():  # The runs that ended meanwhile.
                     if "level" in (event := events.get()):
                         report.event(event)
@@ -92,12 +90,6 @@ def _saving(events: Events, error: str | None) -> None:
         events.put({"event": "save_failed", "level": "ERROR", "detail": f"{error} {advice}"})
     else:
         events.put({"event": "save_recovered", "level": "INFO", "detail": "Saving works again."})
-
-
-def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
-    """The API, first in the list, stops last: an attempt in flight may call back, or have it as target."""
-    children.stop(processes[1:], _STOP_SECONDS)
-    children.stop(processes[:1], _STOP_SECONDS)
 
 
 def _check(data: Path | None, aws_endpoint: str | None, emulator_port: int | None) -> None:
@@ -131,44 +123,41 @@ def _next(events: Events, report: Report) -> dict[str, Any] | None:
                 return event
 
 
-class _Launcher:
-    def __init__(self, url: str, endpoint: str, own: emulator.Emulator | None, events: Events) -> None:
-        self._events = events
-        # Held by every process, so that the emulator outlasts them even when this process is killed.
-        self._lifelines = (own.lifeline,) if own else ()
-        self._patience = 600 if own else 3  # Ours may be loading a large table, and its death is noticed.
-        self._variables = {
+def _start_handlers(
+    listener: socket.socket, demo: bool, endpoint: str, own: emulator.Emulator | None, events: Events
+) -> subprocess.Popen[bytes]:
+    # Held by every process, so that the emulator outlasts them even when this process is killed.
+    lifelines = (own.lifeline,) if own else ()
+    patience = 600 if own else 3  # Ours may be loading a large table, and its death is noticed.
+    process = children.spawn(
+        "duly.local.handlers_main",
+        *(",".join(_ROLES), patience, listener.fileno(), demo),
+        variables={
             "AWS_ENDPOINT_URL": endpoint,
-            "DULY_API_URL": url,
+            "DULY_API_URL": loopback.url_of(listener),
             "DULY_OPEN_ACCESS": "true",
-        }
+        },
+        pass_fds=(listener.fileno(), *lifelines),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    threading.Thread(target=_relay, args=[process, events], daemon=True).start()
+    return process
 
-    def __call__(self, role: str, *arguments: object, keep: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
-        process = children.spawn(
-            "duly.local.handlers_main",
-            *(role, self._patience, *arguments),
-            variables=self._variables,
-            pass_fds=(*keep, *self._lifelines),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        threading.Thread(target=self._relay, args=[role, process], daemon=True).start()
-        return process
 
-    def _relay(self, role: str, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdout
-        with process.stdout:
-            for line in process.stdout:
-                try:
-                    fields = json.loads(line)
-                except ValueError:
-                    fields = None
-                if not isinstance(fields, dict):
-                    self._events.put({"event": "text", "text": line.decode(errors="replace").rstrip()})
-                elif "_aws" not in fields:  # Metrics, which only CloudWatch reads.
-                    self._events.put({"event": fields.get("message")} | fields)
-        detail = f"The {role} process ended (exit code {process.wait()}), so duly dev stops. Start it again."
-        self._events.put({"event": "refused", "detail": detail})
+def _relay(process: subprocess.Popen[bytes], events: Events) -> None:
+    assert process.stdout
+    with process.stdout:
+        for line in process.stdout:
+            try:
+                fields = json.loads(line)
+            except ValueError:
+                fields = None
+            if not isinstance(fields, dict):
+                events.put({"event": "text", "text": line.decode(errors="replace").rstrip()})
+            elif "_aws" not in fields:  # Metrics, which only CloudWatch reads.
+                events.put({"event": fields.get("message")} | fields)
+    events.put({"event": "refused", "detail": children.ended("handlers'", process.wait())})
 
 
 def _watch_emulator(own: emulator.Emulator, events: Events) -> None:

@@ -71,7 +71,7 @@ class Cloud:
             self.client("sts").get_caller_identity()
             yield
         finally:
-            children.stop([process], patience=60)
+            children.stop(process, patience=60)
 
     def cdk(self, *arguments, succeeds=True):
         return self._run(["cdk", "--no-notices", "--no-color", *arguments], succeeds)
