@@ -1,6 +1,6 @@
 import gc
 import os
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import pytest
 from botocore.loaders import JSONFileLoader, Loader
@@ -37,11 +37,14 @@ share_sdk_files()
 
 # These groups mostly wait. Each has a worker, and they leave the others to keep the cores busy.
 REAL_TIME = ("rehearsal", "acceptance")
-# With two of the acceptance files, so that the two groups take about as long.
-REHEARSAL_GROUP = ("test_rehearsal.py", "test_restart.py", "test_sandbox_agrees.py")
-# Slow tests go first, so that no worker is left to wait through one of them alone at the end.
-ORDER = (*REAL_TIME, "console", "templates", "packaging", "compatibility", "bench", "targets", "worker")
-ORDER += ("simulation",)
+# With one of the acceptance files, so that the two groups take about as long.
+REHEARSAL_GROUP = ("test_rehearsal.py", "test_restart.py")
+# Their processes talk to each other all the time, and spend less CPU when nothing comes between them.
+TALKATIVE = ("console", "templates")
+# Slow tests go first, so that no worker is left to wait through one of them alone at the end. The last two
+# wait too, and come when the real-time groups have freed their workers.
+ORDER = (*REAL_TIME, *TALKATIVE, "simulation", "packaging", "compatibility", "bench")
+ORDER += ("engine", "targets", "worker")
 
 
 def group_of(item):
@@ -75,13 +78,15 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@cache
-def give_way():
-    """Leaves the first claim on the cores to the tests in real time."""
-    os.nice(10)
+def pytest_runtest_logfinish():
+    """What outlives a test is mostly kept to the end, so the collector need not go through it again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
-    """A worker cannot take its priority back, so this helps only while the real-time groups come first."""
-    if hasattr(item.config, "workerinput") and group_of(item) not in REAL_TIME:
-        give_way()
+    """A worker cannot take its priority back, so this helps only while the groups come in their order."""
+    if hasattr(item.config, "workerinput"):
+        group = group_of(item)
+        niceness = 0 if group in REAL_TIME else 7 if group in TALKATIVE else 19
+        os.nice(max(niceness - os.nice(0), 0))

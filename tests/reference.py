@@ -100,6 +100,7 @@ def _moved(t: int, timezone: str, on_excluded: str, is_closed) -> int:
     return t
 
 
+@cache
 def wall_clock(t: int, timezone: str) -> datetime:
     """What a clock on the wall shows, with no zone attached."""
     reading = datetime.fromtimestamp(t, _zone(timezone))

@@ -18,6 +18,7 @@ class OwnResources(Construct):
 
     def __init__(self, scope: Construct, id: str, namespace_roles: str) -> None:
         super().__init__(scope, id)
+        self._format_arn = Stack.of(self).format_arn
         self._data, self._control = (iam.PolicyStatement(effect=iam.Effect.DENY, actions=["*"]) for _ in "12")
         self._control.add_resources(namespace_roles)
         self.policies = [
@@ -57,7 +58,7 @@ class OwnResources(Construct):
         )
 
     def _cover(self, resource: IConstruct) -> None:
-        arn = Stack.of(self).format_arn
+        arn = self._format_arn
         match resource:
             case dynamodb.Table():
                 self.cover_table(resource)

@@ -1,19 +1,11 @@
-import shutil
-from functools import cache
+from contextlib import nullcontext
 
 import pytest
 
-from duly_cdk import bundle
-
-
-@pytest.fixture(scope="session")
-def built(tmp_path_factory):
-    build = bundle.build
-    return cache(lambda platform: build(tmp_path_factory.mktemp("bundle"), platform))
+from tests.infra.templates_of import without_code
 
 
 @pytest.fixture(autouse=True)
-def one_bundle(request, monkeypatch, built):
-    """Each synth would build the same bytes again, as test_bundle.py shows."""
-    if request.path.name != "test_bundle.py":
-        monkeypatch.setattr(bundle, "build", lambda folder, platform: shutil.copy(built(platform), folder))
+def no_bundle(request):
+    with nullcontext() if request.path.name == "test_bundle.py" else without_code():
+        yield

@@ -23,6 +23,7 @@ from cdk_nag import AwsSolutionsChecks
 from duly_cdk import Scheduler
 from duly_cdk.standalone.settings import read_settings
 from duly_cdk.standalone.stack import DulyStack
+from tests.infra.templates_of import without_code
 
 DAILY = {"cron": "0 9 * * *"}
 THERE = "us-east-1:111122223333"
@@ -139,7 +140,8 @@ def synthesize(build):
         outdir=tempfile.mkdtemp(dir=_scratch.name),
         context={"@aws-cdk/core:failSynthOnValidationErrors": False},
     )
-    build(app)
+    with without_code():
+        build(app)
     Validations.of(app).add_plugins(AwsSolutionsChecks(app))
     app.synth()
     return app

@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,17 +14,23 @@ from duly_cdk import bundle
 from duly_cdk.__main__ import DulyStack, read_settings
 
 
-def templates_of(contexts):
-    found = {}
-    with tempfile.TemporaryDirectory(prefix="duly-templates-") as folder:
-        # Only templates are compared, so the functions' code is not built.
+@contextmanager
+def without_code():
+    """No template depends on the functions' code, which test_bundle.py and the rehearsal check."""
+    with tempfile.TemporaryDirectory(prefix="duly-code-") as folder:
         code = Path(folder, "code.zip")
         zipfile.ZipFile(code, "w").close()
         with patch.object(bundle, "build", lambda *_: code):
-            for name, context in contexts.items():
-                app = App(outdir=tempfile.mkdtemp(dir=folder))
-                DulyStack(app, read_settings({f"duly:{key}": value for key, value in context.items()}))
-                found[name] = app.synth().get_stack_by_name("Duly").template
+            yield
+
+
+def templates_of(contexts):
+    found = {}
+    with tempfile.TemporaryDirectory(prefix="duly-templates-") as folder, without_code():
+        for name, context in contexts.items():
+            app = App(outdir=tempfile.mkdtemp(dir=folder))
+            DulyStack(app, read_settings({f"duly:{key}": value for key, value in context.items()}))
+            found[name] = app.synth().get_stack_by_name("Duly").template
     return found
 
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,11 @@ try:
 except ValueError as refusal:
     print(refusal)
 """
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return cache(lambda platform: bundle.build(tmp_path_factory.mktemp("bundle"), platform))
 
 
 def test_the_pins_are_those_of_the_lock_file():

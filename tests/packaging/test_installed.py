@@ -54,7 +54,10 @@ def lend_bytecode(site):
     ours = Path(sysconfig.get_path("purelib"))
     for cached in ours.rglob("__pycache__"):
         if (place := site / cached.relative_to(ours)).parent.is_dir():
-            shutil.copytree(cached, place, ignore=shutil.ignore_patterns("*.pyc.*"), dirs_exist_ok=True)
+            place.mkdir(exist_ok=True)
+            for file in cached.glob("*.pyc"):
+                # Python replaces a stale file by a rename, so nothing is written through the link.
+                (place / file.name).symlink_to(file)
 
 
 @pytest.fixture

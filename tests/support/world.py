@@ -1,7 +1,9 @@
 """The real engine over in-memory ports and a hand-turned clock. Handlers run whole, one at a time."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from time import monotonic, sleep
 
 from duly.core.model.delivery import Delivery, Result
 from duly.core.model.job import Job, JobRef
@@ -32,6 +34,25 @@ TARGET = {"type": "http", "url": "https://example.com/hook"}
 
 class Crash(BaseException):
     """Raised by a port to stand for the death of the function that called it."""
+
+
+class _Flag:
+    """A signal that costs less to make than an `Event`, and more to wait for, which hardly ever happens."""
+
+    is_set = False
+
+    def set(self):
+        self.is_set = True
+
+    def wait(self, timeout=None):
+        deadline = math.inf if timeout is None else monotonic() + timeout
+        while not self.is_set and monotonic() < deadline:
+            sleep(0.001)
+        return self.is_set
+
+
+class OneThread(InOrder):
+    signal = _Flag
 
 
 class RecordingTelemetry:
@@ -131,7 +152,7 @@ class World(MemoryQueues):
             store=self.store,
             clock=self.clock,
             ids=self.ids,
-            parallel=InOrder(),
+            parallel=OneThread(),
             telemetry=self.telemetry,
             queues=self,
             settings=Settings(

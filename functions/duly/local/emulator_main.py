@@ -1,6 +1,7 @@
 """The emulator's process: ministack on an inherited socket, saved now and then and at the end."""
 
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -27,6 +28,7 @@ _SAVING_SHARE: Final = 0.05
 
 def main() -> None:
     stopping = children.become_child()
+    gc.set_threshold(100_000)  # Its modules and its table are many objects and no garbage.
     warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)  # Its hazard is handled where we fork.
     asyncio.run(_serve(int(sys.argv[1]), Saver(int(sys.argv[2])), stopping))
 

@@ -1,14 +1,10 @@
 """What is billed by the month or sets a price, read from the template that a stack synthesizes."""
 
 import re
-import tempfile
 from dataclasses import dataclass
 
-from aws_cdk import App
-
-from duly_cdk.standalone.settings import read_settings
-from duly_cdk.standalone.stack import DulyStack
 from tests.bench import model
+from tests.infra.templates_of import templates_of
 
 
 @dataclass(frozen=True)
@@ -26,10 +22,7 @@ class Stack:
 
 
 def stack_with(**settings):
-    with tempfile.TemporaryDirectory(prefix="duly-cost-") as folder:
-        app = App(outdir=folder)
-        stack = DulyStack(app, read_settings({f"duly:{name}": value for name, value in settings.items()}))
-        resources = app.synth().get_stack_by_name(stack.stack_name).template["Resources"]
+    resources = templates_of({"stack": settings})["stack"]["Resources"]
 
     def of_type(name, part=""):
         return [r["Properties"] for id, r in resources.items() if r["Type"] == f"AWS::{name}" and part in id]

@@ -3,9 +3,9 @@
 ministack unpacks thousands of files for each instance of a function, and stalls while it deletes them.
 """
 
-import hashlib
+import io
+import os
 import tempfile
-import threading
 import zipfile
 from contextlib import AbstractContextManager
 from functools import cache
@@ -17,28 +17,36 @@ from ministack.services import lambda_svc
 
 from duly.local import emulator_main, saving
 
-_unpacking = threading.Lock()
+
+@cache
+def unpacked(code):
+    folder = tempfile.mkdtemp()
+    zipfile.ZipFile(io.BytesIO(code)).extractall(folder)
+    return os.fsencode(folder)
 
 
-class SharedZip(AbstractContextManager):
+def with_the_folder_for_code(instance, name, config, code, create=lambda_runtime.Worker.__init__):
+    """ministack makes its instances one at a time."""
+    create(instance, name, config, unpacked(code))
+
+
+class FolderLink(AbstractContextManager):
+    """Stands for the zip file of an instance, which now holds only the name of a folder."""
+
     def __init__(self, path):
-        self._path = Path(path)
+        self._shared = Path(path).read_text()
 
     def __exit__(self, *_):
         pass
 
     def extractall(self, folder):
-        shared = Path(tempfile.gettempdir(), hashlib.sha256(self._path.read_bytes()).hexdigest())
-        with _unpacking:
-            if not shared.exists():
-                with zipfile.ZipFile(self._path) as archive:
-                    archive.extractall(shared)
         Path(folder).rmdir()
-        Path(folder).symlink_to(shared)
+        Path(folder).symlink_to(self._shared)
 
 
 if __name__ == "__main__":
-    lambda_runtime.zipfile = SimpleNamespace(ZipFile=SharedZip)
+    lambda_runtime.Worker.__init__ = with_the_folder_for_code
+    lambda_runtime.zipfile = SimpleNamespace(ZipFile=FolderLink)
     lambda_svc._unzipped_size = cache(lambda_svc._unzipped_size)
     saving._services = list
     emulator_main.main()

@@ -24,7 +24,7 @@ class Message:
         """Raises `Unreadable`."""
         try:
             envelope = json.loads(body)
-            return codec.decode(cls, json.dumps(envelope.get("data")), envelope["format"])
+            return codec.from_data(cls, envelope.get("data"), envelope["format"])
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise codec.Damaged(f"a {cls.__name__} message cannot be read") from None
 

@@ -8,6 +8,8 @@ import dataclasses
 import json
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import starmap
+from operator import call
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -96,11 +98,20 @@ def _would_change(step: migrations.Step, data: migrations.Data) -> bool:
 
 
 def decode(kind: type[T], text: str, format: int) -> T:
+    return _read(kind, text, format, json.loads)
+
+
+def from_data(kind: type[T], data: object, format: int) -> T:
+    """As `decode`, for JSON that has been parsed."""
+    return _read(kind, data, format, lambda parsed: parsed)
+
+
+def _read(kind: type[T], source: Any, format: int, parse: _Reader) -> T:
     if format > formats.FORMAT:
         limit = f"this release reads up to {formats.FORMAT}"
         raise NewerFormat(f"a {kind.__name__} is in format {format}, and {limit}")
     try:
-        value: T = _reader(kind, format)(json.loads(text))  # type: ignore[arg-type]
+        value: T = _reader(kind, format)(parse(source))  # type: ignore[arg-type]
     except _MALFORMED as error:
         # Only the error's type: its text could quote a payload.
         raise Damaged(f"a {kind.__name__} cannot be read ({type(error).__name__})") from None
@@ -178,13 +189,13 @@ def _reader(kind: Any, format: int) -> _Reader:
         return {choice: choice for choice in arguments}.__getitem__
     if origin is tuple:
         item = _reader(arguments[0], format)
-        return lambda value: tuple(item(each) for each in _expect(list, value))
+        return lambda value: tuple(map(item, _expect(list, value)))
     if origin is dict:
         entry = _reader(arguments[1], format)
         return lambda value: {name: entry(each) for name, each in value.items()}
     if issubclass(kind, tuple):
         parts = [_reader(hint, format) for hint in get_type_hints(kind).values()]
-        return lambda value: kind(*(part(each) for part, each in zip(parts, value, strict=True)))
+        return lambda value: kind._make(starmap(call, zip(parts, value, strict=True)))
     return partial(_expect, (int, float) if kind is float else kind)
 
 
