@@ -88,5 +88,5 @@ def pytest_runtest_setup(item):
     """A worker cannot take its priority back, so this helps only while the groups come in their order."""
     if hasattr(item.config, "workerinput"):
         group = group_of(item)
-        niceness = 0 if group in REAL_TIME else 7 if group in TALKATIVE else 19
+        niceness = 0 if group in REAL_TIME else 5 if group in TALKATIVE else 15
         os.nice(max(niceness - os.nice(0), 0))
