@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from duly.local import emulator
+from duly.local import children, emulator
 from duly.local.node import serve
 from duly.local.report import describe_run
 from duly.loopback import listen
@@ -139,6 +139,15 @@ def test_if_another_process_is_killed_it_says_which_and_saves_and_leaves_none(tm
         wait_until(lambda: not alive(family))
         wait_until(lambda: f"The {name} process ended (exit code -9)" in "".join(dev.other_lines))
     assert "kept" in (tmp_path / "state" / "dynamodb.json").read_text()
+
+
+def test_a_signal_that_ends_the_handlers_process_as_it_starts_is_an_ordinary_stop(monkeypatch, capsys):
+    def spawn(*_, **__):
+        return subprocess.Popen(["sh", "-c", "kill -TERM $$"], stdout=subprocess.PIPE)
+
+    monkeypatch.setattr(children, "spawn", spawn)
+    assert serve(port=0, aws_endpoint="http://127.0.0.1:1") == 0
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize(("argument", "option"), [("port", "--port"), ("emulator_port", "--emulator-port")])

@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.dev import descendants
+
 _ROLES = {
     "duly.local.emulator_main": "emulator",
     "executors": "executors",
@@ -20,8 +22,7 @@ def role_of(pid):
         roles = words[words.index("duly.local.handlers_main") + 1].split(",")
         # Forks share their parent's command line, which lists their roles in order.
         if _command_line(parent) == words:
-            forks = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-            return _ROLES[roles[forks.index(str(pid))]]
+            return _ROLES[roles[sorted(descendants(int(parent))).index(pid)]]
     return next((_ROLES[word] for word in words if word in _ROLES), "log")
 
 

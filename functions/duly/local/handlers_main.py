@@ -12,8 +12,6 @@ from duly.local import children
 
 
 class _Fork:
-    """This process is its lifeline."""
-
     def __init__(self, role: str, arguments: Sequence[str]) -> None:
         self.role, self.has_ended = role, False
         self._output, writing = os.pipe()
@@ -36,10 +34,11 @@ class _Fork:
 def _run(role: str, arguments: Sequence[str], output: int) -> None:
     from duly.local import roles
 
-    parent = multiprocessing.parent_process()
-    assert parent
-    for source, stream in ((parent.sentinel, 0), (output, 1), (output, 2)):
-        os.dup2(source, stream)
+    # The others share this process's lifeline. The API's is held by this process and by the later forks.
+    if role == "api" and (parent := multiprocessing.parent_process()):
+        os.dup2(parent.sentinel, 0)
+    for stream in (1, 2):
+        os.dup2(output, stream)
     roles.run(role, *arguments)
 
 

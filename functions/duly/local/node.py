@@ -21,6 +21,7 @@ from duly.signals import on_signals, stop_signals
 
 DEFAULT_DATA: Final = Path(".duly")
 
+# The API is first, so that it outlasts the rest.
 # Beyond two processes of executors the emulator, which has one core, is the limit.
 _ROLES: Final = ("api", "scheduler", "executors", "executors")
 
@@ -157,7 +158,11 @@ def _relay(process: subprocess.Popen[bytes], events: Events) -> None:
                 events.put({"event": "text", "text": line.decode(errors="replace").rstrip()})
             elif "_aws" not in fields:  # Metrics, which only CloudWatch reads.
                 events.put({"event": fields.get("message")} | fields)
-    events.put({"event": "refused", "detail": children.ended("handlers'", process.wait())})
+    # A signal to the whole group can end it as it starts, before this process has acted on its own.
+    if -process.wait() in stop_signals():
+        events.put({"event": "stop"})
+    else:
+        events.put({"event": "refused", "detail": children.ended("handlers'", process.returncode)})
 
 
 def _watch_emulator(own: emulator.Emulator, events: Events) -> None:

@@ -26,7 +26,7 @@ def unpacked(code):
 
 
 def with_the_folder_for_code(instance, name, config, code, create=lambda_runtime.Worker.__init__):
-    """ministack makes its instances one at a time."""
+    """It needs no lock, because ministack makes its instances one at a time."""
     create(instance, name, config, unpacked(code))
 
 
