@@ -2,17 +2,19 @@
 
 import json
 import shlex
+import socket
 import threading
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from duly.api import Api, callers
 from duly.cli import app
 from duly.cli.output import views
 from duly.client import Client, calls
 from duly.local.gateway import Gateway
-from duly.loopback import LoopbackServer, Response, listen
+from duly.loopback import ADDRESS, LoopbackServer, Response, listen, url_of
 from duly.targets import TargetSettings, build_targets
 from tests.support.world import VirtualClock, World
 
@@ -49,9 +51,16 @@ def serving(application, listener=None):
             thread.join()
 
 
+@cache
+def _refusing():
+    """Bound for good and never listening, since another worker's server could take a port that was freed."""
+    held = socket.socket()
+    held.bind((ADDRESS, 0))
+    return held
+
+
 def closed_url():
-    with serving(None) as url:
-        return url
+    return url_of(_refusing())
 
 
 @dataclass
