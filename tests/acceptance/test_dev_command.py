@@ -17,7 +17,7 @@ from duly.local.report import describe_run
 from duly.loopback import listen
 from tests.bench.processes import role_of
 from tests.support.acceptance import one_off, soon
-from tests.support.dev import COMMAND, Dev, alive, wait_until
+from tests.support.dev import COMMAND, Dev, alive, descendants, wait_until
 from tests.support.receiver import Receiver
 
 FAR_OFF = one_off(soon(86_400), {"type": "http", "url": "http://127.0.0.1:1/"})
@@ -139,6 +139,21 @@ def test_if_another_process_is_killed_it_says_which_and_saves_and_leaves_none(tm
         wait_until(lambda: not alive(family))
         wait_until(lambda: f"The {name} process ended (exit code -9)" in "".join(dev.other_lines))
     assert "kept" in (tmp_path / "state" / "dynamodb.json").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a process's role is read from /proc")
+def test_when_their_parent_dies_one_stuck_role_keeps_only_the_api_waiting(tmp_path):
+    with Dev(tmp_path) as dev:
+        (handlers,) = (pid for pid in descendants(dev.process.pid) if role_of(pid) == "log")
+        _api, scheduler, executors, stuck = sorted(descendants(handlers))
+        os.kill(stuck, signal.SIGSTOP)
+        try:
+            os.kill(handlers, signal.SIGKILL)
+            wait_until(lambda: not alive([scheduler, executors]))
+            assert status(dev.url, "/v1/openapi.json") == 200
+        finally:
+            os.kill(stuck, signal.SIGCONT)
+        assert dev.process.wait(60) == 1
 
 
 def test_a_signal_that_ends_the_handlers_process_as_it_starts_is_an_ordinary_stop(monkeypatch, capsys):

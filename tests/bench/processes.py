@@ -20,7 +20,7 @@ def role_of(pid):
     words, parent = _command_line(pid), _status(pid)[1]
     if "duly.local.handlers_main" in words:
         roles = words[words.index("duly.local.handlers_main") + 1].split(",")
-        # Forks share their parent's command line, which lists their roles in order.
+        # Forks share their parent's command line, which lists their roles in the order of their ids.
         if _command_line(parent) == words:
             return _ROLES[roles[sorted(descendants(int(parent))).index(pid)]]
     return next((_ROLES[word] for word in words if word in _ROLES), "log")

@@ -52,15 +52,15 @@ def serving(application, listener=None):
 
 
 @cache
-def _refusing():
-    """Bound for good and never listening, since another worker's server could take a port that was freed."""
-    held = socket.socket()
-    held.bind((ADDRESS, 0))
-    return held
+def _lasting_connection():
+    listener = listen(0)
+    return listener, socket.create_connection(listener.getsockname(), source_address=(ADDRESS, 0))
 
 
 def closed_url():
-    return url_of(_refusing())
+    """The port of a client's socket. Another worker's server could take one that was merely free."""
+    _, client = _lasting_connection()
+    return url_of(client)
 
 
 @dataclass

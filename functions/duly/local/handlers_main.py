@@ -34,7 +34,8 @@ class _Fork:
 def _run(role: str, arguments: Sequence[str], output: int) -> None:
     from duly.local import roles
 
-    # The others share this process's lifeline. The API's is held by this process and by the later forks.
+    # The other roles keep the lifeline that they inherit, and so stop together. The API watches a pipe that
+    # its parent and the later forks hold open, and so stops after them.
     if role == "api" and (parent := multiprocessing.parent_process()):
         os.dup2(parent.sentinel, 0)
     for stream in (1, 2):

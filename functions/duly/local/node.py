@@ -21,7 +21,7 @@ from duly.signals import on_signals, stop_signals
 
 DEFAULT_DATA: Final = Path(".duly")
 
-# The API is first, so that it outlasts the rest.
+# The API is first, so that the later forks hold its lifeline.
 # Beyond two processes of executors the emulator, which has one core, is the limit.
 _ROLES: Final = ("api", "scheduler", "executors", "executors")
 
