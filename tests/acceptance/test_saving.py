@@ -1,15 +1,19 @@
 """`duly dev` when its data cannot be saved."""
 
 import json
+import os
 import resource
 import secrets
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
+from duly.local import emulator
 from tests.support.acceptance import one_off, soon
 from tests.support.dev import Dev, wait_until
+from tests.support.emulator import aws_client
 
 FAR_OFF = one_off(soon(86_400), {"type": "noop"})
 
@@ -62,3 +66,12 @@ def test_a_folder_that_cannot_be_written_fails_the_last_save(tmp_path):
         dev.client().put_job("lost", FAR_OFF)
         assert dev.stop() == 1
     assert "Cannot save to" in "".join(dev.other_lines)
+
+
+def test_the_last_save_is_made_even_if_a_stuck_process_still_holds_the_emulator(tmp_path, monkeypatch):
+    monkeypatch.setattr(emulator, "_SAVE_SECONDS", 3)
+    with ExitStack() as holding, emulator.running(tmp_path) as running:
+        holding.callback(os.close, os.dup(running.lifeline))
+        aws_client("sqs", running.url).create_queue(QueueName="kept")
+    assert running.process.returncode == 0
+    assert "kept" in (tmp_path / "state" / "sqs.json").read_text()

@@ -52,11 +52,12 @@ def spawn(
 def stop(child: subprocess.Popen[bytes], patience: float) -> None:
     if child.stdin:
         child.stdin.close()
-    try:
-        child.wait(patience)
-    except subprocess.TimeoutExpired:
-        child.kill()
-        child.wait()
+    # SIGTERM comes first, because a stuck process may hold the lifeline of one that can still save.
+    for insist in (child.terminate, child.kill):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(patience)
+        insist()  # Nothing is sent to one that has ended.
+    child.wait()
 
 
 def ended(name: str, code: int | None) -> str:
