@@ -133,7 +133,7 @@ def test_if_another_process_is_killed_it_says_which_and_saves_and_leaves_none(tm
     with Dev(tmp_path) as dev:
         dev.client().put_job("kept", FAR_OFF)
         family = dev.pids()
-        (victim,) = (pid for pid in family - {dev.process.pid} if role_of(pid) == role)
+        (victim,) = (pid for pid in descendants(dev.process.pid) if role_of(pid) == role)
         os.kill(victim, signal.SIGKILL)
         assert dev.process.wait(60) == 1
         wait_until(lambda: not alive(family))

@@ -63,7 +63,7 @@ def _joined(name: str, quotas: Any, maintenance: Any, jobs: Any, runs: Any) -> N
         "most_job_partitions": jobs.get("most", 1),
     }
     spread = Spread().widened(runs.get("run_partitions", 1), LATEST)
-    return replace(codec.decode(Namespace, json.dumps(data), 2), spread=spread)
+    return replace(codec.from_data(Namespace, data, 2), spread=spread)
 
 
 def translated(read: Read, write: Write, now: float) -> list[Write]:
